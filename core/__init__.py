@@ -1,0 +1,1 @@
+"""The maths, the mechanisms and the experiments. Nothing here draws."""

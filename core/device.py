@@ -1,0 +1,53 @@
+"""Which device an experiment runs on, and the record of how it ran."""
+
+import platform
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from linlens import __version__
+from linlens.core.errors import InputError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    """ "auto" is the CUDA GPU if there is one. Call this inside a run: on ZeroGPU only a run has the GPU."""
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("device is cuda, but PyTorch finds no CUDA GPU here; use cpu or auto")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"CPU ({_processor()}, {torch.get_num_threads()} threads)"
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    for line in info.read_text().splitlines() if info.exists() else []:
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def provenance(
+    device: torch.device, dtype: torch.dtype, seed: int, backends: Iterable[str], training: str = "untrained"
+) -> dict[str, Any]:
+    """How a result was made. `backends` are those that ran; `training` is untrained, fitted or trained."""
+    versions = {"linlens": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
+    ran = sorted(set(backends))
+    if "triton" in ran:
+        versions["triton"] = metadata.version("triton")
+    return {
+        "backend": " + ".join(ran),
+        "device": device_name(device),
+        "dtype": str(dtype).removeprefix("torch."),
+        "seed": seed,
+        "training": training,
+        "versions": versions,
+        "date": datetime.now(UTC).date().isoformat(),
+    }

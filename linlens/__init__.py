@@ -1,0 +1,55 @@
+"""linlens: what linear attention gains and loses against softmax.
+
+The public names load on first use, so importing this package is instant and leaves CUDA alone.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# In a checkout core/, kernels/, viz/ and examples/ sit beside this folder; a wheel has them inside it.
+_here = Path(__file__).resolve().parent
+if not (_here / "core").is_dir():
+    __path__.append(str(_here.parent))
+
+if TYPE_CHECKING:
+    from linlens.core.attend import attention, attention_weights, delta_attention, linear_attention_chunked
+    from linlens.core.experiments import run
+    from linlens.core.result import Result
+    from linlens.core.softmax import softmax_attention
+    from linlens.core.state import State
+
+__all__ = [
+    "Result",
+    "State",
+    "attention",
+    "attention_weights",
+    "delta_attention",
+    "linear_attention_chunked",
+    "run",
+    "softmax_attention",
+]
+
+_HOMES = {
+    "Result": "core.result",
+    "State": "core.state",
+    "attention": "core.attend",
+    "attention_weights": "core.attend",
+    "delta_attention": "core.attend",
+    "linear_attention_chunked": "core.attend",
+    "run": "core.experiments",
+    "softmax_attention": "core.softmax",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'linlens' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"linlens.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
