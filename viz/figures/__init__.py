@@ -1,0 +1,100 @@
+"""Figures are pure functions of a result. The module named after an experiment lists its `FIGURES`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import plotly.graph_objects as go
+
+from linlens.core.errors import InputError
+from linlens.core.experiments import experiment
+from linlens.core.result import Result, Row
+
+
+@dataclass(frozen=True)
+class Chart:
+    """What a figure's function returns. Every string but `html` is plain text."""
+
+    figure: go.Figure | None
+    takeaway: str  # one or two sentences, computed from the result
+    note: str = ""  # small print: method, pooling, what to click
+    html: str = ""  # a token strip or a table, shown above the plot if there is one
+    rows: list[Row] | None = None  # the plotted data for the CSV, where that is not the result's rows
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str  # used in links and flags, so it never changes
+    question: str
+    draw: Callable[[Result], Chart | None]  # None where the figure does not apply to the result
+    wide: bool = False  # takes a whole row of the page
+
+
+@dataclass(frozen=True)
+class Card:
+    """A drawn figure with everything that is shown around it."""
+
+    name: str
+    question: str
+    wide: bool
+    chart: Chart
+    provenance: str
+    rows: list[Row]
+
+    def plot(self) -> dict[str, Any] | None:
+        """The Plotly figure as JSON, without a template."""
+        if self.chart.figure is None:
+            return None
+        plot = self.chart.figure.to_plotly_json()
+        plot["layout"].pop("template", None)
+        return plot
+
+
+def figures(name: str) -> Sequence[Figure]:
+    return import_module(f"{__name__}.{experiment(name).name}").FIGURES
+
+
+def cards(result: Result, names: Sequence[str] | None = None) -> list[Card]:
+    """The figures that apply to `result`: all of them, or those in `names`."""
+    drawn = []
+    for each in figures(result.experiment):
+        if names is not None and each.name not in names:
+            continue
+        try:
+            chart = each.draw(result)
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:120]}"
+            raise InputError(f"this result is damaged: {each.name!r} cannot be drawn ({cause})") from error
+        if chart is not None:
+            rows = result.rows if chart.rows is None else chart.rows
+            drawn.append(Card(each.name, each.question, each.wide, chart, provenance_line(result), rows))
+    return drawn
+
+
+def card(result: Result, name: str | None = None) -> Card:
+    """The figure called `name`, or else the first that has a plot."""
+    if name is not None and (found := cards(result, [name])):
+        return found[0]
+    drawn = cards(result)
+    if not drawn:
+        raise InputError("this result holds nothing to draw")
+    if name is not None:
+        raise InputError(f"this result has no figure {name!r}; it has {', '.join(c.name for c in drawn)}")
+    return next((each for each in drawn if each.chart.figure is not None), drawn[0])
+
+
+def provenance_line(result: Result) -> str:
+    made = result.provenance
+    parts = [
+        f"{'Recorded' if made.get('recorded') else 'Live run'} {made.get('date', '')}".strip(),
+        made.get("stopped") and "stopped early",
+        made.get("model"),
+        made.get("training"),
+        made.get("backend") and f"{made['backend']} backend",
+        made.get("device"),
+        made.get("dtype"),
+        "seed" in made and f"seed {made['seed']}",
+        made.get("fallback"),
+    ]
+    return " · ".join(str(part) for part in parts if part)

@@ -1,0 +1,1 @@
+"""The page. This package is the only importer of gradio."""

@@ -1,0 +1,71 @@
+"""What a tab declares: panels, each an experiment with its controls and figures."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from linlens.core.config import Option
+from linlens.core.experiments import experiment
+
+
+@dataclass(frozen=True)
+class Click:
+    """A click on a point of a plot."""
+
+    figure: str
+    x: Any = None
+    y: Any = None
+    customdata: Any = None
+    mechanism: str | None = None  # of a line drawn with `draw.line`
+    trace: int = 0
+
+
+@dataclass(frozen=True)
+class Panel:
+    """docs/extending.md describes each field."""
+
+    name: str
+    experiment: str
+    title: str
+    intro: str = ""
+    figures: Sequence[str] | None = None
+    shown: Sequence[str] = ()
+    folded: Sequence[str] | None = None
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    when: Mapping[str, Mapping[str, Sequence[Any]]] = field(default_factory=dict)
+    choices: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    sliders: Mapping[str, tuple[float, float, float]] = field(default_factory=dict)
+    uploads: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    live: bool | Sequence[str] = False
+    recorded: Mapping[str, str] = field(default_factory=dict)
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    beside: bool = False
+    run: str | None = "Run"
+    picker: bool = True
+    on_click: Callable[[Click, Any], Mapping[str, Any] | None] | None = None
+
+    @property
+    def options(self) -> dict[str, Option]:
+        return experiment(self.experiment).config.options()
+
+    @property
+    def picks(self) -> bool:
+        """Whether the page's picker sets this panel's mechanisms."""
+        own = "mechanisms" in self.fixed or "mechanisms" in self.shown
+        return self.picker and "mechanisms" in self.options and not own
+
+    @property
+    def controls(self) -> list[str]:
+        """The options that have a widget: those in sight, then the folded ones."""
+        if self.run is None:
+            return []
+        rest = [
+            name
+            for name in (self.options if self.folded is None else self.folded)
+            if name not in self.shown
+            and name not in self.fixed
+            and (name in self.uploads or not self.options[name].local)
+            and not (name == "mechanisms" and self.picks)
+        ]
+        return [*self.shown, *rest]
