@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn.functional import normalize as unit
 from torch.nn.functional import scaled_dot_product_attention
 
-from linlens.core import reference
+from linlens.core import gates, reference
 from linlens.core.attend import attention, delta_attention, pick_backend
-from linlens.core.features import PHI
+from linlens.core.features import PHI, Phi
 from linlens.core.mechanisms import Mechanism, equal_window
 from linlens.core.softmax import softmax_attention, softmax_weights
 from linlens.core.state import EPS, State
@@ -48,6 +48,10 @@ class Mixer:
     gamma: float = 0.98  # the constant gate
     window: int | None = None  # None: as many pairs as fit in the bytes of a D × Dv state
     backend: str = "auto"
+
+    @property
+    def log_gamma(self) -> float:
+        return math.log(self.gamma) if self.gamma > 0 else -math.inf
 
     def backend_for(self, k: Tensor) -> str:
         """The backend that `attend` and `write` use on keys like `k`."""
@@ -87,7 +91,11 @@ class Mixer:
             assert not isinstance(memory, Summary)
             return self._append(k, v, g, memory)
         assert not isinstance(memory, Cache)
-        state = self._scan(k, k, v, g, memory.state if memory else None)[1]
+        state = memory.state if memory else None
+        if self.mechanism.rule == "linear" and self.backend_for(k) == "torch":
+            state = _absorb(PHI[self.mechanism.feature_map], k, v, g, state)
+        else:
+            state = self._scan(k, k, v, g, state)[1]
         total = v.sum(2, keepdim=True, dtype=state.S.dtype)
         if memory is None:
             return Summary(state, total, k.shape[2])
@@ -108,8 +116,7 @@ class Mixer:
 
     def _gate(self, k: Tensor, log_gate: Tensor | None) -> Tensor | None:
         if self.mechanism.gate == "constant":
-            strength = math.log(self.gamma) if self.gamma > 0 else -math.inf
-            return k.new_full(k.shape[:3], strength, dtype=reference.working_dtype(k))
+            return k.new_full(k.shape[:3], self.log_gamma, dtype=reference.working_dtype(k))
         if self.mechanism.gate == "token" and log_gate is None:
             raise ValueError(f"{self.mechanism.name} needs a log_gate for each token")
         return log_gate if self.mechanism.gate else None
@@ -148,6 +155,20 @@ class Mixer:
             newest = slice(-(self.window or equal_window(k.shape[-1], v.shape[-1])), None)
             return Cache(k[:, :, newest], v[:, :, newest], None if bias is None else bias[..., newest])
         return Cache(k, v, bias)
+
+
+def _absorb(phi: Phi, k: Tensor, v: Tensor, g: Tensor | None, state: State | None) -> State:
+    """The state that attention would return, as one product: a write has no use for the outputs."""
+    dtype = reference.working_dtype(k)
+    k, kept = phi(k.to(dtype)), k.new_ones(k.shape[:2], dtype=dtype)
+    if g is not None:
+        left = gates.until_end(g.to(dtype)[..., None])
+        # Denormal numbers make a CPU's matrix product many times slower.
+        k, kept = k * left.masked_fill(left < 1e-25, 0), g.to(dtype).sum(-1).exp()
+    S, z = k.mT @ v.to(dtype), k.sum(2)
+    if state is None or state.z is None:
+        return State(S, z)
+    return State(S + kept[..., None, None] * state.S, z + kept[..., None] * state.z)
 
 
 def _counts(k: Tensor) -> Tensor:
