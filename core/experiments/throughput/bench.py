@@ -1,0 +1,134 @@
+"""A run's memory of each line, from which it decides whether the next point fits in time and in memory."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+import torch
+
+from linlens.core import timing, units
+from linlens.core.configs.speed import ThroughputConfig
+from linlens.core.experiments.throughput.inputs import Inputs
+from linlens.core.experiments.throughput.jobs import jobs
+from linlens.core.experiments.throughput.measure import Measuring, brief, measure
+from linlens.core.experiments.throughput.plan import Line, Shape
+from linlens.core.footprint import spare_bytes
+from linlens.core.result import Row
+
+FIRST_LENGTH = {"cpu": 64, "cuda": 256}  # cheap at any shape that the settings allow
+LONGEST_LEAP = 8  # no cost is predicted further than this many times a measured length
+SLOW_FORM_SHARE = 0.1  # of `call_seconds`, for the recurrent and parallel forms, whose trend shows early
+_CHECK_BYTES = 3072  # for each token, at most, in the fp64 check of one head
+
+
+@dataclass(frozen=True)
+class Cost:
+    length: int
+    seconds: float
+    peak_bytes: int
+
+
+class Bench:
+    def __init__(self, config: ThroughputConfig, shape: Shape) -> None:
+        self.config, self.shape = config, shape
+        self.deadline = time.monotonic() + config.run_seconds
+        self._rows: dict[tuple[Line, int], Row] = {}
+        self._costs: dict[Line, Cost] = {}
+        self._beaten: dict[Line, set[str]] = defaultdict(set)
+        self._failures: dict[Line, list[Row]] = defaultdict(list)
+        self._inputs: Inputs | None = None
+
+    def point(self, line: Line, length: int) -> Measuring:
+        """The measured columns of a row. Ask for a line's lengths in rising order."""
+        if (line, length) not in self._rows:
+            self._rows[line, length] = yield from self._approach(line, length)
+        return self._rows[line, length]
+
+    def _approach(self, line: Line, length: int) -> Measuring:
+        """Climb to `length` through unreported pilots, so that no call is begun whose cost is unknown."""
+        if reason := line.obstacle(self.shape):
+            return _skipped(reason)
+        if len(self._failures[line]) >= 2 and line not in self._costs:  # a compile can take long to fail
+            return self._failures[line][-1]
+        while True:
+            known = self._costs.get(line)
+            step = min(length, known.length * LONGEST_LEAP if known else FIRST_LENGTH[self.shape.device.type])
+            if reason := self._too_much(line, length, near=step == length) or self._too_much(line, step):
+                return _skipped(reason)
+            row = yield from self._attempt(line, step, pilot=step < length)
+            if row["status"] == "failed":
+                self._failures[line].append(row)
+            if step == length or row["status"] != "ok":
+                return row
+
+    def _too_much(self, line: Line, length: int, near: bool = True) -> str | None:
+        """Why `length` is out of reach. Far from a measured length, only its inputs' bytes are sure."""
+        if time.monotonic() > self.deadline:
+            return f"the run had used its {self.config.run_seconds:g} s (run_seconds)"
+        needed = length * _CHECK_BYTES
+        if self._inputs is None or self._inputs.length != length:
+            self._inputs = None if near else self._inputs
+            needed += 4 * self.shape.tensor_bytes(length)
+        if near and (known := self._costs.get(line)):
+            longer, wider = length / known.length, line.span(length) / line.span(known.length)
+            softmax = line.mechanism.rule == "softmax"
+            limit = self.config.call_seconds * (1 if softmax or line.form == "chunked" else SLOW_FORM_SHARE)
+            if (seconds := known.seconds * longer * wider) > limit:
+                expected, most = units.duration(1e3 * seconds), units.duration(1e3 * limit)
+                return f"a call at {length:,} tokens would take about {expected}, over the limit of {most}"
+            # Fused softmax never holds its N × N matrix, and a decode step holds nothing that grows.
+            needed += int(
+                known.peak_bytes * (1 if line.job == "decode" else longer) * (1 if softmax else wider)
+            )
+        if line.job == "decode" and line.mechanism.rule != "softmax":  # the prefill that makes the state
+            needed += 6 * self.shape.tensor_bytes(length)
+        if needed > (spare := spare_bytes(self.shape.device)):
+            return f"it would need about {units.size(needed)} of memory, and {units.size(spare)} is to spare"
+        return None
+
+    def _attempt(self, line: Line, length: int, pilot: bool) -> Measuring:
+        """The fastest of the line's kernels that gives the right answer."""
+        began, rows = time.monotonic(), []
+        try:
+            if self._inputs is None or self._inputs.length != length:
+                self._inputs = None
+                self._inputs = Inputs(self.shape, length)
+            ready = time.monotonic()
+            found = jobs(line, self._inputs)
+            setup = time.monotonic() - ready
+        except Exception as error:
+            return _broken(error)
+        for kernel, job in found.items():
+            if kernel not in self._beaten[line]:
+                try:
+                    row = yield from measure(line, job, self._inputs, pilot)
+                except Exception as error:
+                    row = _broken(error)
+                rows.append({**row, "kernel": kernel})
+        if line.backend == "fla" and line not in self._costs:
+            self.deadline += time.monotonic() - began  # its tuning must not cost the other lines their turn
+        good = [row for row in rows if row["status"] == "ok"]
+        if not good:
+            return rows[0]
+        best = min(good, key=lambda row: row["ms"])
+        self._beaten[line] |= {row["kernel"] for row in good if _outclassed(row["ms"], best["ms"])}
+        seconds = best["ms"] / 1e3
+        if line.job == "decode" and self.shape.device.type == "cpu":
+            seconds = max(seconds, setup / (1 + timing.LEAST_SAMPLES))  # the prefill dwarfs the step
+        self._costs[line] = Cost(length, seconds, best["peak_bytes"])
+        return best
+
+
+def _outclassed(ms: float, best: float) -> bool:
+    """Whether a kernel can leave the race. In a short call the launch hides which is better."""
+    return (best > 0.5 and ms > 2 * best) or (best > 3 and ms > 1.25 * best)
+
+
+def _skipped(reason: str) -> Row:
+    return {"status": "skipped", "reason": reason}
+
+
+def _broken(error: Exception) -> Row:
+    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error):
+        return _skipped("it ran out of memory")
+    return {"status": "failed", "reason": brief(error)}

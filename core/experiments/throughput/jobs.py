@@ -1,0 +1,147 @@
+"""The calls that are timed. Where a line has several kernels to choose from, each is a job."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import pad
+from torch.nn.functional import scaled_dot_product_attention as sdpa
+
+from linlens.core import peer
+from linlens.core.experiments.throughput.inputs import Inputs, scan
+from linlens.core.experiments.throughput.plan import Line
+from linlens.core.mechanisms import equal_window
+from linlens.core.state import State
+from linlens.core.timing import Context
+
+FUSED_SOFTMAX = {
+    "cuDNN": SDPBackend.CUDNN_ATTENTION,
+    "flash": SDPBackend.FLASH_ATTENTION,
+    "efficient": SDPBackend.EFFICIENT_ATTENTION,
+}
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Job:
+    call: Callable[[int], tuple[Tensor, ...]]  # on the i-th copy of the inputs; the output comes first
+    copies: int
+    moved_bytes: int  # the least that any implementation reads and writes
+    checked: Callable[[tuple[Tensor, ...]], tuple[Tensor, ...]] = lambda got: got
+    kept_bytes: int | None = None  # of the state or the cache that a decode step reads
+    context: Context = nullcontext
+
+
+def jobs(line: Line, inputs: Inputs) -> dict[str, Job]:
+    """By the name of the kernel."""
+    if line.mechanism.rule == "softmax":
+        return _softmax(line, inputs)
+    if line.backend == "fla":
+        return _peer(line, inputs)
+    kernel = "PyTorch" if line.backend == "torch" else "Triton" if inputs.q.is_cuda else "Triton interpreter"
+    if line.job == "decode":
+        return {kernel: _state_step(line, inputs)}
+    attend = scan(line.mechanism, form=line.form, chunk=line.chunk, backend=line.backend)
+    extras = inputs.extras(line.mechanism)
+    return {kernel: _sequence(lambda q, k, v: attend(q, k, v, **extras)[0], _sets(line, inputs))}
+
+
+def _sets(
+    line: Line, inputs: Inputs, layout: Callable[[Tensor], Tensor] = Tensor.detach
+) -> list[tuple[Tensor, ...]]:
+    """Copies of (q, k, v), or in training of (q, k, v, d_out)."""
+    train = line.job == "train"
+    tensors = [inputs.q, inputs.k, inputs.v, *([inputs.d_out] if train else [])]
+    sets = inputs.copies(*map(layout, tensors), moved=4 * inputs.q.nbytes)
+    for each in sets:
+        for x in each[:3]:
+            x.requires_grad_(train)
+    return sets
+
+
+def _sequence(attend: Attend, sets: list[tuple[Tensor, ...]]) -> Job:
+    nbytes = sets[0][0].nbytes
+    if not sets[0][0].requires_grad:
+        return Job(lambda i: (attend(*sets[i]),), len(sets), 4 * nbytes)
+
+    def train(i: int) -> tuple[Tensor, ...]:
+        q, k, v, d_out = sets[i]
+        out = attend(q, k, v)
+        return out.detach(), *torch.autograd.grad(out, (q, k, v), d_out)
+
+    # The backward reads q, k, v and d_out, and writes three gradients.
+    return Job(train, len(sets), (4 + 7) * nbytes)
+
+
+def _peer(line: Line, inputs: Inputs) -> dict[str, Job]:
+    sets = _sets(line, inputs, peer.native)
+    return {
+        name: replace(_sequence(attend, sets), checked=lambda got: tuple(x.transpose(1, 2) for x in got))
+        for name, attend in peer.candidates(inputs.length).items()
+    }
+
+
+def _state_step(line: Line, inputs: Inputs) -> Job:
+    attend = scan(line.mechanism, backend=line.backend)
+    q, k, v = (
+        x[:, :, -1:].clone(memory_format=torch.contiguous_format) for x in (inputs.q, inputs.k, inputs.v)
+    )
+    extras = {name: x[:, :, -1:].contiguous() for name, x in inputs.extras(line.mechanism).items()}
+    parts = [x for x in inputs.state(line.mechanism) if x is not None]
+    kept = sum(x.nbytes for x in parts)
+    states = [State(S, z[0] if z else None) for S, *z in inputs.copies(*parts, moved=2 * kept)]
+
+    def step(i: int) -> tuple[Tensor, ...]:
+        out, state = attend(q, k, v, state=states[i], **extras)
+        return out, state.S
+
+    return Job(step, len(states), 2 * kept + 4 * q.nbytes, lambda got: got[:1], kept)
+
+
+def _cache_step(inputs: Inputs, window: int) -> Job:
+    """One query reads a preallocated cache. Writing the new pair into it is left out, in softmax's favour."""
+    q = inputs.q[:, :, -1:].clone(memory_format=torch.contiguous_format)
+    k, v = (x[:, :, -window:].contiguous() for x in (inputs.k, inputs.v))
+    kept = k.nbytes + v.nbytes
+    caches = inputs.copies(k, v, moved=kept)
+    return Job(lambda i: (sdpa(q, *caches[i]),), len(caches), kept + 2 * q.nbytes, kept_bytes=kept)
+
+
+def _softmax(line: Line, inputs: Inputs) -> dict[str, Job]:
+    q, D = inputs.q, inputs.shape.dim
+    window = min(equal_window(D, D), inputs.length) if line.mechanism.windowed else inputs.length
+    kernels = FUSED_SOFTMAX
+    if line.job == "decode":
+        job = _cache_step(inputs, window)
+    elif window == inputs.length:
+        job = _sequence(partial(sdpa, is_causal=True), _sets(line, inputs))
+    else:
+        job = _sequence(partial(sliding, mask=band(window, q)), _sets(line, inputs))
+        kernels = {"efficient": SDPBackend.EFFICIENT_ATTENTION}  # flash takes no mask
+    if not q.is_cuda:
+        return {"flash": job}  # the one fused kernel of a CPU, which PyTorch picks by itself
+    if D % 8:  # only flash pads the width, and only in half precision
+        kernels = {**kernels, "unfused": SDPBackend.MATH}
+    return {name: replace(job, context=partial(sdpa_kernel, kernel)) for name, kernel in kernels.items()}
+
+
+def band(window: int, like: Tensor) -> Tensor:
+    """[window, 2·window]: the mask of a block of queries over the block before it and its own."""
+    seen = torch.ones(window, 2 * window, dtype=torch.bool, device=like.device).triu(1).tril(window)
+    return like.new_zeros(seen.shape).masked_fill(~seen, -torch.inf)
+
+
+def sliding(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
+    """Sliding-window softmax in time linear in N, for N > window. An N × N mask would be quadratic."""
+    (B, H, N, D), w = q.shape, len(mask)
+    if N % w:
+        q, k, v = (pad(x, (0, 0, 0, -N % w)) for x in (q, k, v))
+    first = sdpa(q[:, :, :w], k[:, :, :w], v[:, :, :w], is_causal=True)
+    blocks = q[:, :, w:].reshape(B * H, -1, w, D)
+    k, v = (x.flatten(0, 1).unfold(1, 2 * w, w).mT for x in (k, v))  # overlapping views, [B·H, blocks, 2w, D]
+    rest = sdpa(blocks, k, v, attn_mask=mask)
+    return torch.cat([first, rest.reshape(B, H, -1, D)], dim=2)[:, :, :N]

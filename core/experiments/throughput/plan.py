@@ -1,0 +1,124 @@
+"""Which points a run measures, in what order, and which it leaves out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from linlens.core import peer
+from linlens.core.attend import pick_backend
+from linlens.core.configs.speed import DEFAULTS, ThroughputConfig
+from linlens.core.device import pick_device
+from linlens.core.mechanisms import MECHANISMS, Mechanism
+
+KERNEL_CHUNKS = (16, 32, 64, 128)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The settings that every point shares, with the blanks filled in."""
+
+    batch: int
+    heads: int
+    dim: int
+    dtype: torch.dtype
+    device: torch.device
+    seed: int
+
+    @classmethod
+    def of(cls, config: ThroughputConfig) -> Self:
+        device = pick_device(config.device)
+        blank = DEFAULTS[device.type]
+        batch, heads = config.batch or blank.batch, config.heads or blank.heads
+        return cls(batch, heads, config.dim, pick_dtype(config.dtype, device), device, config.seed)
+
+    def tensor_bytes(self, length: int) -> int:
+        return self.batch * self.heads * length * self.dim * self.dtype.itemsize
+
+
+def pick_dtype(name: str, device: torch.device) -> torch.dtype:
+    if name != "auto":
+        return getattr(torch, name)
+    if device.type != "cuda":
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+
+
+@dataclass(frozen=True)
+class Line:
+    """One way of doing one job."""
+
+    job: str  # "prefill", "train" or "decode"
+    mechanism: Mechanism
+    backend: str  # "torch", "triton" or "fla"
+    form: str = "chunked"
+    chunk: int | None = None
+
+    def span(self, length: int) -> int:
+        """How many keys a query meets directly. Time grows as length × span."""
+        if self.job == "decode" or self.form == "recurrent" or self.mechanism.windowed:
+            return 1
+        if self.form == "parallel":
+            return length
+        return min(length, self.chunk) if self.chunk else 1
+
+    def obstacle(self, shape: Shape) -> str | None:
+        """Why this line cannot run here, if it cannot."""
+        if self.backend == "fla":
+            if peer.version() is None:
+                return "fla-core is not installed"
+            return None if shape.device.type == "cuda" else "fla-core needs a CUDA GPU"
+        if self.backend == "triton":
+            m = self.mechanism
+            q = torch.empty(1, 1, 1, shape.dim, dtype=shape.dtype, device=shape.device)
+            about = {"delta": m.rule == "delta", "needs_grad": self.job == "train"}
+            try:
+                pick_backend(q, m.features(shape.dim), chunk=self.chunk, backend="triton", **about)  # type: ignore[arg-type]
+            except (ValueError, TypeError, RuntimeError) as error:
+                return str(error)
+        return None
+
+
+@dataclass(frozen=True)
+class Point:
+    mode: str
+    line: Line
+    length: int
+
+
+def points(config: ThroughputConfig, shape: Shape) -> list[Point]:
+    """Mode by mode and short to long, so that the lines of a figure grow side by side."""
+    blank = DEFAULTS[shape.device.type]
+    backends = config.backends or tuple(b for b in blank.backends if b != "fla" or peer.version())
+    found = []
+    for mode in config.modes:
+        lengths = sorted(config.lengths or blank.lengths)
+        if mode == "chunks":
+            lengths = [config.chunk_length or blank.chunk_length]
+        lines = _lines(mode, config, backends)
+        found += [Point(mode, line, length) for length in lengths for line in lines]
+    return found
+
+
+def _lines(mode: str, config: ThroughputConfig, backends: tuple[str, ...]) -> list[Line]:
+    mechanisms = [MECHANISMS[name] for name in dict.fromkeys(("softmax", *config.mechanisms))]
+    ours = [backend for backend in backends if backend != "fla"]
+    first = next((m for m in mechanisms if m.rule != "softmax"), MECHANISMS["elu"])
+    if mode == "forms":
+        lines = [Line("prefill", first, "torch", form) for form in ("recurrent", "parallel", "chunked")]
+        return lines + [Line("prefill", first, "triton")] * ("triton" in backends)
+    if mode == "chunks":
+        return [
+            Line("prefill", first, backend, chunk=chunk)
+            for backend in ours or ["torch"]
+            for chunk in sorted(config.chunks)
+            if backend == "torch" or chunk in KERNEL_CHUNKS
+        ]
+    lines = []
+    for m in mechanisms:
+        if m.rule == "softmax":
+            lines.append(Line(mode, m, "torch", "parallel"))
+        else:
+            # The peer takes minutes to tune itself for each job, so it gets the textbook one only.
+            lines += [Line(mode, m, b) for b in (backends if m.name == "elu" and mode != "decode" else ours)]
+    return lines
