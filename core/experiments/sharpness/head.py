@@ -1,0 +1,63 @@
+"""One head in detail: its weights, their sharpness at each position, and what scaling does to them."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from linlens.core import measures
+from linlens.core.experiments.sharpness.survey import later_half
+from linlens.core.lens import Lens
+from linlens.core.sequences.sequence import QKV
+from linlens.core.softmax import softmax_attention
+
+SCALES = tuple(2 ** (step / 2) for step in range(-6, 9))
+SWEEP_TOKENS = 128
+_MOST_CELLS, _MOST_SIDE = 100_000, 192  # over all heatmaps, and along one
+
+
+def pooling_block(length: int, maps: int) -> int:
+    """The side, in tokens, of a heatmap's cell: 1 unless the maps would be too heavy to send."""
+    return math.ceil(length / min(_MOST_SIDE, math.isqrt(_MOST_CELLS // maps)))
+
+
+def examine(lens: Lens, qkv: QKV, hide_first: bool) -> tuple[Tensor, dict[str, list[Any]]]:
+    """The weights to show, [N, N], and the table's columns."""
+    m, w = lens.mechanism, lens.weights(*qkv[:2])[0, 0]
+    # Where the normaliser's clamp binds, a row sums to less than it should.
+    clamped = m.normalized & (w.sum(-1) < (0 if m.centred else 1) - 1e-3)
+    if hide_first:
+        w = measures.without_first(w, m.signed)
+    share = measures.shares(w)
+    return w, {
+        "effective_keys": listed(measures.effective_keys(share)),
+        "top_weight": listed(measures.top_weight(share)),
+        "output_error": listed(measures.output_error(lens.attend(*qkv), softmax_attention(*qkv))[0, 0]),
+        "clamped": clamped.tolist(),
+    }
+
+
+def sweep(lens: Lens, q: Tensor, k: Tensor, hide_first: bool) -> list[float | None]:
+    """Effective keys at each of `SCALES`, over the first `SWEEP_TOKENS` tokens."""
+    q, k = q[:, :, :SWEEP_TOKENS], k[:, :, :SWEEP_TOKENS]
+    step = max(1, 2**21 // (q.shape[2] * lens.mechanism.features(q.shape[3])))
+    found = []
+    for scales in q.new_tensor(SCALES)[:, None, None].split(step):
+        w = lens.weights(q * scales, k * scales)[0, ..., int(hide_first) :]
+        found.append(later_half(measures.effective_keys(measures.shares(w))))
+    return listed(torch.cat(found))
+
+
+def triangle(matrix: Tensor) -> list[list[float]]:
+    """A causal matrix's rows, each up to its diagonal."""
+    return [_rounded(row[: i + 1]) for i, row in enumerate(matrix.tolist())]
+
+
+def listed(x: Tensor) -> list[Any]:
+    """Nested lists for a result file, with None where a value is undefined."""
+    return [listed(row) for row in x] if x.ndim > 1 else _rounded(x.tolist())
+
+
+def _rounded(values: list[float]) -> list[Any]:
+    return [float(f"{value:.6g}") if math.isfinite(value) else None for value in values]

@@ -1,0 +1,64 @@
+"""The sequence that a config asks for, with the words that describe it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from linlens.core.configs.sharpness import SharpnessConfig
+from linlens.core.sequences.background import Working
+from linlens.core.sequences.files import holds_tensors, text_of
+from linlens.core.sequences.heads import within
+from linlens.core.sequences.presets import PRESETS
+from linlens.core.sequences.sequence import Sequence
+from linlens.core.sequences.synthetic import planted_needle, random_vectors
+from linlens.core.sequences.tensors import uploaded_tensors
+
+
+@dataclass(frozen=True)
+class Source:
+    sequence: Sequence
+    labels: list[str]
+    about: dict[str, Any]  # `kind` is text, needle, random or tensors; `name` is the model's or the file's
+    probe: Sequence | None = None  # what the induction score is measured on
+
+
+def open_source(config: SharpnessConfig, device: torch.device) -> Working[Source]:
+    if config.source == "random":
+        return _numbered(random_vectors(config.length, config.dim, config.seed, device), {"kind": "random"})
+    if config.source == "needle":
+        sequence = planted_needle(config.length, config.dim, config.depth, config.seed, device)
+        return _numbered(sequence, {"kind": "needle"})
+    if config.source == "file":
+        path = Path(config.file or "")
+        if holds_tensors(path):
+            return _numbered(
+                uploaded_tensors(path, config.layout, device), {"kind": "tensors", "name": path.name}
+            )
+        text = text_of(path)
+    else:
+        text = PRESETS[config.preset] if config.source == "preset" else config.text
+    return (yield from _through_model(text, config, device))
+
+
+def _numbered(sequence: Sequence, about: dict[str, Any]) -> Source:
+    labels = [str(position) for position in range(sequence.length)]
+    if sequence.targets is not None:
+        labels[sequence.targets[1][0]] = "needle"
+    return Source(sequence, labels, about)
+
+
+def _through_model(text: str, config: SharpnessConfig, device: torch.device) -> Working[Source]:
+    # Imported here so that the other sources run where the Hugging Face libraries are missing.
+    from linlens.core.sequences.text import encode, induction_probe
+    from linlens.core.sequences.tokens import open_reader
+
+    reader = yield from open_reader(config.model)
+    tokens = reader.tokenize(text, config.truncate)
+    within("query", config.query or 0, len(tokens.ids))
+    sequence = yield from encode(reader, tokens, device)
+    probe = yield from induction_probe(reader, config.seed, device)
+    return Source(
+        sequence, tokens.labels, {"kind": "text", "name": config.model, "total": tokens.total}, probe
+    )

@@ -1,0 +1,96 @@
+"""What swapping softmax out of some heads does to a model's next-token predictions and its loss."""
+
+import math
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from linlens.core.configs.sharpness import SwapConfig
+from linlens.core.device import pick_device, provenance
+from linlens.core.errors import InputError
+from linlens.core.experiments import Progress, Steps
+from linlens.core.mechanisms import MECHANISMS
+from linlens.core.result import Result, Row
+from linlens.core.sequences.files import holds_tensors, text_of
+from linlens.core.sequences.heads import head_names
+from linlens.core.sequences.model import load_model
+from linlens.core.sequences.tokens import open_reader
+from linlens.core.swapping import Swap, choose_heads, untrained
+
+MOST_TOKENS = 32_768  # over all mechanisms
+
+
+def steps(config: SwapConfig) -> Steps:
+    device, names = pick_device(config.device), list(dict.fromkeys(["softmax", *config.mechanisms]))
+    text = _text(config)
+    reader = yield from open_reader(config.model)
+    tokens = reader.tokenize(text, config.truncate)
+    _check_length(len(tokens.ids), len(names))
+    model = yield from load_model(reader, device)
+    heads = yield from choose_heads(model, config.heads, config.seed)
+    ids = torch.tensor([tokens.ids], device=device)
+    rows: list[Row] = []
+    chances: dict[str, Tensor] = {}
+    for name in names:
+        swap = Swap(heads, untrained(name, config.gamma, config.window))
+        logits = (yield from model.logits(ids, swap, Progress(f"Predicting with {MECHANISMS[name].label}")))[
+            0
+        ]
+        chances[name] = logits[-1].softmax(-1).cpu()
+        for position, loss in enumerate(_losses(logits, ids[0], name), start=1):
+            token = tokens.labels[position]
+            rows.append(
+                {
+                    "mechanism": name,
+                    "position": position,
+                    "token": token,
+                    "loss": loss,
+                    "backend": swap.backend,
+                }
+            )
+        del logits  # the largest tensor by far: do not hold two
+    tops = {
+        name: chance.topk(min(config.top, len(chance))).indices.tolist() for name, chance in chances.items()
+    }
+    predictions = [
+        {"token": reader.label(token), "id": token, **{name: chances[name][token].item() for name in names}}
+        for token in dict.fromkeys(token for top in tops.values() for token in top)
+    ]
+    view = {
+        "name": config.model,
+        "swapped": head_names(heads),
+        "heads": model.layers * model.heads,
+        "total": tokens.total,
+    }
+    made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
+    extra = {"view": view, "tokens": tokens.labels, "predictions": predictions}
+    yield Result("swap", config.to_dict(), made, rows, extra)
+
+
+def _text(config: SwapConfig) -> str:
+    if config.file is None:
+        return config.text
+    if holds_tensors(path := Path(config.file)):
+        raise InputError(f"{path.name} holds tensors, but a swap needs text to run the model on")
+    return text_of(path)
+
+
+def _check_length(tokens: int, mechanisms: int) -> None:
+    if tokens < 2:
+        raise InputError("the text has one token; a loss needs at least two")
+    if tokens * mechanisms > MOST_TOKENS:
+        raise InputError(
+            f"{tokens:,} tokens under {mechanisms} mechanisms are past the limit of {MOST_TOKENS:,} in all; "
+            "shorten the text or pick fewer mechanisms"
+        )
+
+
+def _losses(logits: Tensor, ids: Tensor, name: str) -> list[float]:
+    """−log p of each token after the first, in nats."""
+    pieces = zip(logits[:-1].split(256), ids[1:].split(256), strict=True)
+    losses = torch.cat([cross_entropy(*piece, reduction="none") for piece in pieces]).tolist()
+    if not (all(map(math.isfinite, losses)) and logits[-1].isfinite().all()):
+        raise InputError(f"the model overflows with {name} in these heads; swap fewer, or leave it out")
+    return [round(loss, 5) for loss in losses]

@@ -1,0 +1,184 @@
+"""A pretrained language model whose attention is ours to watch or replace.
+
+transformers hands each layer's q, k and v, after any rotary positions, to a function that we register.
+The model is never patched, so one copy serves every thread.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from linlens.core.errors import InputError
+from linlens.core.experiments import Progress
+from linlens.core.sequences.background import Report, Working, in_background
+from linlens.core.sequences.cache import BoundedCache
+from linlens.core.sequences.sequence import QKV
+from linlens.core.sequences.tokens import Reader, first_line
+
+# (layer, q, k, v) -> the layer's output [B, H, N, Dv]. k and v may have fewer, shared heads.
+Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+
+_attend: ContextVar[Callable[[Tensor, Tensor, Tensor], Tensor]] = ContextVar("attend")
+
+
+class _Enough(BaseException):
+    """Ends a forward pass once the last layer that is wanted has been seen."""
+
+
+def ungrouped(x: Tensor, heads: int) -> Tensor:
+    """Shared keys or values, repeated for each query head."""
+    return x if x.shape[1] == heads else x.repeat_interleave(heads // x.shape[1], dim=1)
+
+
+def own_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """What the model computes when it is left alone."""
+    return scaled_dot_product_attention(q, ungrouped(k, q.shape[1]), ungrouped(v, q.shape[1]), is_causal=True)
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    reader: Reader
+    net: Any
+    device: torch.device
+
+    @property
+    def name(self) -> str:
+        return self.reader.files.name
+
+    @property
+    def layers(self) -> int:
+        return self.net.config.num_hidden_layers
+
+    @property
+    def heads(self) -> int:
+        return self.net.config.num_attention_heads
+
+    @property
+    def vocabulary(self) -> int:
+        return self.net.get_input_embeddings().num_embeddings
+
+    def logits(self, ids: Tensor, attend: Attend, progress: Progress, last: int = 0) -> Working[Tensor]:
+        """[B, last or N, vocabulary] for `ids` [B, N], with `attend` in place of every layer's attention."""
+        return in_background(lambda report: self._forward(ids, attend, report, progress, last), progress)
+
+    def capture(self, ids: Tensor, progress: Progress, layers: int | None = None) -> Working[list[QKV]]:
+        """q, k and v of the first `layers` layers, or of all."""
+        seen: list[QKV] = []
+
+        def watch(layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+            seen.append((q.contiguous(), k.contiguous(), v.contiguous()))
+            if len(seen) == (layers or self.layers):
+                raise _Enough
+            return own_attention(q, k, v)
+
+        with suppress(_Enough):
+            yield from self.logits(ids, watch, progress, last=1)
+        return seen
+
+    def _forward(self, ids: Tensor, attend: Attend, report: Report, progress: Progress, last: int) -> Tensor:
+        if int(ids.max()) >= self.vocabulary:
+            raise InputError(f"the tokenizer of {self.name} makes tokens that its model does not have")
+        layer = -1
+
+        def next_layer(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+            nonlocal layer
+            layer += 1
+            report(
+                progress if progress.fraction is not None else Progress(progress.message, layer / self.layers)
+            )
+            return attend(layer, q, k, v)
+
+        _attend.set(next_layer)  # this thread lives for one pass, so nothing else can see it
+        with torch.no_grad():
+            logits = self.net(ids.to(self.device), use_cache=False, logits_to_keep=last).logits
+        if layer + 1 != self.layers:
+            raise InputError(f"{self.name} is not supported: it does not hand over q, k and v in every layer")
+        return logits[:, -last:]
+
+
+def _attention(
+    module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Any, scaling: float | None = None, **options: Any
+) -> tuple[Tensor, None]:
+    unusual = {
+        "is not causal": not getattr(module, "is_causal", True),
+        "caps its scores": options.get("softcap") is not None,
+        "has learned sinks": options.get("s_aux") is not None,
+        "has a sliding window shorter than this text": (options.get("sliding_window") or q.shape[2])
+        < q.shape[2],
+    }
+    for what, found in unusual.items():
+        if found:
+            raise InputError(f"this model is not supported: its attention {what}")
+    # Our softmax divides by √D. Where the model scales otherwise, the difference goes into q.
+    factor = 1.0 if scaling is None else scaling * q.shape[-1] ** 0.5
+    return _attend.get()(q if abs(factor - 1) < 1e-9 else q * factor, k, v).transpose(1, 2).contiguous(), None
+
+
+_models: BoundedCache[LanguageModel] = BoundedCache(most_bytes=2 * 2**30, most_entries=3)
+_loading = threading.Lock()  # transformers changes global settings while it loads
+
+
+def load_model(reader: Reader, device: torch.device) -> Working[LanguageModel]:
+    key, loading = (reader.files.folder, device), Progress(f"Loading {reader.files.name}")
+
+    def load(report: Report) -> LanguageModel:
+        reader.files.fetch_weights(report)
+        with _loading:
+            report(loading)
+            if known := _models.get(key):
+                return known
+            net = _load(reader).to(device).eval().requires_grad_(False)
+            size = sum(weight.nbytes for weight in net.parameters())
+            return _models.put(key, LanguageModel(reader, net, device), size)
+
+    return _models.get(key) or (yield from in_background(load, loading))
+
+
+def _load(reader: Reader) -> Any:
+    from transformers import AttentionInterface, AutoModelForCausalLM
+
+    AttentionInterface.register("linlens", _attention)
+    name = reader.files.name
+    try:
+        with _quiet():
+            net, found = AutoModelForCausalLM.from_pretrained(
+                reader.files.folder,
+                attn_implementation="linlens",
+                dtype=torch.float32,
+                use_safetensors=True,
+                trust_remote_code=False,
+                local_files_only=True,
+                output_loading_info=True,
+            )
+    except Exception as error:  # a folder can be wrong in more ways than transformers has error classes
+        if "trust_remote_code" in str(error):
+            raise InputError(f"{name} needs its own code to load, and remote code is never run") from None
+        raise InputError(f"cannot load {name} as a causal language model: {first_line(error)}") from None
+    if found["missing_keys"]:  # transformers would fill them with random numbers
+        raise InputError(f"{name} is not a whole language model: it lacks {min(found['missing_keys'])}")
+    if not hasattr(net.config, "num_attention_heads"):
+        raise InputError(f"{name} is not supported: it has no attention heads")
+    return net
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """We show our own progress, and a refusal is one line."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

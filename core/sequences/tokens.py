@@ -1,0 +1,115 @@
+"""Text to tokens, with labels that a person can read. It needs neither torch nor the model's weights."""
+
+import re
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from linlens.core.configs.sharpness import MOST_TOKENS
+from linlens.core.errors import InputError
+from linlens.core.experiments import Progress
+from linlens.core.sequences.background import Report, Working, in_background
+from linlens.core.sequences.cache import BoundedCache
+from linlens.core.sequences.hub import ModelFiles, find_model
+
+_CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "n_ctx")
+_OLDER_FILES = ("vocab.json", "merges.txt", "tokenizer.model", "tokenizer_config.json")
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: tuple[int, ...]
+    labels: list[str]
+    total: int  # in the whole text; more than len(ids) if it was cut
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A model's tokenizer and its limits."""
+
+    files: ModelFiles
+    tokenizer: Tokenizer
+    context: int
+
+    def tokenize(self, text: str, truncate: bool = False) -> Tokens:
+        if re.search("[\ud800-\udfff]", text):
+            raise InputError("the text is not valid Unicode: it holds half of a character")
+        text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
+        encoding = self.tokenizer.encode(text)
+        total = len(encoding.ids)
+        if total == 0:
+            raise InputError(f"the text is empty to {self.files.name}: it has no token for any of it")
+        if total > self.context and not truncate:
+            raise InputError(
+                f"the text has {total:,} tokens, past the context limit of {self.context:,} for "
+                f"{self.files.name}; shorten it, or turn on truncate (Cut to the context)"
+            )
+        labels = _labels(text, encoding.offsets, encoding.tokens)
+        return Tokens(tuple(encoding.ids[: self.context]), labels[: self.context], total)
+
+    def label(self, token: int) -> str:
+        """A token on its own. One that is only part of a character has no spelling, so gets its number."""
+        text = self.tokenizer.decode([token], skip_special_tokens=False)
+        return text if text and "\ufffd" not in text else f"[token {token}]"
+
+
+def _labels(text: str, offsets: list[tuple[int, int]], spellings: list[str]) -> list[str]:
+    """Each token's slice of the text. Tokens that share one character are numbered: 记[1/2], 记[2/2]."""
+    labels, groups, covered = [], [], 0
+    for index, ((start, end), spelling) in enumerate(zip(offsets, spellings, strict=True)):
+        groups.append(groups[-1] if start < min(end, covered) else index)
+        # Some tokenizers leave a word's leading space out of its span; a start-of-text token has no span.
+        labels.append(text[min(start, covered) : end] or spelling)
+        covered = max(covered, end)
+    for first, members in groupby(groups):
+        count = len(list(members))
+        for part in range(count if count > 1 else 0):
+            labels[first + part] += f"[{part + 1}/{count}]"
+    return labels
+
+
+_readers: BoundedCache[Reader] = BoundedCache(most_bytes=0, most_entries=4)
+
+
+def open_reader(name: str) -> Working[Reader]:
+    if known := _readers.get(name):
+        return known
+    reader = yield from in_background(lambda report: _open(name, report), Progress(f"Looking for {name}"))
+    return _readers.put(name, reader)
+
+
+def _open(name: str, report: Report) -> Reader:
+    files = find_model(name, report)
+    config = files.read_json("config.json")
+    context = next((config[key] for key in _CONTEXT_KEYS if isinstance(config.get(key), int)), MOST_TOKENS)
+    modern = files.fetch("tokenizer.json", report)
+    if not modern and not _fetch_older(files, report):
+        raise InputError(f"{name} has no tokenizer: save one beside the model")
+    try:
+        tokenizer = Tokenizer.from_file(str(files.folder / "tokenizer.json")) if modern else _convert(files)
+    except Exception as error:  # tokenizers raises the bare class
+        raise InputError(f"cannot read the tokenizer of {name}: {first_line(error)}") from None
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return Reader(files, tokenizer, min(context, MOST_TOKENS))
+
+
+def _fetch_older(files: ModelFiles, report: Report) -> bool:
+    """Whether there is a tokenizer in the files that came before tokenizer.json."""
+    if not any((files.folder / name).is_file() for name in _OLDER_FILES[:3]):
+        for name in _OLDER_FILES:
+            files.fetch(name, report)
+    return any((files.folder / name).is_file() for name in _OLDER_FILES[:3])
+
+
+def _convert(files: ModelFiles) -> Any:
+    from transformers import AutoTokenizer
+
+    loaded: Any = AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False, local_files_only=True)
+    return loaded.backend_tokenizer
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
