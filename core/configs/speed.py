@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from linlens.core.config import Config, option
+from linlens.core.configs.memory import RecallConfig
 from linlens.core.errors import InputError
 from linlens.core.mechanisms import MECHANISMS
 
@@ -11,6 +12,7 @@ MODES = ("prefill", "train", "decode", "forms", "chunks")
 # A recency bias has no fused kernel in PyTorch, and the centred read is a diagnostic: neither is timed.
 TIMED = tuple(m.name for m in MECHANISMS.values() if not m.centred and not (m.rule == "softmax" and m.gate))
 RECURRENT = tuple(name for name in TIMED if MECHANISMS[name].rule != "softmax")
+KERNEL_CHUNKS = (16, 32, 64, 128)
 MOST_STATE = 2**27  # elements, over the batch and the heads
 MOST_POINTS = 600
 
@@ -104,3 +106,112 @@ class ThroughputConfig(Config):
             raise InputError(
                 f"mechanisms × modes × lengths is {points:,}; the limit is {MOST_POINTS}, so choose fewer"
             )
+
+
+@dataclass(frozen=True)
+class AgreementConfig(Config):
+    mechanisms: tuple[str, ...] = option(
+        ("elu", "elu_gated", "delta"), "What to run each way.", choices=RECURRENT
+    )
+    length: int = option(200, "Tokens. It need not be a multiple of the chunk.", low=1, high=2048)
+    dim: int = option(64, "Width D of queries, keys and values.", label="Head width", low=2, high=128)
+    chunk: int = option(64, "Tokens in a chunk, for PyTorch and for the kernel.", choices=KERNEL_CHUNKS)
+    dtype: str = option(
+        "float32",
+        "Precision of the inputs and outputs.",
+        choices=("float64", "float32", "float16", "bfloat16"),
+    )
+    interpret: bool = option(
+        True,
+        "Without a GPU, run the kernel in Triton's interpreter. That adds a few seconds.",
+        label="Interpret the kernel on a CPU",
+    )
+    seed: int = option(0, "Seed of the random inputs.", low=0, high=2**31 - 1)
+    device: str = option("auto", "auto is the CUDA GPU if there is one.", choices=DEVICES)
+
+    def check(self) -> None:
+        for name in self.mechanisms:
+            if MECHANISMS[name].features(self.dim) * self.dim * self.length > 2**30:
+                raise InputError(
+                    f"{name} at width {self.dim} is too slow token by token; lower dim or length"
+                )
+
+
+@dataclass(frozen=True)
+class DecideConfig(Config):
+    """The defaults are the shape of Llama 3.1 8B."""
+
+    mechanisms: tuple[str, ...] = option(
+        ("elu", "delta"),
+        "What to weigh against softmax. The sliding window gets the bytes of the first one's state.",
+        choices=RECURRENT,
+    )
+    layers: int = option(32, "Attention layers.", low=1, high=1024)
+    heads: int = option(32, "Query heads in a layer.", low=1, high=256)
+    kv_heads: int = option(
+        8, "Key-value heads. Each has one cache or one state.", label="Key-value heads", low=1, high=256
+    )
+    dim: int = option(128, "Width of one head, not of the model.", label="Head width", low=4, high=256)
+    context: int = option(131072, "Tokens in a sequence.", low=1, high=2**27)
+    batch: int = option(1, "Sequences served at once.", low=1, high=65536)
+    budget: float = option(
+        8.0,
+        "Memory left for caches or states, after the weights.",
+        label="Memory budget (GiB)",
+        low=0.001,
+        high=10**6,
+    )
+    pairs: int = option(
+        256, "Key-value pairs that one head must recall.", label="Pairs to recall", low=1, high=16384
+    )
+    timings: str = option(
+        "recorded",
+        "recorded: the timings that ship with linlens. here: time this shape on this device now.",
+        choices=("recorded", "here"),
+    )
+    file: str | None = option(
+        None,
+        "Take the timings from this saved throughput result.",
+        label="Your own Speed run",
+        high=4096,
+        local=True,
+    )
+    seed: int = option(0, "Seed of the recall trials.", low=0, high=2**31 - 1)
+    device: str = option("auto", "auto is the CUDA GPU if there is one.", choices=DEVICES)
+
+    def check(self) -> None:
+        if self.heads % self.kv_heads:
+            raise InputError(f"heads ({self.heads}) must be a multiple of kv_heads ({self.kv_heads})")
+        if self.file and self.timings == "here":
+            raise InputError("give a file of timings or set timings to here, not both")
+        self.recall()
+        if self.timings == "here":
+            self.throughput()
+
+    def recall(self) -> RecallConfig:
+        return RecallConfig(
+            probe="pairs",
+            mechanisms=("softmax", "window", *self.mechanisms),
+            dims=(self.dim,),
+            pairs=tuple(sorted({4, 16, 64, 256, 1024, 4096, self.pairs})),
+            window_of=self.mechanisms[0],
+            reads=512,
+            seed=self.seed,
+            device=self.device,
+        )
+
+    def throughput(self) -> ThroughputConfig:
+        """The run behind `timings="here"`."""
+        context = min(max(self.context, 8), 2**22)
+        return ThroughputConfig(
+            mechanisms=self.mechanisms,
+            modes=("prefill",),
+            lengths=(*(2**n for n in range(6, 23) if 2**n <= max(context, 4096)), context),
+            batch=self.batch,
+            heads=self.heads,
+            dim=self.dim,
+            call_seconds=0.5,
+            run_seconds=25,
+            seed=self.seed,
+            device=self.device,
+        )

@@ -7,11 +7,9 @@ import torch
 
 from linlens.core import peer
 from linlens.core.attend import pick_backend
-from linlens.core.configs.speed import DEFAULTS, ThroughputConfig
+from linlens.core.configs.speed import DEFAULTS, KERNEL_CHUNKS, ThroughputConfig
 from linlens.core.device import pick_device
 from linlens.core.mechanisms import MECHANISMS, Mechanism
-
-KERNEL_CHUNKS = (16, 32, 64, 128)
 
 
 @dataclass(frozen=True)

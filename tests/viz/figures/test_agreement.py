@@ -1,0 +1,25 @@
+import linlens
+from linlens.viz import figures
+
+SMALL = {"dim": 8, "chunk": 16, "device": "cpu", "interpret": False}
+
+
+def test_the_errors_are_plotted_and_a_missing_kernel_is_not_claimed():
+    result = linlens.run("agreement", length=40, **SMALL)
+    chart = figures.card(result, "errors").chart
+    plotted = {each.name: list(each.x) for each in chart.figure.data}
+    assert plotted["Chunked"] == [
+        row["error"] for row in result.rows if (row["form"], row["status"]) == ("chunked", "ok")
+    ]
+    assert chart.takeaway.startswith("The three forms are within")
+    assert "Triton kernel skipped" in chart.note
+
+
+def test_the_pairs_that_each_form_scores():
+    rows = figures.card(linlens.run("agreement", length=40, **SMALL), "blocks").rows
+    assert [row["pairs_scored"] for row in rows] == [820, 136 + 136 + 36, 40]
+
+
+def test_a_single_token_has_no_curve_along_the_sequence():
+    result = linlens.run("agreement", length=1, dtype="float64", **SMALL)
+    assert [card.name for card in figures.cards(result)] == ["errors", "blocks"]

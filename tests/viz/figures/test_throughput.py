@@ -1,0 +1,126 @@
+import math
+from dataclasses import replace
+
+import pytest
+
+from linlens.core.result import Result
+from linlens.viz import figures, recorded
+
+LENGTHS = (64, 256, 1024, 4096)
+
+
+def row(mechanism, backend, length, ms, mode="prefill", **more):
+    timed = {
+        "ms": ms,
+        "ms_low": ms and ms / 2,
+        "ms_high": ms and ms * 2,
+        "samples": 5,
+        "timing": "eager",
+        "host_ms": 0.04,
+    }
+    sizes = {
+        "peak_bytes": 4096,
+        "kept_bytes": None,
+        "floor_share": 0.5,
+        "tokens_per_second": ms and 1e3 * length / ms,
+    }
+    shape = {"batch": 1, "heads": 4, "dim": 64, "length": length, "form": "chunked", "chunk": None}
+    about = {
+        "mechanism": mechanism,
+        "backend": backend,
+        "mode": mode,
+        "kernel": "cuDNN",
+        "status": "ok",
+        "reason": None,
+    }
+    return about | shape | timed | sizes | {"error": 2e-3} | more
+
+
+def result(rows):
+    return Result("throughput", {}, {}, rows, {"copy_bytes_per_second": 3e12})
+
+
+def race(start, mode="prefill", **more):
+    """Softmax is quadratic, and the kernel is linear and equals it at `start`."""
+    softmax = [row("softmax", "torch", n, 1e-6 * n * n, mode, **more) for n in LENGTHS]
+    return softmax + [row("elu", "triton", n, 1e-6 * n * start, mode, **more) for n in LENGTHS]
+
+
+def chart(rows, name="prefill"):
+    return figures.card(result(rows), name).chart
+
+
+def trace(drawn, name):
+    (found,) = [each for each in drawn.figure.data if each.name == name]
+    return found
+
+
+def test_the_crossover_is_marked_and_softmaxs_win_is_told():
+    drawn = chart(race(500))
+    assert drawn.takeaway == (
+        "Softmax wins below about 500 tokens (7.8× at 64). "
+        "Beyond that elu+1 in Triton wins, and is 8.2× as fast at 4,096."
+    )
+    assert drawn.figure.layout.shapes[0].x0 == pytest.approx(500)
+    assert drawn.figure.layout.annotations[0].x == pytest.approx(math.log10(500))
+
+
+@pytest.mark.parametrize(
+    ("start", "told"), [(8192, "Softmax beats elu+1 in Triton at every"), (8, "From 64 tokens")]
+)
+def test_no_crossover_is_drawn_where_none_was_seen(start, told):
+    drawn = chart(race(start))
+    assert drawn.takeaway.startswith(told)
+    assert not drawn.figure.layout.shapes
+
+
+def test_a_point_shows_its_spread_its_error_and_its_launch():
+    drawn = chart(race(500))
+    line, band = trace(drawn, "Softmax"), drawn.figure.data[0]
+    assert line.y == pytest.approx([1e9 / n for n in LENGTHS])
+    assert (band.y[0], band.y[-1]) == pytest.approx((2 * line.y[0], line.y[0] / 2))
+    assert "Error against fp64: 2.0e-03" in line.hovertext[0]
+    assert "40 µs to launch" in line.hovertext[0]
+
+
+def test_a_missing_point_is_marked_with_its_reason_as_text():
+    drawn = chart([*race(500), row("elu", "fla", 4096, None, status="failed", reason="<b>bad</b>")])
+    marks = trace(drawn, "Failed")
+    assert (marks.x, marks.yaxis) == ((4096,), "y2")
+    assert "&lt;b&gt;bad" in marks.hovertext[0]
+    assert "elu+1 · fla-core failed: <b>bad</b>." in drawn.note
+
+
+def test_decode_says_how_it_was_launched_and_what_is_kept():
+    rows = race(500, "decode", timing="graph", eager_ms=0.05)
+    rows = [
+        each | {"kept_bytes": 1024 * (each["length"] if each["mechanism"] == "softmax" else 65)}
+        for each in rows
+    ]
+    assert "Replayed from CUDA graphs." in chart(rows, "decode").note
+    assert (
+        "holds 4 MiB. Linear, elu+1 keeps 65 KiB, as much as a cache of 65 tokens"
+        in chart(rows, "state").takeaway
+    )
+
+
+def test_the_best_chunk_is_named():
+    rows = [
+        row("elu", "triton", 4096, ms, "chunks", chunk=chunk) for chunk, ms in ((16, 3), (64, 1), (128, 2))
+    ]
+    assert chart(rows, "chunks").takeaway == "Triton is fastest with chunks of 64, 3.0× as fast as with 16."
+
+
+def test_the_recording_draws_every_figure_and_so_does_each_stage_of_a_run():
+    whole = recorded.load("throughput")
+    assert len(figures.cards(whole)) == len(figures.figures("throughput"))
+    assert figures.cards(replace(whole, rows=[])) == []
+    for mode in ("prefill", "decode", "forms", "chunks"):
+        rows = [each for each in whole.rows if each["mode"] == mode]
+        for count in (1, 2):
+            assert figures.card(replace(whole, rows=rows[:count]), mode).chart.takeaway
+
+
+def test_a_run_that_timed_nothing_says_why():
+    rows = [row("softmax", "torch", 2**22, None, status="skipped", reason="too large")]
+    assert "Softmax was skipped: too large." in chart(rows).note

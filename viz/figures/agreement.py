@@ -1,0 +1,159 @@
+"""The Method tab's figures: how closely the forms agree, and what each computes."""
+
+import math
+
+from linlens.core.result import Result, Row
+from linlens.viz import draw, theme, ticks
+from linlens.viz.figures import Chart, Figure
+from linlens.viz.figures.throughput.costs import WAYS, way
+
+_CHUNKS, _CHUNK = 4, 4  # of the sketch
+
+
+def _power(x: float) -> str:
+    return f"{x:.0e}".replace("e-0", "e-").replace("-", "−")
+
+
+def _name(row: Row) -> str:
+    return "Kernel, interpreted" if row["interpreted"] else way(row)
+
+
+def errors(result: Result) -> Chart | None:
+    done = [row for row in result.rows if row["status"] == "ok"]
+    if not done:
+        return None
+    names, roundoff = list(draw.grouped(result.rows)), result.extra["roundoff"]
+    figure = draw.canvas("Relative error against the fp64 recurrence", height=max(360, 120 + 56 * len(names)))
+    least = roundoff / 100  # where an exact 0 is drawn
+    for place, (name, look) in enumerate(WAYS.items()):
+        if rows := [row for row in done if way(row) == name]:
+            figure.add_scatter(
+                x=[max(row["error"], least) for row in rows],
+                y=[names.index(row["mechanism"]) + 0.17 * (place - 1.5) for row in rows],
+                name=_name(rows[0]),
+                mode="markers",
+                marker={"color": look.colour, "symbol": look.marker, "size": 11},
+                hovertext=[
+                    f"{_name(r)}: output {r['error']:.1e}, final state {r['state_error']:.1e}" for r in rows
+                ],
+                hoverinfo="text",
+            )
+    draw.guide(
+        figure,
+        f"One {result.config['dtype']} rounding",
+        [roundoff] * 2,
+        [-0.5, len(names) - 0.5],
+        hoverinfo="skip",
+    )
+    values = [roundoff, *(max(row["error"], least) for row in done)]
+    low, high = min(values) / 5, max(values) * 5
+    labels = [theme.escape(theme.label(name)).replace(", ", ",<br>") for name in names]
+    figure.update_layout(
+        xaxis={**ticks.decimal([low, high], _power), "range": [math.log10(low), math.log10(high)]},
+        yaxis={
+            "tickvals": list(range(len(names))),
+            "ticktext": labels,
+            "range": [len(names) - 0.5, -0.5],
+            "showgrid": False,
+        },
+    )
+    for edge in range(1, len(names)):
+        figure.add_shape(
+            type="line", x0=0, x1=1, xref="x domain", y0=edge - 0.5, y1=edge - 0.5, line={"color": theme.GRID}
+        )
+    worst = max(done, key=lambda row: row["error"])
+    who = (
+        "The three forms and the kernel"
+        if any(row["backend"] == "triton" for row in done)
+        else "The three forms"
+    )
+    if any(row["status"] == "failed" for row in result.rows):
+        who = "Some runs failed (see below). The others"
+    takeaway = (
+        f"{who} are within {worst['error']:.1e} of the definition, "
+        f"which is {worst['error'] / roundoff:,.1f} times one {result.config['dtype']} rounding."
+    )
+    gaps = dict.fromkeys(
+        f"{way(row)} {row['status']}: {row['reason']}." for row in result.rows if row["status"] != "ok"
+    )
+    shape = "{length:,} random tokens, width {dim}, chunks of {chunk}.".format(**result.config)
+    return Chart(figure, takeaway, " ".join([shape, "The error is ‖out − ref‖ / ‖ref‖.", *gaps]))
+
+
+def along(result: Result) -> Chart | None:
+    first = result.rows[0]["mechanism"]
+    found = [
+        pair
+        for pair in zip(result.rows, result.extra["along"], strict=True)
+        if pair[1] and pair[0]["mechanism"] == first
+    ]
+    if not found or len(found[0][1]["errors"]) < 4:
+        return None
+    figure, data, growth = draw.canvas("Position (tokens)", "Relative error"), [], {}
+    for row, curve in found:
+        ys = curve["errors"]
+        xs = [min((i + 1) * curve["span"], result.config["length"]) for i in range(len(ys))]
+        draw.line(
+            figure, first, xs, [y or None for y in ys], name=_name(row), look=WAYS[way(row)], mode="lines"
+        )
+        data += [
+            {"mechanism": first, "way": _name(row), "position": x, "error": y}
+            for x, y in zip(xs, ys, strict=True)
+        ]
+        quarter = len(ys) // 4
+        growth[_name(row)] = sum(ys[-quarter:]) / quarter, sum(ys[:quarter]) / quarter
+    figure.update_layout(
+        yaxis=ticks.decimal(
+            draw.column(data, "error"), lambda y: f"{y:.1e}".replace(".0e", "e").replace("e-0", "e-")
+        )
+    )
+    worst = max(growth, key=lambda name: growth[name][0])
+    late, early = growth[worst]
+    takeaway = (
+        f"In the last quarter the largest error is {late:.1e} ({worst}); in the first it was {early:.1e}."
+    )
+    note = f"{theme.label(first)}. Each point covers {found[0][1]['span']} tokens."
+    return Chart(figure, takeaway, note, rows=data)
+
+
+def blocks(result: Result) -> Chart:
+    """Which query-key pairs each form scores one by one, and which it gets from the state."""
+    N, size = _CHUNKS * _CHUNK, {"Parallel": _CHUNKS * _CHUNK, "Chunked": _CHUNK, "Recurrent": 1}
+    axis = {"showgrid": False, "showticklabels": False, "constrain": "domain"}
+    figure = draw.facets(
+        list(size),
+        {**axis, "title": {"text": "Key"}},
+        {**axis, "title": {"text": "Query"}, "autorange": "reversed"},
+    )
+    direct, carried = theme.look("elu").colour, theme.SEQUENTIAL[1][1]
+    for i, c in enumerate(size.values()):
+        z = [[None if s > t else int(s // c == t // c) for s in range(N)] for t in range(N)]
+        scale = {"zmin": 0, "zmax": 1, "colorscale": [[0, carried], [1, direct]], "showscale": False}
+        figure.add_heatmap(z=z, xgap=1, ygap=1, hoverinfo="skip", **scale, **draw.facet(i))
+        figure.update_layout({f"yaxis{draw.facet(i)['yaxis'][1:]}": {"scaleanchor": draw.facet(i)["xaxis"]}})
+    length, chunk = result.config["length"], result.config["chunk"]
+    scored = {
+        name: _scored(length, c) for name, c in {"parallel": length, "chunked": chunk, "recurrent": 1}.items()
+    }
+    takeaway = (
+        f"Of the {scored['parallel']:,} query-key pairs in {length:,} tokens, chunks of {chunk} score "
+        f"{scored['chunked']:,} one by one. The rest arrive summed in the state."
+    )
+    note = f"Sketched for {N} tokens in chunks of {_CHUNK}. Orange is scored; blue is read from the state."
+    rows = [
+        {"mechanism": result.rows[0]["mechanism"], "form": form, "pairs_scored": n}
+        for form, n in scored.items()
+    ]
+    return Chart(figure, takeaway, note, rows=rows)
+
+
+def _scored(length: int, chunk: int) -> int:
+    whole, rest = divmod(length, chunk)
+    return (whole * chunk * (chunk + 1) + rest * (rest + 1)) // 2
+
+
+FIGURES = (
+    Figure("errors", "Do the three forms and the kernel agree?", errors),
+    Figure("along", "Does the error build up along the sequence?", along),
+    Figure("blocks", "What does each form compute?", blocks, wide=True),
+)

@@ -1,0 +1,167 @@
+"""What the Speed figures share: a line's name and look, its hover, and the marks for missing points."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import plotly.graph_objects as go
+
+from linlens.core import units
+from linlens.core.mechanisms import MECHANISMS
+from linlens.core.result import Result, Row
+from linlens.viz import draw, theme, ticks
+
+BACKENDS = {"triton": "Triton", "torch": "PyTorch", "fla": "fla-core"}
+_PEER = theme.Look(theme.ACCENT, "dashdot", "hourglass")
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    look: theme.Look
+    rows: list[Row]  # timed or not
+
+    @property
+    def timed(self) -> list[Row]:
+        return [row for row in self.rows if row["status"] == "ok"]
+
+
+def select(result: Result, *modes: str) -> list[Row]:
+    return [row for row in result.rows if row["mode"] in modes]
+
+
+def timed(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if row["status"] == "ok"]
+
+
+def is_softmax(row: Row) -> bool:
+    return row["mechanism"] in MECHANISMS and MECHANISMS[row["mechanism"]].rule == "softmax"
+
+
+def backend(row: Row) -> str:
+    return row["kernel"] if row["kernel"] == "Triton interpreter" else BACKENDS[row["backend"]]
+
+
+def name(row: Row) -> str:
+    label = theme.label(row["mechanism"])
+    return label if is_softmax(row) else f"{label.removeprefix('Linear, ')} · {backend(row)}"
+
+
+def by_backend(rows: Sequence[Row]) -> list[Series]:
+    """A line for each mechanism and backend. Beside the kernel, PyTorch is the dotted one."""
+    found = []
+    for mechanism, own in draw.grouped(rows).items():
+        backends = draw.grouped(own, "backend")
+        for each, line in backends.items():
+            look = _PEER if each == "fla" else theme.look(mechanism)
+            if each == "torch" and timed(backends.get("triton", [])):
+                look = replace(look, dash="dot", marker=f"{look.marker.removesuffix('-open')}-open")
+            found.append(Series(name(line[0]), look, line))
+    return found
+
+
+def plot(
+    series: Sequence[Series],
+    y: str,
+    title: str,
+    label: Callable[[float], str],
+    x: str = "length",
+    x_title: str = "Sequence length (tokens)",
+) -> go.Figure:
+    """Column `y` against `x` on log axes, with the timing's spread as a band and a cross for each gap."""
+    figure = draw.canvas(x_title, title, height=400)
+    for each in series:
+        if rows := each.timed:
+            low, high = _spread(rows, y)
+            hover = {"hovertext": [_hover(each.name, row) for row in rows], "hoverinfo": "text"}
+            xs, ys = draw.column(rows, x), draw.column(rows, y)
+            draw.line(
+                figure,
+                rows[0]["mechanism"],
+                xs,
+                ys,
+                low=low,
+                high=high,
+                name=each.name,
+                look=each.look,
+                **hover,
+            )
+    figure.update_layout(
+        xaxis=ticks.binary((row[x] for each in series for row in each.rows), ticks.tokens, most=8),
+        yaxis=ticks.decimal((row[y] for each in series for row in each.timed), label),
+    )
+    _mark_gaps(figure, series, x)
+    return figure
+
+
+def _spread(rows: list[Row], y: str) -> tuple[list[float] | None, list[float] | None]:
+    if y == "ms":
+        return draw.column(rows, "ms_low"), draw.column(rows, "ms_high")
+    if y not in ("tokens_per_second", "floor_share"):
+        return None, None
+    low, high = ([row[y] * row["ms"] / row[edge] for row in rows] for edge in ("ms_high", "ms_low"))
+    return low, high
+
+
+def _hover(title: str, row: Row) -> str:
+    kernel = f" ({row['kernel']})" if is_softmax(row) or row["backend"] == "fla" else ""
+    median, low, high = (units.duration(row[key]) for key in ("ms", "ms_low", "ms_high"))
+    launch = None
+    if row["timing"] == "graph":
+        launch = f"In a CUDA graph; {units.duration(row['eager_ms'])} without one"
+    elif row["host_ms"] is not None:
+        launch = f"The host takes {units.duration(row['host_ms'])} to launch it"
+    lines = [
+        f"{title}{kernel}, {row['length']:,} tokens" + (f", chunk {row['chunk']}" if row["chunk"] else ""),
+        f"{median} a call ({low} to {high}, {row['samples']} samples)",
+        f"{ticks.count(row['tokens_per_second'])} tokens a second",
+        launch,
+        f"{row['floor_share']:.0%} of the memory floor; peak {units.size(row['peak_bytes'])}",
+        row["kept_bytes"] and f"Keeps {units.size(row['kept_bytes'])}",
+        f"Error against fp64: {row['error']:.1e}",
+        row["reason"],
+    ]
+    return "<br>".join(theme.escape(line) for line in lines if line)
+
+
+def _mark_gaps(figure: go.Figure, series: Sequence[Series], x: str) -> None:
+    """Crosses along the bottom, on an axis of their own, so that none can be read as a value."""
+    gaps = [(each, [row for row in each.rows if row["status"] != "ok"]) for each in series]
+    gaps = [(each, rows) for each, rows in gaps if rows]
+    if not gaps:
+        return
+    points = [(each, row, level) for level, (each, rows) in enumerate(gaps) for row in rows]
+    figure.add_scatter(
+        x=[row[x] for _, row, _ in points],
+        y=[level + 0.7 for _, _, level in points],
+        yaxis="y2",
+        name=" or ".join(sorted({row["status"] for _, row, _ in points}, reverse=True)).capitalize(),
+        mode="markers",
+        marker={
+            "symbol": "x-thin",
+            "size": 8,
+            "line": {"width": 1.6, "color": [each.look.colour for each, _, _ in points]},
+        },
+        hovertext=[theme.escape(f"{each.name}, {row['status']}: {row['reason']}") for each, row, _ in points],
+        hoverinfo="text",
+        cliponaxis=False,
+    )
+    share = min(0.3, 0.04 * (len(gaps) + 0.5))
+    strip = {
+        "domain": [0, share],
+        "range": [0, len(gaps) + 0.5],
+        "visible": False,
+        "fixedrange": True,
+        "anchor": "x",
+    }
+    figure.update_layout(yaxis_domain=[share, 1], yaxis2=strip, xaxis_anchor="y2")
+
+
+def note(rows: Sequence[Row], *more: str) -> str:
+    """The shape, then `more`, then the reason for any line that failed or never ran."""
+    row = rows[0]
+    parts = [f"Batch {row['batch']}, {row['heads']} heads of width {row['dim']}, one attention layer.", *more]
+    for each in by_backend(rows):
+        failed = [row for row in each.rows if row["status"] == "failed"]
+        if missing := failed or ([] if each.timed else each.rows):
+            parts.append(f"{each.name} {'failed' if failed else 'was skipped'}: {missing[0]['reason']}.")
+    return " ".join(part for part in parts if part)
