@@ -8,11 +8,12 @@ from typing import Any, Self
 from linlens.core.config import Config, option
 from linlens.core.errors import InputError
 from linlens.core.mechanisms import MECHANISMS
-from linlens.core.sequences.heads import ALL, INDUCTION, spans
+from linlens.core.sequences.heads import ALL, INDUCTION, spans, within
 from linlens.core.sequences.presets import PRESETS
 
 MODELS = ("distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
-SOURCES = ("auto", "preset", "text", "needle", "random", "file")
+SOURCES = ("auto", "needle", "random", "text", "file")
+MEASURES = ("effective_keys", "top_weight", "divergence", "induction", "output_error")
 LAYOUTS = ("auto", "hnd", "nhd", "bhnd", "bnhd")
 MOST_TOKENS = 8192
 MOST_WIDTH = 256
@@ -58,12 +59,16 @@ class _TextConfig(_ModelConfig):
     truncate: bool = option(
         False, "Keep the start of a text that is longer than the model's context", label="Cut to the context"
     )
+    preset: str | None = option(None, "A ready-made text, in place of your own", choices=tuple(PRESETS))
 
-    @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
-        if values.get("file") and values.get("text") not in (None, "", cls.text) and "source" not in values:
-            raise InputError("give text or file, not both")
-        return super().parse(values)
+    def check(self) -> None:
+        super().check()
+        if self.preset is not None:
+            if self.text != _TextConfig.text:
+                raise InputError("give text or preset, not both")
+            # A preset is only a way to fill in the text, which can then be edited.
+            object.__setattr__(self, "text", PRESETS[self.preset])
+            object.__setattr__(self, "preset", None)
 
     def check_text(self) -> None:
         if not self.text.strip():
@@ -78,7 +83,6 @@ class SharpnessConfig(_TextConfig):
         label="Sequence",
         choices=SOURCES,
     )
-    preset: str = option("fact", "A ready-made text", choices=tuple(PRESETS))
     layout: str = option(
         "auto", "The axes of uploaded tensors: batch or layer, heads, n tokens, d width", choices=LAYOUTS
     )
@@ -96,34 +100,31 @@ class SharpnessConfig(_TextConfig):
     hide_first: bool = option(
         False, "Leave out token 0, where trained heads park spare weight", label="Hide the first token"
     )
+    measure: str = option(
+        "effective_keys", "What the overview of heads shows", label="Overview shows", choices=MEASURES
+    )
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        # Naming an option picks its source even when the value is the default one.
+        # Naming a text or a model picks the text source even when the value is the default one.
         config = super().parse(values)
-        if values.get("source", "auto") == "auto" and config.source == "needle":
-            for name, source in (("text", "text"), ("preset", "preset"), ("model", "preset")):
-                if name in values and len(values) < len(cls.options()):
-                    return super().parse({**values, "source": source})
+        if "source" not in values and {"text", "model"} & set(values) and config.source == "needle":
+            return super().parse({**values, "source": "text"})
         return config
 
     def check(self) -> None:
-        super().check()
         if self.source == "auto":
-            object.__setattr__(self, "source", self._implied_source())
+            if self.file and (self.preset or self.text != SharpnessConfig.text):
+                raise InputError("give text or file, not both")
+            own = self.preset is not None or (self.text, self.model) != (SharpnessConfig.text, MODELS[0])
+            object.__setattr__(self, "source", "file" if self.file else "text" if own else "needle")
+        super().check()
         if self.source == "text":
             self.check_text()
         if self.source == "file" and self.file is None:
             raise InputError("source is file, but no file was given")
-        if self.source in ("needle", "random") and (self.query or 0) >= self.length:
-            raise InputError(f"query must be from 0 to {self.length - 1:,} here, not {self.query:,}")
-
-    def _implied_source(self) -> str:
-        if self.file is not None:
-            return "file"
-        if self.text != SharpnessConfig.text:
-            return "text"
-        return "preset" if (self.preset, self.model) != (SharpnessConfig.preset, MODELS[0]) else "needle"
+        if self.source in ("needle", "random"):
+            within("query", self.query or 0, self.length)
 
 
 _HEADS_HELP = (
@@ -139,7 +140,7 @@ def _check_heads(config: "SwapConfig | InductionConfig") -> None:
 
 @dataclass(frozen=True)
 class SwapConfig(_TextConfig):
-    heads: str = option(INDUCTION, _HEADS_HELP, label="Heads to swap", high=4000)
+    heads: str = option(INDUCTION, _HEADS_HELP, label="Heads to swap", high=500)
     top: int = option(5, "How many next-token predictions to list", label="Predictions", low=1, high=20)
 
     def check(self) -> None:
@@ -151,7 +152,7 @@ class SwapConfig(_TextConfig):
 
 @dataclass(frozen=True)
 class InductionConfig(_ModelConfig):
-    heads: str = option(INDUCTION, _HEADS_HELP, label="Heads to swap", high=4000)
+    heads: str = option(INDUCTION, _HEADS_HELP, label="Heads to swap", high=500)
     lengths: tuple[int, ...] = option(
         (8, 32, 128, 384), "Tokens in the sequence that is read twice", low=2, high=MOST_TOKENS // 4, most=12
     )

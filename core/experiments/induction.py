@@ -1,6 +1,7 @@
 """The induction test: a model reads random tokens twice. Does it still copy once heads are swapped?"""
 
 import math
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from linlens.core.experiments import Progress, Steps
 from linlens.core.fitting import FittedMap
 from linlens.core.mechanisms import MECHANISMS
 from linlens.core.result import Result, Row
+from linlens.core.sampling import interval
 from linlens.core.sequences.background import Working
 from linlens.core.sequences.heads import Heads, head_names
 from linlens.core.sequences.model import LanguageModel, load_model, ungrouped
@@ -55,9 +57,11 @@ def steps(config: InductionConfig) -> Steps:
             swap = Swap(heads, replacement)
             right = yield from _predict(model, ids, swap, f"{label}: {n:,} tokens, twice")
             rows.append({**line, "length": n, **_accuracy(right), "backend": swap.backend})
-        training = "fitted" if line["features"] else "untrained"
+        training = "untrained swap and fitted map" if line["features"] else "untrained swap"
         made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), training)
-        yield Result("induction", config.to_dict(), made, list(rows), {"view": view})
+        yield Result(
+            "induction", config.to_dict(), {**made, "model": config.model}, list(rows), {"view": view}
+        )
 
     for name in dict.fromkeys(["softmax", *config.mechanisms]):
         line = {
@@ -100,11 +104,9 @@ def _predict(model: LanguageModel, ids: Tensor, swap: Swap, message: str) -> Wor
 
 
 def _accuracy(right: Tensor) -> Row:
-    """The share right, with Wilson's 95% interval."""
-    n, p, z = right.numel(), right.double().mean().item(), 1.96
-    centre, half = p + z * z / (2 * n), z * math.sqrt(p * (1 - p) / n + (z / (2 * n)) ** 2)
-    low, high = ((centre + side * half) / (1 + z * z / n) for side in (-1, 1))
-    return {"accuracy": p, "low": max(0.0, min(low, p)), "high": min(1.0, max(high, p)), "samples": n}
+    trials = right.double().mean(1).tolist()
+    low, high = interval(trials, right.numel())
+    return {"accuracy": fmean(trials), "low": low, "high": high, "samples": right.numel()}
 
 
 def _examples(model: LanguageModel, heads: Heads, ids: Tensor) -> Working[Examples]:

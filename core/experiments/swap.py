@@ -64,9 +64,9 @@ def steps(config: SwapConfig) -> Steps:
         "heads": model.layers * model.heads,
         "total": tokens.total,
     }
-    made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
+    made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), "untrained swap")
     extra = {"view": view, "tokens": tokens.labels, "predictions": predictions}
-    yield Result("swap", config.to_dict(), made, rows, extra)
+    yield Result("swap", config.to_dict(), {**made, "model": config.model}, rows, extra)
 
 
 def _text(config: SwapConfig) -> str:

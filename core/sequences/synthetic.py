@@ -5,7 +5,7 @@ from torch import Tensor
 
 from linlens.core.sequences.sequence import Sequence
 
-HEADS = 8
+HEADS = 12
 
 
 def random_vectors(length: int, dim: int, seed: int, device: torch.device) -> Sequence:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from linlens.core import measures
 from linlens.core.configs.sharpness import SharpnessConfig
@@ -34,7 +33,8 @@ def steps(config: SharpnessConfig) -> Steps:
     q, k, query = raw_q * config.scale, raw_k * config.scale, view["query"]
     rows: list[Row] = []
     extra: dict[str, Any] = {"view": view, "tokens": source.labels, "maps": {}, "overview": {}, "sweep": {}}
-    extra |= {"scales": list(detail.SCALES), **_scores(q[0, 0], k[0, 0], view), "query_weights": {}}
+    extra |= {"scales": list(detail.SCALES), "query_weights": {}}
+    extra["query_scores"] = listed(k[0, 0, : query + 1] @ q[0, 0, query] * sequence.width**-0.5)
     for lens in lenses:
         name = lens.mechanism.name
         found = yield from survey(
@@ -48,6 +48,8 @@ def steps(config: SharpnessConfig) -> Steps:
         extra["overview"][name] = {measure: listed(grid) for measure, grid in found.overview.items()}
         extra["sweep"][name] = detail.sweep(lens, raw_q, raw_k, config.hide_first)
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
+    if view["kind"] == "text":
+        made |= {"model": config.model, "training": "untrained swap"}
     yield Result("sharpness", config.to_dict(), made, rows, extra)
 
 
@@ -104,13 +106,6 @@ def _recall_scores(source: Source) -> Working[list[list[float]]]:
         last = q[0, :, -1].unflatten(0, (k.shape[1], -1))[:, :, None]  # grouped under their shared keys
         scores.append(softmax_weights(last, k[0, :, None]).flatten(0, 2)[:, sequence.targets[1][0]].tolist())
     return scores
-
-
-def _scores(q: Tensor, k: Tensor, view: dict[str, Any]) -> dict[str, Any]:
-    """Softmax's scores q·k / √D. An unpooled result has every query's, so can show any without a new run."""
-    q, query = q * q.shape[-1] ** -0.5, view["query"]
-    every = {"scores": triangle(q @ k.T)} if view["block"] == 1 else {}
-    return {"query_scores": listed(k[: query + 1] @ q[query]), **every}
 
 
 def _rows(

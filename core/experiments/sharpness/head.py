@@ -14,7 +14,7 @@ from linlens.core.softmax import softmax_attention
 
 SCALES = tuple(2 ** (step / 2) for step in range(-6, 9))
 SWEEP_TOKENS = 128
-_MOST_CELLS, _MOST_SIDE = 100_000, 192  # over all heatmaps, and along one
+_MOST_CELLS, _MOST_SIDE = 2**16, 192  # over all heatmaps, and along one
 
 
 def pooling_block(length: int, maps: int) -> int:
@@ -23,17 +23,21 @@ def pooling_block(length: int, maps: int) -> int:
 
 
 def examine(lens: Lens, qkv: QKV, hide_first: bool) -> tuple[Tensor, dict[str, list[Any]]]:
-    """The weights to show, [N, N], and the table's columns."""
+    """The weights to show, [N, N], and the table's columns.
+
+    Signed weights have any size, so they are shown as shares, to fit one scale with the others.
+    """
     m, w = lens.mechanism, lens.weights(*qkv[:2])[0, 0]
     # Where the normaliser's clamp binds, a row sums to less than it should.
     clamped = m.normalized & (w.sum(-1) < (0 if m.centred else 1) - 1e-3)
     if hide_first:
         w = measures.without_first(w, m.signed)
     share = measures.shares(w)
-    return w, {
+    return share.nan_to_num(0.0) if m.signed else w, {
         "effective_keys": listed(measures.effective_keys(share)),
         "top_weight": listed(measures.top_weight(share)),
         "output_error": listed(measures.output_error(lens.attend(*qkv), softmax_attention(*qkv))[0, 0]),
+        "total_weight": listed(w.abs().sum(-1)),
         "clamped": clamped.tolist(),
     }
 

@@ -10,7 +10,6 @@ from linlens.core.configs.sharpness import SharpnessConfig
 from linlens.core.sequences.background import Working
 from linlens.core.sequences.files import holds_tensors, text_of
 from linlens.core.sequences.heads import within
-from linlens.core.sequences.presets import PRESETS
 from linlens.core.sequences.sequence import Sequence
 from linlens.core.sequences.synthetic import planted_needle, random_vectors
 from linlens.core.sequences.tensors import uploaded_tensors
@@ -38,7 +37,7 @@ def open_source(config: SharpnessConfig, device: torch.device) -> Working[Source
             )
         text = text_of(path)
     else:
-        text = PRESETS[config.preset] if config.source == "preset" else config.text
+        text = config.text
     return (yield from _through_model(text, config, device))
 
 

@@ -1,0 +1,14 @@
+"""Can it point at one token? Is that typical? Why is it blurred?"""
+
+from linlens.viz.figures import Figure
+from linlens.viz.figures.sharpness import heads, strip, weights, why
+
+FIGURES = (
+    Figure("tokens", "Which tokens does the query read?", strip.tokens, wide=True),
+    Figure("weights", "Where does each query put its weight?", weights.heatmaps, wide=True),
+    Figure("row", "Can one query point at one key?", weights.row),
+    Figure("position", "Over how many keys is the weight spread?", heads.position),
+    Figure("heads", "Is this head typical?", heads.overview, wide=True),
+    Figure("score", "Why is it blurred?", why.score),
+    Figure("scale", "Would longer vectors sharpen it?", why.scale),
+)

@@ -1,0 +1,144 @@
+"""The open head among the others: against position, and as a layer × head overview."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+
+from linlens.core.result import Result, Row
+from linlens.viz import draw, theme
+from linlens.viz.figures import Chart, words
+from linlens.viz.figures.sharpness.view import View
+
+_MOST_POINTS = 1024  # over all lines
+
+
+@dataclass(frozen=True)
+class Measure:
+    label: str
+    meaning: str
+    spell: Callable[[float], str] = "{:,.2f}".format
+
+
+MEASURES = {
+    "effective_keys": Measure("Effective keys", "exp of the weights' entropy", "{:,.1f}".format),
+    "top_weight": Measure("Top weight", "the strongest key's share", words.percent),
+    "divergence": Measure(
+        "Divergence from softmax", "the share of weight that lies elsewhere (total variation)"
+    ),
+    "induction": Measure(
+        "Induction score", "weight just after a token's earlier copy, on random tokens read twice"
+    ),
+    "output_error": Measure("Output error", "the real output's relative distance from softmax's"),
+}
+
+
+def position(result: Result) -> Chart:
+    view = View(result)
+    N, heads = len(view.tokens), view["layers"] * view["heads"]
+    step = math.ceil(N * len(view.mechanisms) / _MOST_POINTS)
+    figure = draw.canvas("Position of the query", "Effective keys", yaxis_rangemode="tozero")
+    if N < 12:
+        figure.update_xaxes(dtick=1)
+    for name, rows in draw.grouped(result.rows).items():
+        rows = rows[::-step][::-1]
+        y, low, high = (
+            [words.short(value) for value in draw.column(rows, key)]
+            for key in ("effective_keys", "heads_p10", "heads_p90")
+        )
+        draw.line(figure, name, draw.column(rows, "position"), y, low=low if heads > 1 else None, high=high)
+    draw.guide(figure, "Uniform", [view.first_key, N - 1], [1, N - view.first_key])
+    middle = view.at(view["surveyed"] - 1, "heads_median")
+    takeaway = (
+        f"At position {view['surveyed'] - 1:,}, the median head's effective number of keys is "
+        f"{words.compared(middle, '{:,.1f}'.format)}."
+        if heads > 1
+        else view.spread(N - 1)
+    )
+    band = f"Bands hold the middle 80% of all {heads:,} heads{_surveyed(view)}. " if heads > 1 else ""
+    thinned = f"One position in {step} is drawn. " if step > 1 else ""
+    return Chart(
+        figure, takeaway, f"{view.subject()}Effective keys is exp of the weights' entropy. {band}{thinned}"
+    )
+
+
+def _surveyed(view: View) -> str:
+    return f", over the first {view['surveyed']:,} tokens" if view["surveyed"] < len(view.tokens) else ""
+
+
+def overview(result: Result) -> Chart | None:
+    view, key = View(result), result.config["measure"]
+    if view["layers"] * view["heads"] == 1:
+        return None
+    measure, measured = MEASURES[key], result.extra["overview"]
+    if key not in measured[view.mechanisms[0]]:
+        return Chart(
+            None, "The induction score needs a model: choose a text as the sequence.", rows=_cells(result)
+        )
+    grids = {name: each[key] for name, each in measured.items()}
+    values = {name: [x for row in grid for x in row if x is not None] for name, grid in grids.items()}
+    every = [x for each in values.values() for x in each]
+    peak = max(map(abs, every), default=0) or 1.0
+    signed = key == "induction" and view.signed
+    colours = {
+        "cmin": -peak if signed else 0,
+        "cmax": peak,
+        "colorscale": theme.DIVERGING if signed else theme.SEQUENTIAL,
+    }
+    axis = {"showgrid": False, "tickformat": "d"}
+    figure = draw.facets(
+        [theme.label(name) for name in grids],
+        {"title": {"text": "Head"}, **axis, "dtick": math.ceil(view["heads"] / 12)},
+        {
+            "title": {"text": "Layer"},
+            **axis,
+            "dtick": math.ceil(view["layers"] / 15),
+            "autorange": "reversed",
+        },
+        row_height=min(520, 170 + 18 * view["layers"]),
+        coloraxis={**colours, "colorbar": {"title": {"text": measure.label}}},
+    )
+    hover = "Layer %{y}, head %{x}: %{z:.3~g}<extra></extra>"
+    box = {
+        "x0": view["head"] - 0.5,
+        "x1": view["head"] + 0.5,
+        "y0": view["layer"] - 0.5,
+        "y1": view["layer"] + 0.5,
+    }
+    shapes = []
+    for index, (name, grid) in enumerate(grids.items()):
+        place, z = draw.facet(index), [[words.short(x) for x in row] for row in grid]
+        figure.add_heatmap(
+            z=z, name=name, coloraxis="coloraxis", xgap=1, ygap=1, hovertemplate=hover, **place
+        )
+        shapes.append(
+            {
+                "xref": place["xaxis"],
+                "yref": place["yaxis"],
+                "line": {"color": theme.BAD, "width": 2.5},
+                **box,
+            }
+        )
+    figure.layout.shapes = shapes
+    which, pick = ("best", max) if key == "induction" else ("median", median)
+    typical = {name: pick(each) if each else None for name, each in values.items()}
+    count = view["layers"] * view["heads"]
+    takeaway = f"{measure.label} in the {which} of {count:,} heads: {words.compared(typical, measure.spell)}."
+    queries = "" if key == "induction" else f", averaged over the later half of the queries{_surveyed(view)}"
+    note = f"{view.source()}. {view.settings()}Each cell is {measure.meaning}{queries}."
+    return Chart(figure, takeaway, f"{note} Click one to open that head.", rows=_cells(result))
+
+
+def _cells(result: Result) -> list[Row]:
+    view = View(result)
+    return [
+        {
+            "mechanism": name,
+            "layer": layer,
+            "head": head,
+            **{key: grid[layer][head] for key, grid in grids.items()},
+        }
+        for name, grids in result.extra["overview"].items()
+        for layer in range(view["layers"])
+        for head in range(view["heads"])
+    ]

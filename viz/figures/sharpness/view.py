@@ -1,0 +1,114 @@
+"""What the sharpness figures share: the open head and query, and how to name them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from linlens.core.mechanisms import MECHANISMS
+from linlens.core.result import Result, Row
+from linlens.viz import theme
+from linlens.viz.figures import words
+
+_MOST_TICKS = 40
+
+
+@dataclass(frozen=True)
+class View:
+    result: Result
+
+    def __getitem__(self, name: str) -> Any:
+        return self.result.extra["view"][name]
+
+    @property
+    def tokens(self) -> list[str]:
+        return self.result.extra["tokens"]
+
+    @property
+    def mechanisms(self) -> list[str]:
+        return list(self.result.extra["maps"])
+
+    @property
+    def signed(self) -> bool:
+        return any(MECHANISMS[name].signed for name in self.mechanisms)
+
+    @property
+    def first_key(self) -> int:
+        return int(self.result.config["hide_first"])
+
+    @property
+    def query_weights(self) -> dict[str, list[float]]:
+        return self.result.extra["query_weights"]
+
+    def at(self, position: int, column: str) -> dict[str, Any]:
+        return {row["mechanism"]: row[column] for row in self.result.rows if row["position"] == position}
+
+    def spread(self, position: int) -> str:
+        counts = words.compared(self.at(position, "effective_keys"), "{:,.1f}".format)
+        seen = position + 1 - self.first_key
+        return f"Keys in sight of {self.name(position)}: {seen:,}. In effect it reads {counts}."
+
+    def name(self, position: int) -> str:
+        """A position, for a sentence."""
+        if self["kind"] == "text":
+            return f"“{words.token(self.tokens[position])}” ({position})"
+        return f"the needle ({position})" if position == self["target"] else f"token {position}"
+
+    def pointing(self) -> str:
+        """How much weight each mechanism puts on the key that the first of them likes best."""
+        lead = self.query_weights.get("softmax") or self.query_weights[self.mechanisms[0]]
+        key = max(range(len(lead)), key=lead.__getitem__)
+        if not any(lead):
+            return f"The query, {self.name(self['query'])}, gives no weight to any key that is shown."
+        shares = words.compared({name: w[key] for name, w in self.query_weights.items()}, words.percent)
+        return f"The weight from {self.name(self['query'])} to {self.name(key)} is {shares}."
+
+    def subject(self) -> str:
+        """The small print that every figure of one head starts with."""
+        head = f"layer {self['layer']}, head {self['head']}" if self["layers"] > 1 else f"head {self['head']}"
+        return f"{self.source()}, {head}. {self.settings()}"
+
+    def source(self) -> str:
+        size = f"{len(self.tokens):,} tokens of width {self['width']}"
+        if self["kind"] == "tensors":
+            return f"{self['name']}, read as {self['layers']} × {self['heads']} heads over {size}"
+        return {"needle": "A needle among random vectors, ", "random": "Random vectors, "}.get(
+            self["kind"], ""
+        ) + size
+
+    def settings(self) -> str:
+        config, chosen = self.result.config, [MECHANISMS[name] for name in self.mechanisms]
+        notes = {
+            words.cut_notice(self.result): True,
+            f"q and k are multiplied by {config['scale']:g}. ": config["scale"] != 1,
+            "The first token is hidden and the rest rescaled. ": config["hide_first"],
+            f"Gate γ = {config['gamma']:g}. ": any(each.gate for each in chosen),
+            f"The window holds {self['window']:,} tokens. ": any(each.windowed for each in chosen),
+            "Signed weights count as shares, w / Σ|w|. ": self.signed,
+        }
+        return "".join(note for note, applies in notes.items() if applies)
+
+    def token_axis(self, title: str, count: int, most_ticks: int = _MOST_TICKS) -> dict[str, Any]:
+        """Positions, labelled by token. Tokens as categories would merge when they repeat."""
+        axis: dict[str, Any] = {"title": {"text": title}, "showgrid": False, "tickformat": "d"}
+        if self["kind"] != "text" or self["block"] > 1:
+            return axis | ({"dtick": 1} if count < 12 else {})
+        labels = [theme.escape(words.token(text)) for text in self.tokens[:count]]
+        if count > most_ticks:
+            return axis | {"labelalias": {str(t): f"{t} {label}" for t, label in enumerate(labels)}}
+        size = {"tickfont": {"size": 10}} if count > 20 else {}
+        return axis | {"tickmode": "array", "tickvals": list(range(count)), "ticktext": labels, **size}
+
+    def query_rows(self) -> list[Row]:
+        scores, query = self.result.extra["query_scores"], self["query"]
+        return [
+            {
+                "mechanism": name,
+                "query": query,
+                "key": s,
+                "token": self.tokens[s],
+                "score": scores[s],
+                "weight": w,
+            }
+            for name, weights in self.query_weights.items()
+            for s, w in enumerate(weights)
+            if s >= self.first_key
+        ]

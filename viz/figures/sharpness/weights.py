@@ -1,0 +1,141 @@
+"""The weights themselves: every query's as heatmaps, and one query's as bars."""
+
+import math
+from statistics import fmean
+from typing import Any
+
+import plotly.graph_objects as go
+
+from linlens.core.result import Result, Row
+from linlens.viz import draw, theme
+from linlens.viz.figures import Chart, words
+from linlens.viz.figures.sharpness.view import View
+
+_MOST_BARS = 512
+
+
+def heatmaps(result: Result) -> Chart:
+    view, maps = View(result), result.extra["maps"]
+    N, block, query = len(view.tokens), view["block"], view["query"]
+    peak = max(max(map(abs, row)) for rows in maps.values() for row in rows) or 1.0
+    scale = {"cmin": 0, "colorscale": theme.SEQUENTIAL}
+    if view.signed:
+        scale = {"cmin": -peak, "cmid": 0, "colorscale": theme.DIVERGING}
+    roomy = len(maps) <= 2
+    ticks = 40 if roomy else 20
+    figure = draw.facets(
+        [theme.label(name) for name in maps],
+        view.token_axis("Key", N, ticks) | {"range": [-0.5, N - 0.5], **_upright(view)},
+        view.token_axis("Query", N, ticks) | {"range": [N - 0.5, -0.5]},
+        row_height=(520 if view["kind"] == "text" and N > 20 else 400) if roomy else 340,
+        coloraxis={**scale, "cmax": peak, "colorbar": {"title": {"text": "Weight"}, "tickformat": ".0%"}},
+    )
+    # A cell stands at the middle of the tokens that it pools.
+    cells = {"x0": (block - 1) / 2, "y0": (block - 1) / 2, "dx": block, "dy": block, "coloraxis": "coloraxis"}
+    hover = (
+        "%{y} → %{x}: %{z:.2%}<extra></extra>"
+        if block == 1
+        else "near %{y} → %{x}: peak %{z:.2%}<extra></extra>"
+    )
+    for index, (name, rows) in enumerate(maps.items()):
+        z = [[round(w, 5) or 0 for w in row] + [None] * (len(rows) - len(row)) for row in rows]
+        place = draw.facet(index)
+        figure.add_heatmap(z=z, name=name, hovertemplate=hover, hoverongaps=False, **cells, **place)
+        _mark_clamped(
+            figure, [row for row in result.rows if row["clamped"] and row["mechanism"] == name], place
+        )
+    figure.layout.shapes = [_outline(query, block, draw.facet(index)) for index in range(len(maps))]
+    tops = {name: _later_mean(rows, "top_weight") for name, rows in draw.grouped(result.rows).items()}
+    takeaway = (
+        f"In the later half, a query's strongest key gets on average {words.compared(tops, words.percent)}."
+    )
+    pooled = f"Pooled: each cell is the peak of {block} × {block} weights. " if block > 1 else ""
+    note = f"{view.subject()}{pooled}{_clamp_note(result)}One colour scale. Click a row to make it the query."
+    return Chart(figure, takeaway, note, rows=_cells(maps, block))
+
+
+def _upright(view: View) -> dict[str, int]:
+    return (
+        {"tickangle": -90} if view["kind"] == "text" and view["block"] == 1 and len(view.tokens) > 8 else {}
+    )
+
+
+def _outline(query: int, block: int, place: dict[str, str]) -> dict[str, Any]:
+    top = query // block * block - 0.5
+    box = {"x0": -0.5, "x1": top + block, "y0": top, "y1": top + block}
+    return {
+        "type": "rect",
+        "xref": place["xaxis"],
+        "yref": place["yaxis"],
+        "line": {"color": theme.ACCENT, "width": 1},
+        **box,
+    }
+
+
+def _mark_clamped(figure: go.Figure, rows: list[Row], place: dict[str, str]) -> None:
+    if positions := draw.column(rows, "position"):
+        marker = {"symbol": "x-thin", "size": 6, "line": {"color": theme.BAD, "width": 1.5}}
+        hover = "The normaliser's clamp binds: this row sums to less than 1<extra></extra>"
+        figure.add_scatter(
+            x=positions,
+            y=positions,
+            mode="markers",
+            marker=marker,
+            hovertemplate=hover,
+            showlegend=False,
+            **place,
+        )
+
+
+def _clamp_note(result: Result) -> str:
+    count = sum(row["clamped"] for row in result.rows)
+    return (
+        f"× marks the rows ({count:,}) where the normaliser's clamp binds, so they sum to less than 1. "
+        * (count > 0)
+    )
+
+
+def _later_mean(rows: list[Row], column: str) -> float | None:
+    values = [row[column] for row in rows[len(rows) // 2 :] if row[column] is not None]
+    return fmean(values) if values else None
+
+
+def _cells(maps: dict[str, list[list[float]]], block: int) -> list[Row]:
+    column = "weight" if block == 1 else "peak_weight"
+    return [
+        {"mechanism": name, "query": t * block, "key": s * block, column: w}
+        for name, rows in maps.items()
+        for t, row in enumerate(rows)
+        for s, w in enumerate(row)
+    ]
+
+
+def row(result: Result) -> Chart:
+    view = View(result)
+    count = view["query"] + 1
+    block = math.ceil(count / (_MOST_BARS // len(view.mechanisms)))
+    figure = draw.canvas(
+        "Key", "Weight", yaxis_tickformat=".0%", bargap=0.1, hovermode="x unified", showlegend=True
+    )
+    figure.update_layout(xaxis=view.token_axis("Key", count) | _upright(view))
+    for name, weights in view.query_weights.items():
+        figure.add_bar(
+            x=[start + (block - 1) // 2 for start in range(0, count, block)],
+            y=[words.short(max(weights[start : start + block], key=abs)) for start in range(0, count, block)],
+            name=theme.label(name),
+            marker={"color": theme.look(name).colour, "line": {"width": 0}},
+            hovertemplate="%{y:.2%}",
+            meta={"mechanism": name},
+        )
+    pooled = f"Pooled: each bar is the peak of {block} keys. " if block > 1 else ""
+    errors = {
+        name: error for name, error in view.at(view["query"], "output_error").items() if name != "softmax"
+    }
+    output = (
+        f"The output's relative distance from softmax's is {words.compared(errors, '{:,.2f}'.format)}."
+        if errors
+        else ""
+    )
+    return Chart(
+        figure, view.spread(view["query"]), f"{view.subject()}{pooled}{output}", rows=view.query_rows()
+    )

@@ -1,0 +1,80 @@
+"""A model's predictions and loss, before and after its heads are swapped."""
+
+import math
+from statistics import fmean
+
+from linlens.core.result import Result
+from linlens.viz import draw, theme
+from linlens.viz.figures import Chart, Figure, words
+
+_MOST_POINTS = 2048  # over all lines
+
+
+def _note(result: Result) -> str:
+    return (
+        f"{words.cut_notice(result)}Softmax is the model as trained; the others replace it in "
+        f"{words.swapped_heads(result.extra['view'])}. That is unfair to them, as the model never learned "
+        "to use them."
+    )
+
+
+def _label(name: str) -> str:
+    return "Softmax (before)" if name == "softmax" else theme.label(name)
+
+
+def predictions(result: Result) -> Chart:
+    names = list(draw.grouped(result.rows))
+    ranked = sorted(result.extra["predictions"], key=lambda each: -max(each[name] for name in names))
+    shown = ranked[: max(10, result.config["top"])]
+    labels = [theme.escape(words.token(each["token"])) for each in shown]
+    height = max(360, 90 + len(shown) * (8 + 9 * len(names)))
+    figure = draw.canvas(
+        "Probability of being the next token", xaxis_tickformat=".0%", height=height, showlegend=True
+    )
+    figure.update_yaxes(
+        tickvals=list(range(len(shown))), ticktext=labels, autorange="reversed", showgrid=False
+    )
+    for name in names:
+        figure.add_bar(
+            x=[words.short(each[name]) for each in shown],
+            y=list(range(len(shown))),
+            orientation="h",
+            name=_label(name),
+            marker_color=theme.look(name).colour,
+            hovertemplate="%{y}: %{x:.2%}",
+            meta={"mechanism": name},
+        )
+    best = max(ranked, key=lambda each: each["softmax"])
+    ending = words.running("".join(result.extra["tokens"][-4:]).strip(" "))
+    chances = words.compared({name: best[name] for name in names}, words.percent)
+    takeaway = f"After “…{ending}”, the chance of “{words.token(best['token'])}” is {chances}."
+    rows = [
+        {"mechanism": name, "token": each["token"], "probability": each[name]}
+        for name in names
+        for each in ranked
+    ]
+    return Chart(figure, takeaway, _note(result), rows=rows)
+
+
+def loss(result: Result) -> Chart:
+    lines = draw.grouped(result.rows)
+    block = math.ceil(len(result.rows) / _MOST_POINTS)
+    figure = draw.canvas("Position", "Loss (nats)", yaxis_rangemode="tozero", hovermode="x unified")
+    for name, rows in lines.items():
+        spans = [rows[start : start + block] for start in range(0, len(rows), block)]
+        x, y = (
+            [span[0]["position"] for span in spans],
+            [round(fmean(draw.column(span, "loss")), 3) for span in spans],
+        )
+        tokens = [theme.escape(words.token(span[0]["token"])) + "…" * (block > 1) for span in spans]
+        draw.line(figure, name, x, y, name=_label(name), text=tokens, hovertemplate="%{text}: %{y:.2f}")
+    means = {name: fmean(draw.column(rows, "loss")) for name, rows in lines.items()}
+    takeaway = f"The mean loss, in nats a token, is {words.compared(means, '{:.2f}'.format)}."
+    pooled = f" Each point is the mean of {block} tokens." if block > 1 else ""
+    return Chart(figure, takeaway, _note(result) + pooled)
+
+
+FIGURES = (
+    Figure("predictions", "What does the model say next?", predictions),
+    Figure("loss", "Which tokens does it find harder?", loss),
+)

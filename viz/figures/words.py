@@ -1,0 +1,76 @@
+"""Tokens and mechanisms as they are written in labels and sentences."""
+
+import unicodedata
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from linlens.core.result import Result
+from linlens.viz import theme
+
+_MARKS = {"\n": "↵", "\t": "⇥", " ": "␣"}
+_MOST_NAMED = 4
+
+
+def token(text: str) -> str:
+    """A token as a plain-text label: without the space before a word, and with nothing invisible."""
+    shown = "".join(map(_visible, text.strip(" ") or text))
+    return shown if len(shown) <= 20 else shown[:19] + "…"
+
+
+def running(text: str) -> str:
+    """A token within running text, where spaces are left as they are."""
+    return "".join(char if char == " " else _visible(char) for char in text)
+
+
+def _visible(char: str) -> str:
+    category = unicodedata.category(char)
+    unseen = category in ("Cc", "Cf", "Cs", "Zl", "Zp") or "\ufe00" <= char <= "\ufe0f"
+    return _MARKS.get(char) or (f"U+{ord(char):04X}" if unseen else char)
+
+
+def named(mechanism: str) -> str:
+    """For the middle of a sentence: linear (elu+1)."""
+    kind, _, detail = theme.label(mechanism).partition(", ")
+    return kind[:1].lower() + kind[1:] + (f" ({detail})" if detail else "")
+
+
+def compared(values: Mapping[str, float | None], spell: Callable[[float], str]) -> str:
+    """As in "3 under softmax and 9 under linear (elu+1)". Of many: the first, the least and the most."""
+    known = {name: value for name, value in values.items() if value is not None}
+    if len(known) <= _MOST_NAMED:
+        return (
+            listing([f"{spell(value)} under {named(name)}" for name, value in known.items()]) or "undefined"
+        )
+    first, *others = known
+    low, *_, high = sorted(others, key=known.__getitem__)
+    said = [f"{spell(known[name])} under {named(name)}" for name in (first, low, high)]
+    return f"{said[0]}, and from {said[1]} to {said[2]}"
+
+
+def listing(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def percent(share: float) -> str:
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return f"{share:.1%}" if 0 < abs(share) < 0.1 or 0.99 < share < 0.9995 else f"{share:.0%}"
+
+
+def cut_notice(result: Result) -> str:
+    kept, total = len(result.extra["tokens"]), result.extra["view"].get("total", 0)
+    return f"Cut to the model's context: the first {kept:,} of {total:,} tokens. " if total > kept else ""
+
+
+def swapped_heads(view: Mapping[str, Any]) -> str:
+    heads = view["swapped"]
+    if len(heads) == view["heads"]:
+        return f"all {len(heads):,} heads"
+    if len(heads) > 8:
+        return f"{len(heads):,} of {view['heads']:,} heads"
+    return f"{'head' if len(heads) == 1 else 'heads'} {listing(heads)}"
+
+
+def short(value: float | None) -> float | None:
+    """Four digits, which is all that a plot can show."""
+    return None if value is None else float(f"{value:.4g}")
