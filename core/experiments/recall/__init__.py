@@ -1,6 +1,7 @@
 """The training-free probes of what a state holds. `trials.py` is the protocol, `points.py` the probes."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
+from functools import partial
 from statistics import fmean
 
 import torch
@@ -12,6 +13,7 @@ from linlens.core.experiments import Progress, Steps
 from linlens.core.experiments.recall.capacity import theory, with_capacities
 from linlens.core.experiments.recall.points import POINTS, Point
 from linlens.core.experiments.recall.trials import Draw, measure
+from linlens.core.experiments.relay import relay
 from linlens.core.mechanisms import MECHANISMS, equal_window
 from linlens.core.mixing import Mixer
 from linlens.core.result import Result, Row
@@ -33,10 +35,8 @@ def steps(config: RecallConfig) -> Steps:
         points = list(POINTS[settings.probe](settings, dim))
         for i, point in enumerate(points):
             message = f"Width {dim}: writing {point.layout.length:,} pairs"
-            start, share = (done + i / len(points)) / len(settings.dims), 1 / len(points) / len(settings.dims)
-            hits = yield from _reporting(
-                measure(mixers, point.layout, point.trials, draw), message, start, share
-            )
+            report = partial(_progress, message, done * len(points) + i, len(settings.dims) * len(points))
+            hits = yield from relay(measure(mixers, point.layout, point.trials, draw), report)
             for mixer, hit in zip(mixers, hits, strict=True):
                 rows += _rows(mixer, point, hit, draw)
             if settings.probe == "capacity":
@@ -46,14 +46,8 @@ def steps(config: RecallConfig) -> Steps:
     yield _result(config, settings, device, rows)
 
 
-def _reporting(
-    work: Generator[float, None, list[Tensor]], message: str, start: float, share: float
-) -> Generator[Progress, None, list[Tensor]]:
-    while True:
-        try:
-            yield Progress(message, start + share * next(work))
-        except StopIteration as finished:
-            return finished.value
+def _progress(message: str, done: int, total: int, share: float) -> Progress:
+    return Progress(message, (done + share) / total)
 
 
 def _rows(mixer: Mixer, point: Point, hits: Tensor, draw: Draw) -> Iterator[Row]:

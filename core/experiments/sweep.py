@@ -1,0 +1,113 @@
+"""Train every mechanism at every width on every task, with several seeds and learning rates.
+
+All the models of one mechanism and width train at once. The learning rate is chosen on validation sequences,
+by the mean over seeds, and the rows report other sequences that took no part in the choice.
+"""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import product
+from time import monotonic
+
+import torch
+from torch import Tensor
+
+from linlens.core.configs.memory import VOCABULARY, SweepConfig
+from linlens.core.device import pick_device, provenance
+from linlens.core.experiments import Progress, Steps
+from linlens.core.experiments.relay import relay
+from linlens.core.mechanisms import MECHANISMS
+from linlens.core.result import Result, Row
+from linlens.core.training.loop import Data, Member, Plan, Trainer, prepare
+from linlens.core.training.model import Model
+from linlens.core.training.rehearsal import Rehearsals
+
+_HELD_OUT = 256  # sequences for each model to validate on, and as many again to test on
+
+
+def steps(config: SweepConfig) -> Steps:
+    started, device = monotonic(), pick_device(config.device)
+    config.check_size(on_gpu=device.type == "cuda")
+    seeds = range(config.seed, config.seed + config.seeds)
+    members = [Member(*each) for each in product(config.tasks, seeds, config.learning_rates)]
+    plan = Plan(members, config.pairs, config.length, config.steps, config.batch)
+    models = [Model(MECHANISMS[name], dim) for name in config.mechanisms for dim in config.dims]
+    rehearsed = models if device.type == "cuda" and len(models) > 1 else []
+    rows: list[Row] = []
+    runs: list[Row] = []
+    with closing(Rehearsals(rehearsed, plan, device, config.graphs)) as rehearsals:
+        data = {}
+        for split, count in {
+            "train": plan.steps * plan.batch,
+            "validation": _HELD_OUT,
+            "test": _HELD_OUT,
+        }.items():
+            data[split] = yield from relay(prepare(plan, split, count, device), Progress("Drawing data", 0))
+        for done, model in enumerate(models):
+            label = f"{model.mechanism.label}, d = {model.dim}"
+            while (outcome := rehearsals.outcome(model, timeout=0.25)) is None:
+                yield Progress(f"{label}: compiling", done / len(models))
+            model, began = replace(model, backend=outcome.backend), monotonic()
+            trainer = Trainer(model, plan, data["train"], config.graphs and outcome.graphs)
+            for step in trainer.run():
+                yield Progress(f"{label}: step {step:,}", (done + step / plan.steps) / len(models))
+            scores = yield from _scores(
+                trainer, data, Progress(f"{label}: scoring", (done + 1) / len(models))
+            )
+            how = {
+                "graph": trainer.graphs,
+                "seconds": round(monotonic() - began, 1),
+                "problem": outcome.problem,
+            }
+            rows += _rows(config, model, scores, device)
+            runs += _runs(trainer, scores, how)
+            yield _result(config, device, rows, runs, models[done + 1 :])
+            if monotonic() - started > config.seconds:
+                return
+
+
+def _scores(trainer: Trainer, data: dict[str, Data], report: Progress) -> Generator[Progress, None, Tensor]:
+    """[2, E]: each member's accuracy on the validation and on the test sequences."""
+    validation = yield from relay(trainer.score(data["validation"]), report)
+    test = yield from relay(trainer.score(data["test"]), report)
+    return torch.stack([validation, test]).double().mean(-1)
+
+
+def _rows(config: SweepConfig, model: Model, scores: Tensor, device: torch.device) -> Iterator[Row]:
+    by_task = scores.view(2, len(config.tasks), config.seeds, -1).unbind(1)
+    for task, (validation, test) in zip(config.tasks, by_task, strict=True):
+        best = int(validation.mean(0).argmax())
+        yield {
+            "mechanism": model.mechanism.name,
+            "dim": model.dim,
+            "task": task,
+            "pairs": config.pairs,
+            "accuracy": round(test[:, best].mean().item(), 4),
+            "low": round(test[:, best].min().item(), 4),
+            "high": round(test[:, best].max().item(), 4),
+            "chance": 2 / VOCABULARY,
+            "seeds": config.seeds,
+            "learning_rate": config.learning_rates[best],
+            "state_bytes": model.mechanism.state_bytes(model.dim, model.dim, config.length),
+            "backend": model.backend_on(device),
+            "dtype": str(model.dtype(device)).removeprefix("torch."),
+        }
+
+
+def _runs(trainer: Trainer, scores: Tensor, how: Row) -> Iterator[Row]:
+    """Every model that was trained, chosen or not."""
+    cell = {"mechanism": trainer.model.mechanism.name, "dim": trainer.model.dim}
+    for member, (validation, test) in zip(trainer.plan.members, scores.T.tolist(), strict=True):
+        yield {**cell, **member._asdict(), "validation": round(validation, 4), "test": round(test, 4), **how}
+
+
+def _result(
+    config: SweepConfig, device: torch.device, rows: list[Row], runs: list[Row], waiting: list[Model]
+) -> Result:
+    made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), "trained")
+    made["dtype"] = " + ".join(sorted({row["dtype"] for row in rows}))
+    if any(run["problem"] and run["problem"].startswith("the kernel") for run in runs):
+        made["fallback"] = "PyTorch where a kernel failed its check"
+    missing = [{"mechanism": model.mechanism.name, "dim": model.dim} for model in waiting]
+    return Result("sweep", config.to_dict(), made, list(rows), {"runs": list(runs), "missing": missing})
