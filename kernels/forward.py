@@ -1,0 +1,115 @@
+"""The forward pass: φ, both products, the gate and the normaliser in one walk along the sequence.
+
+A program owns one head, a segment of its tokens and a block of value columns. It keeps S and z in
+registers, so q, k and v are read once and only the output is written. `core/forms.py` has the same
+equations in PyTorch.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from linlens.kernels import gates, tiles
+from linlens.kernels.carry import incoming_states
+from linlens.kernels.launch import Problem, launch, view
+from linlens.kernels.plans import plan_for, segments_for
+from linlens.kernels.scores import chunk_scores
+
+
+@triton.jit(do_not_specialize=["H", "N", "segments"])
+def _forward(
+    q, k, v, gate, scores, S_in, z_in, out, denominators, S_out, z_out, bounds, H, N, segments,
+    F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, NORMALIZE: tl.constexpr,
+    PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr,
+):  # fmt: skip
+    # Neighbouring programs share their q and k, so the second to ask finds them in L2.
+    program, block = tl.program_id(0) // tl.cdiv(DV, BV), tl.program_id(0) % tl.cdiv(DV, BV)
+    row, batch, head, first, count = tiles.locate(program, bounds, H, N, segments, C)
+    q, k = tiles.seek(q, batch, head, first), tiles.seek(k, batch, head, first)
+    v, out = tiles.seek(v, batch, head, first), tiles.seek(out, batch, head, first)
+    t, f, j = tl.arange(0, C), tl.arange(0, BF), block * BV + tl.arange(0, BV)
+
+    S = tiles.load_state(S_in, program, f[:, None], j[None, :], F, DV)
+    # z is repeated in C rows and updated by a product with ones. A sum over tokens would cross warps.
+    z = tiles.load_state(z_in, program, f[None, :], 0 * t[:, None], F, 1)
+    ones = tiles.operand(tl.full([C, C], 1, tl.float32), PRECISION)
+
+    for n in range(0, count, C):
+        live = t < count - n
+        q_c = tiles.operand(tiles.phi(tiles.load(q, n, live, f, F), f, F, PHI), PRECISION)
+        k_c = tiles.phi(tiles.load(k, n, live, f, F), f, F, PHI)
+        k_c = tiles.shared_operand(tl.where(live[:, None], k_c, 0.0), PRECISION)
+        v_c = tiles.operand(tiles.load(v, n, live, j, DV), PRECISION)
+        if GATE is not None:
+            g = gates.load(gate, batch, head, first + n, live, f, F, GATE)
+            since, until, total = gates.fades(g, GATE, PRECISION)
+
+        # Inside the chunk: the masked C × C matrix.
+        if GATE == "feature":
+            A = tiles.load(tiles.seek(scores, batch, head, first), n, live, t, C)
+            q_c = tiles.operand(q_c * since, PRECISION)
+        else:
+            A = tiles.dot(q_c, tl.trans(k_c), None, PRECISION)
+            A = (
+                A * gates.between(g, False, PRECISION)
+                if GATE == "head"
+                else tl.where(gates.causal(C, False), A, 0.0)
+            )
+        A = tiles.operand(A, PRECISION)
+
+        # Before the chunk: everything is in the state.
+        o = tiles.dot(q_c, tiles.operand(S, PRECISION), None, PRECISION)
+        weight = tl.sum(q_c.to(tl.float32) * (z if PRECISION == "bf16" else tiles.operand(z, PRECISION)), 1)[
+            :, None
+        ]
+        if GATE == "head":
+            o, weight = o * since, weight * since
+        o = tiles.dot(A, v_c, o, PRECISION)
+        if NORMALIZE:
+            weight += tl.sum(A.to(tl.float32), 1)[:, None]
+            o *= 1 / tl.maximum(weight, tiles.EPS)
+            if denominators is not None:
+                here = denominators + (batch * H + head) * N + first + n
+                tl.store(here + t[:, None], weight, live[:, None] & (block == 0))
+        tiles.store(out, n, live, j, DV, o)
+
+        if GATE is not None:
+            S, z = S * total[:, None], z * total[None, :]
+            k_c = tiles.shared_operand(k_c * until, PRECISION)
+        z = tiles.dot(ones, k_c, z, PRECISION)
+        S = tiles.dot(tl.trans(k_c), v_c, S, PRECISION)
+
+    if program % segments == segments - 1:
+        tiles.store_state(S_out, row, f[:, None], j[None, :], F, DV, S)
+        if block == 0:
+            tiles.store_state(z_out, row, f[None, :], t[:, None], F, 1, z)
+
+
+def forward(
+    p: Problem,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    gate: Tensor | None,
+    S: Tensor | None,
+    z: Tensor | None,
+    denominators: Tensor | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """(out, S, z). The backward pass needs `denominators` [B, H, N], which is filled if it is given."""
+    plan = plan_for("forward", p, p.chunk)
+    C, blocks = plan.chunk, -(-p.Dv // plan.values)
+    segments = segments_for(p, plan, blocks)
+    if segments > 1:
+        S, z = incoming_states(p, C, segments, k, v, gate, S, z)
+    scores = chunk_scores(p, q, k, gate, C) if gate is not None and p.gate == "feature" else None
+    out = v.new_empty(p.B, p.H, p.N, p.Dv)
+    S_out = v.new_empty(p.sequences, p.H, p.F, p.Dv, dtype=torch.float32)
+    z_out = S_out.new_empty(p.sequences, p.H, p.F)
+    launch(
+        _forward, p.rows * segments * blocks, plan,
+        (view(q), view(k), view(v), view(gate), view(scores), S, z, view(out), denominators, S_out, z_out,
+         p.bounds, p.H, p.N, segments),
+        (p.F, p.Dv, p.phi, p.gate, p.normalize, p.precision, C, plan.features, plan.values),
+    )  # fmt: skip
+    return out, S_out, z_out

@@ -1,0 +1,54 @@
+"""The weights inside each chunk when every feature has its own gate.
+
+The decay then sits inside the dot product, Σ_f q_tf k_sf exp(g_{s+1,f} + … + g_tf), so one matrix product
+no longer gives it. log₂ C products do (see `gates.meet_at`). Chunks are independent here, so this runs
+ahead of the scan, on the whole GPU.
+"""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from linlens.kernels import gates, tiles
+from linlens.kernels.launch import Problem, launch, view
+from linlens.kernels.plans import plan_for
+
+
+@triton.jit(do_not_specialize=["H", "N", "segments"])
+def _scores(
+    q, k, gate, scores, bounds, H, N, segments,
+    F: tl.constexpr, PHI: tl.constexpr, LEVELS: tl.constexpr, PRECISION: tl.constexpr,
+    C: tl.constexpr, BF: tl.constexpr,
+):  # fmt: skip
+    _, batch, head, first, count = tiles.locate(tl.program_id(0), bounds, H, N, segments, C)
+    q, k = tiles.seek(q, batch, head, first), tiles.seek(k, batch, head, first)
+    scores = tiles.seek(scores, batch, head, first)
+    t = tl.arange(0, C)
+    for n in range(0, count, C):
+        live = t < count - n
+        A = tl.zeros([C, C], tl.float32)
+        for f0 in range(0, F, BF):
+            f = f0 + tl.arange(0, BF)
+            q_c = tiles.phi(tiles.load(q, n, live, f, F), f, F, PHI)
+            k_c = tiles.phi(tiles.load(k, n, live, f, F), f, F, PHI)
+            g = gates.load(gate, batch, head, first + n, live, f, F, "feature")
+            A += tl.where(t[:, None] == t[None, :], tl.sum(q_c * k_c, 1)[:, None], 0.0)
+            for level in range(LEVELS):
+                fade = gates.over(gates.to_midpoint(level, t[:, None], t[None, :]), g, PRECISION)
+                q_l, k_l = tiles.operand(q_c * fade, PRECISION), tiles.operand(k_c * fade, PRECISION)
+                pairs = tiles.dot(q_l, tl.trans(k_l), None, PRECISION)
+                A += tl.where(gates.meet_at(level, t[:, None], t[None, :]), pairs, 0.0)
+        tiles.store(scores, n, live, t, C, tiles.operand(tl.where(gates.causal(C, False), A, 0.0), PRECISION))
+
+
+def chunk_scores(p: Problem, q: Tensor, k: Tensor, gate: Tensor, C: int) -> Tensor:
+    """[B, H, N, C]: each query's weights on the keys of its own chunk, before normalising."""
+    plan = plan_for("scores", p, C)
+    scores = q.new_empty(p.B, p.H, p.N, C, dtype=p.operand_dtype)
+    segments = p.chunks(C)
+    launch(
+        _scores, p.rows * segments, plan,
+        (view(q), view(k), view(gate), view(scores), p.bounds, p.H, p.N, segments),
+        (p.F, p.phi, C.bit_length() - 1, p.precision, C, plan.features),
+    )  # fmt: skip
+    return scores
