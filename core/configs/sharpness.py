@@ -70,6 +70,10 @@ class _TextConfig(_ModelConfig):
             object.__setattr__(self, "text", PRESETS[self.preset])
             object.__setattr__(self, "preset", None)
 
+    def check_one_input(self) -> None:
+        if self.file and (self.preset or self.text != _TextConfig.text):
+            raise InputError("give text or file, not both")
+
     def check_text(self) -> None:
         if not self.text.strip():
             raise InputError("the text is empty; type a few words")
@@ -114,8 +118,7 @@ class SharpnessConfig(_TextConfig):
 
     def check(self) -> None:
         if self.source == "auto":
-            if self.file and (self.preset or self.text != SharpnessConfig.text):
-                raise InputError("give text or file, not both")
+            self.check_one_input()
             own = self.preset is not None or (self.text, self.model) != (SharpnessConfig.text, MODELS[0])
             object.__setattr__(self, "source", "file" if self.file else "text" if own else "needle")
         super().check()
@@ -146,8 +149,8 @@ class SwapConfig(_TextConfig):
     def check(self) -> None:
         super().check()
         _check_heads(self)
-        if self.file is None:
-            self.check_text()
+        self.check_one_input()
+        self.check_text()
 
 
 @dataclass(frozen=True)

@@ -31,10 +31,10 @@ Examples = dict[int, tuple[Tensor, Tensor]]  # layer -> q and k of its swapped h
 def steps(config: InductionConfig) -> Steps:
     device = pick_device(config.device)
     reader = yield from open_reader(config.model)
-    if 2 * max(config.lengths) > reader.context:
+    if max(config.lengths) > reader.most_repeated:
         raise InputError(
             f"a length of {max(config.lengths):,} read twice is past the context limit of {reader.context:,} "
-            f"for {config.model}; lengths must be at most {reader.context // 2:,}"
+            f"for {config.model}; lengths must be at most {reader.most_repeated:,}"
         )
     model = yield from load_model(reader, device)
     heads = yield from choose_heads(model, config.heads, config.seed)
@@ -43,7 +43,7 @@ def steps(config: InductionConfig) -> Steps:
         n: _draw(model, n, math.ceil(config.samples / (n - 1)), config.seed, stream=n)
         for n in sorted(config.lengths)
     }
-    fit_length = min(FIT_LENGTH, reader.context // 2)
+    fit_length = min(FIT_LENGTH, reader.most_repeated)
     view = {
         "name": config.model,
         "swapped": head_names(heads),
@@ -99,7 +99,7 @@ def _predict(model: LanguageModel, ids: Tensor, swap: Swap, message: str) -> Wor
     for batch in ids.split(max(1, _BATCH_TOKENS // (2 * n))):
         yield Progress(message, sum(map(len, right)) / len(ids))
         logits = yield from model.logits(batch, swap, Progress(message), last=n)
-        right.append(logits[:, :-1].argmax(-1).cpu() == batch[:, n + 1 :])
+        right.append(logits[:, :-1].argmax(-1).cpu() == batch[:, 1 - n :])
     return torch.cat(right)
 
 

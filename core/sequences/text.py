@@ -39,16 +39,19 @@ def induction_probe(reader: Reader, seed: int, device: torch.device) -> Working[
     if known := recall(key):
         return known
     model = yield from load_model(reader, device)
-    n = min(PROBE_LENGTH, reader.context // 2)
+    n = min(PROBE_LENGTH, reader.most_repeated)
     ids = repeated_tokens(model, n, PROBE_TRIALS, torch.Generator().manual_seed(seed))
     layers = yield from model.capture(ids, Progress("Looking for induction heads"))
-    return keep(Sequence(key, layers, (list(range(n, 2 * n)), list(range(1, n + 1)))))
+    return keep(Sequence(key, layers, (list(range(n + 1, 2 * n + 1)), list(range(2, n + 2)))))
 
 
 def repeated_tokens(model: LanguageModel, n: int, trials: int, generator: torch.Generator) -> Tensor:
-    """[trials, 2n]: n tokens, all different if the vocabulary allows, and then the same again."""
+    """[trials, 1 + 2n]: a start token, n random tokens, and the same n again.
+
+    Heads park spare weight on position 0 and cannot copy from there, so the start token takes that place.
+    """
     size = min(model.vocabulary, model.reader.tokenizer.get_vocab_size())
-    # A vocabulary starts with bytes and markers, and ends in tokens that the model has hardly seen.
-    low, high = size // 50, max(size // 50 + 2, size * 2 // 5)
-    drawn = torch.ones(trials, high - low).multinomial(n, replacement=n > high - low, generator=generator)
-    return (low + drawn).repeat(1, 2)
+    drawn = torch.randint(size, (trials, 1 + n), generator=generator)
+    if (start := getattr(model.net.config, "bos_token_id", None)) in range(size):
+        drawn[:, 0] = start
+    return torch.cat([drawn, drawn[:, 1:]], dim=1)

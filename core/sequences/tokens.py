@@ -33,6 +33,11 @@ class Reader:
     tokenizer: Tokenizer
     context: int
 
+    @property
+    def most_repeated(self) -> int:
+        """The longest sequence that fits twice after a start token."""
+        return (self.context - 1) // 2
+
     def tokenize(self, text: str, truncate: bool = False) -> Tokens:
         if re.search("[\ud800-\udfff]", text):
             raise InputError("the text is not valid Unicode: it holds half of a character")

@@ -1,0 +1,86 @@
+"""Downloads, against a stand-in for the Hub on this machine."""
+
+import hashlib
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from huggingface_hub import constants
+
+from linlens.core.errors import InputError
+from linlens.core.experiments import run
+from linlens.core.sequences.hub import find_model
+from tests.tiny_models import tiny_model
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        file = Path(tiny_model()) / self.path.rpartition("/")[2]
+        found = self.path.startswith("/ours/") and file.is_file()
+        data = file.read_bytes() if found else b""
+        self.send_response(200 if found else 404)
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("ETag", hashlib.sha256(data).hexdigest())
+        self.send_header("X-Repo-Commit", "a" * 40)
+        self.end_headers()
+        return data
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def point_at(monkeypatch, tmp_path):
+    def point(port):
+        template = f"http://127.0.0.1:{port}" + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{port}")
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    return point
+
+
+@pytest.fixture
+def hub(point_at):
+    tiny_model()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        point_at(server.server_port)
+        yield
+        server.shutdown()
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:  # bound but not listening, so it refuses connections
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def test_a_download_shows_progress_and_then_needs_no_network(hub, point_at, closed_port):
+    seen = []
+    files = find_model("ours/tiny", seen.append)
+    files.fetch("tokenizer.json", seen.append)
+    files.fetch_weights(seen.append)
+    assert seen[-1].message.startswith("Downloading ours/tiny") and seen[-1].fraction == 1
+    point_at(closed_port)
+    assert run("sharpness", text="to be", model="ours/tiny").extra["tokens"] == ["to", " be"]
+
+
+@pytest.mark.parametrize("name", ["theirs/absent", "/no/such/folder", "not a name", "x" * 900])
+def test_an_unknown_model_is_named(hub, name):
+    with pytest.raises(InputError, match=f"unknown model '{name[:20]}"):
+        run("sharpness", model=name)
+
+
+def test_with_no_network_the_message_says_what_is_missing_and_the_rest_works(point_at, closed_port):
+    point_at(closed_port)
+    with pytest.raises(InputError, match=r"ours/other is not on this machine.*check the network"):
+        run("sharpness", text="hello", model="ours/other")
+    assert run("sharpness").extra["view"]["kind"] == "needle"

@@ -1,0 +1,119 @@
+"""Our view of a model against the model's own eager attention, and the models that are refused."""
+
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM
+
+from linlens.core.configs.sharpness import MODELS
+from linlens.core.errors import InputError
+from linlens.core.experiments import Progress, run
+from linlens.core.lens import SOFTMAX
+from linlens.core.sequences.heads import named_heads
+from linlens.core.sequences.model import load_model
+from linlens.core.sequences.presets import PRESETS
+from linlens.core.sequences.text import encode
+from linlens.core.sequences.tokens import open_reader
+from linlens.core.swapping import Swap, untrained
+from tests.tiny_models import finish, tiny_model
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gpt2",
+        "gpt2-scaled-by-layer",
+        "llama",
+        *(pytest.param(name, marks=pytest.mark.model) for name in MODELS),
+    ],
+)
+def test_our_softmax_is_the_models_own(name):
+    reader = finish(open_reader(name if name in MODELS else tiny_model(name)))
+    tokens, model = reader.tokenize(PRESETS["fact"]), finish(load_model(reader, CPU))
+    ids = torch.tensor([tokens.ids])
+    eager = AutoModelForCausalLM.from_pretrained(
+        reader.files.folder, attn_implementation="eager", dtype=torch.float32
+    )
+    with torch.no_grad():
+        own = eager(ids, output_attentions=True)
+
+    sequence = finish(encode(reader, tokens, CPU))
+    for layer, weights in enumerate(own.attentions):
+        q, k, _ = sequence.select(layer, range(sequence.heads))
+        assert (SOFTMAX.weights(q, k) - weights).abs().max() <= 1e-5
+    assert len(own.attentions) == len(sequence.layers)
+
+    for spec in ("all", "1.1, 0.3"):
+        swap = Swap(named_heads(spec, model.layers, model.heads), untrained("softmax", 1.0, None))
+        assert (finish(model.logits(ids, swap, Progress(""))) - own.logits).abs().max() <= 1e-3
+
+
+def test_threads_that_share_a_model_do_not_see_each_others_swaps():
+    def loss(heads):
+        return run("swap", model=tiny_model("llama"), heads=heads, mechanisms="elu").rows
+
+    specs = ["0", "1", "0.1", "all"] * 2
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(loss, specs))
+    assert together == [loss(spec) for spec in specs]
+    assert together[0] != together[1]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(tiny_model(), tmp_path / "model")
+
+
+def refused(model, cause):
+    with pytest.raises(InputError, match=cause):
+        run("sharpness", text="to be or not to be", model=str(model))
+
+
+def test_pickled_weights_are_never_loaded(folder):
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    refused(folder, "pickled ones are never loaded")
+
+
+def test_a_models_own_code_is_never_run(folder):
+    classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
+    (folder / "own.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    refused(folder, "remote code is never run")
+    assert not (folder / "ran").exists()
+
+
+def test_missing_weights_are_not_made_up(folder):
+    weights = {
+        name: x.clone()
+        for name, x in load_file(folder / "model.safetensors").items()
+        if "h.1.mlp" not in name
+    }
+    save_file(weights, folder / "model.safetensors")
+    refused(folder, r"lacks transformer\.h\.1\.mlp")
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        ("config.json", "not valid JSON"),
+        ("tokenizer.json", "cannot read the tokenizer"),
+        ("model.safetensors", "cannot load"),
+    ],
+)
+def test_a_damaged_file_is_refused(folder, file, cause):
+    (folder / file).write_text("damaged")
+    refused(folder, cause)
+
+
+@pytest.mark.parametrize(
+    ("family", "cause"), [("mistral-windowed", "sliding window"), ("bert", "not causal")]
+)
+def test_attention_that_is_not_plain_causal_softmax_is_refused(family, cause):
+    refused(tiny_model(family), cause)

@@ -1,0 +1,53 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linlens.core.errors import InputError
+from linlens.core.experiments import run
+from linlens.core.sequences.tokens import open_reader
+from tests.tiny_models import CONTEXT, finish, tiny_model
+
+
+@pytest.fixture(scope="module")
+def reader():
+    return finish(open_reader(tiny_model()))
+
+
+def test_tokens_that_share_a_character_are_numbered(reader):
+    assert reader.tokenize("ë记").labels == ["ë[1/2]", "ë[2/2]", "记[1/3]", "记[2/3]", "记[3/3]"]
+
+
+@given(
+    st.text(
+        st.characters(exclude_categories=["Cs"], exclude_characters="\r\ufeff[]"), min_size=1, max_size=30
+    )
+)
+def test_labels_spell_the_text(reader, text):
+    labels = reader.tokenize(text).labels
+    firsts = [label for label in labels if not re.search(r"\[[2-9]/\d\]$", label)]
+    assert re.sub(r"\[1/\d\]", "", "".join(firsts)) == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "ending"), [("utf-8", "\n"), ("utf-8-sig", "\n"), ("utf-16", "\r\n"), ("utf-8", "\r\n")]
+)
+def test_a_file_gives_the_tokens_of_its_text_however_it_was_saved(tmp_path, reader, encoding, ending):
+    text = "Zoë has\na cat 🙂"
+    (tmp_path / "a.txt").write_bytes(f"{text}\n".replace("\n", ending).encode(encoding))
+    result = run("sharpness", file=str(tmp_path / "a.txt"), model=tiny_model())
+    assert result.extra["tokens"] == reader.tokenize(text).labels
+
+
+def test_text_past_the_context_is_refused_unless_a_cut_is_asked_for(reader):
+    text = "to" + " be" * CONTEXT
+    with pytest.raises(InputError, match="161 tokens, past the context limit of 160"):
+        reader.tokenize(text)
+    cut = reader.tokenize(text, truncate=True)
+    assert (len(cut.ids), len(cut.labels), cut.total) == (160, 160, 161)
+
+
+def test_half_a_character_is_refused(reader):
+    with pytest.raises(InputError, match="not valid Unicode"):
+        reader.tokenize("a\ud83d")
