@@ -6,6 +6,7 @@ float or str, a tuple of one of them, or one of those or None.
 
 import math
 import numbers
+import re
 import types
 import typing
 from collections.abc import Mapping, Sequence
@@ -42,12 +43,17 @@ class Option:
         if not self.many:
             return self._item(value)
         if isinstance(value, str):
-            value = [part.strip() for part in value.split(",") if part.strip()]
+            value = self._split(value)
         elif not isinstance(value, Sequence):
             value = [value]
         if not 1 <= len(value) <= self.most:
             raise InputError(f"{self.name} needs 1 to {self.most} values, not {len(value)}")
         return tuple(dict.fromkeys(self._item(item) for item in value))
+
+    def _split(self, text: str) -> list[str]:
+        if self.kind is not str and (grouped := re.search(r"\d+,0\d\d\b", text)):
+            raise InputError(f"{self.name} is a list, so write {grouped[0]} without its comma")
+        return [part for part in re.split(r"[,\s]+", text) if part]
 
     def _item(self, value: Any) -> Any:
         item = self._typed(value)

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import linlens
 from linlens.core.errors import InputError
+from linlens.core.files import write_whole
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**20
@@ -36,13 +38,11 @@ class Result:
 
     def save(self, path: str | Path) -> None:
         """Write strict JSON. An existing file is replaced only once the new one is whole."""
-        path, text = Path(path), self.to_json() + "\n"
-        if path.exists() and not path.is_file():  # a pipe or /dev/stdout cannot be replaced
-            path.write_text(text, encoding="utf-8")
-            return
-        draft = path.with_name(f".{path.name}.part")
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
+        write_whole(path, (self.to_json() + "\n").encode())
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the figures. The package's top level joins the layers, so this one need not."""
+        return linlens._notebook_html(self)
 
     @classmethod
     def from_dict(cls, data: Any) -> Self:
@@ -63,20 +63,27 @@ class Result:
         return cls(data["experiment"], data["config"], data["provenance"], data["rows"], extra)
 
     @classmethod
+    def from_json(cls, data: bytes, name: str) -> Self:
+        """Given bytes, json finds a byte-order mark and UTF-16 by itself. `name` is for messages."""
+        try:
+            parsed = json.loads(data, parse_constant=_finite, parse_float=_finite)
+        except InputError:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{name} is not a result file: it is not valid JSON ({error})") from None
+        return cls.from_dict(parsed)
+
+    @classmethod
     def load(cls, path: str | Path) -> Self:
         path = Path(path)
         try:
-            if path.stat().st_size > MAX_BYTES:
-                raise InputError(f"{path.name} is larger than the limit of {MAX_BYTES >> 20} MiB")
-            # Given bytes, json finds a byte-order mark and UTF-16 by itself.
-            data = json.loads(path.read_bytes(), parse_constant=_finite, parse_float=_finite)
-        except InputError:
-            raise
+            with path.open("rb") as file:
+                data = file.read(MAX_BYTES + 1)
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path.name} is not a result file: it is not valid JSON ({error})") from None
-        return cls.from_dict(data)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path.name} is larger than the limit of {MAX_BYTES >> 20} MiB")
+        return cls.from_json(data, path.name)
 
 
 def _finite(text: str) -> float:

@@ -4,6 +4,7 @@ The public names load on first use, so importing this package is instant and lea
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from linlens.core.result import Result
     from linlens.core.softmax import softmax_attention
     from linlens.core.state import State
+    from linlens.viz.notebook import figure
 
 __all__ = [
     "Result",
@@ -27,6 +29,7 @@ __all__ = [
     "attention",
     "attention_weights",
     "delta_attention",
+    "figure",
     "linear_attention_chunked",
     "run",
     "softmax_attention",
@@ -38,6 +41,7 @@ _HOMES = {
     "attention": "core.attend",
     "attention_weights": "core.attend",
     "delta_attention": "core.attend",
+    "figure": "viz.notebook",
     "linear_attention_chunked": "core.attend",
     "run": "core.experiments",
     "softmax_attention": "core.softmax",
@@ -53,3 +57,8 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+def _notebook_html(result: "Result") -> str | None:
+    """None, which makes a notebook print the result instead, where plotly is not installed."""
+    return import_module("linlens.viz.notebook").html(result) if find_spec("plotly") else None

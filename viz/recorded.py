@@ -1,14 +1,30 @@
 """The recorded results that ship in examples/recorded/."""
 
-from dataclasses import replace
+import tomllib
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from linlens.core.errors import InputError
 from linlens.core.result import Result
 
 # examples/ is beside viz/ both in a checkout and in a wheel.
 FOLDER = Path(__file__).resolve().parent.parent / "examples" / "recorded"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a recording is made: one table of a TOML file in the folder."""
+
+    experiment: str
+    config: dict[str, Any] = field(default_factory=dict)
+    gpu: bool = False
+
+
+def recipes() -> dict[str, Recipe]:
+    tables = (tomllib.loads(path.read_text(encoding="utf-8")) for path in sorted(FOLDER.glob("*.toml")))
+    return {name: Recipe(**table) for file in tables for name, table in file.items()}
 
 
 def names() -> list[str]:

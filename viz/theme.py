@@ -66,7 +66,9 @@ _LOOKS = {
     "gated_delta": Look(_twin("#117733", "#7bc96f"), "dashdot", "pentagon"),
 }
 # For lines that are not mechanisms (forms, backends, widths), in the order to use them.
-SERIES = tuple(_LOOKS[name] for name in ("identity", "elu", "gated", "delta", "elu_centred", "taylor", "dpfp"))
+SERIES = tuple(
+    _LOOKS[name] for name in ("identity", "elu", "gated", "delta", "elu_centred", "taylor", "dpfp")
+)
 
 
 def look(mechanism: str) -> Look:

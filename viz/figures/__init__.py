@@ -50,6 +50,12 @@ class Card:
         plot["layout"].pop("template", None)
         return plot
 
+    def to_dict(self) -> dict[str, Any]:
+        """The card as `static/figure.js` draws it."""
+        around = {name: getattr(self, name) for name in ("name", "question", "wide", "provenance")}
+        inside = {name: getattr(self.chart, name) for name in ("takeaway", "note", "html")}
+        return {**around, **inside, "plot": self.plot()}
+
 
 def figures(name: str) -> Sequence[Figure]:
     return import_module(f"{__name__}.{experiment(name).name}").FIGURES

@@ -1,0 +1,5 @@
+import sys
+
+from linlens.cli import main
+
+sys.exit(main())

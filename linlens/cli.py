@@ -1,0 +1,107 @@
+"""The command line. Nothing heavy is imported until the flags have passed, so a refusal is instant."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from linlens import __version__, commands
+from linlens.core.config import Option
+from linlens.core.errors import InputError, out_of_memory
+from linlens.core.experiments import EXPERIMENTS
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)  # a new flag must never break a shortened one
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        flags = vars(parser().parse_args(argv))
+        flags.pop("command")(**flags)
+    except KeyboardInterrupt:
+        return _refuse("interrupted", 130)
+    except BrokenPipeError:  # as in `linlens recall | head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except InputError as error:
+        return _refuse(str(error))
+    except OSError as error:
+        return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (MemoryError, RuntimeError) as error:
+        if (refusal := out_of_memory(error)) is None:
+            raise
+        return _refuse(str(refusal))
+    return 0
+
+
+def _refuse(message: str, code: int = 2) -> int:
+    print(f"linlens: {' '.join(message.split())}", file=sys.stderr)
+    return code
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="linlens", description="What linear attention gains and loses against softmax.")
+    top.add_argument("--version", action="version", version=f"linlens {__version__}")
+    group = top.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, function: Any, **fixed: Any) -> Any:
+        sub = group.add_parser(name, help=summary, description=f"{summary}.")
+        sub.set_defaults(command=function, **fixed)
+        return sub.add_argument
+
+    flag = command("serve", "Open the page", commands.serve)
+    flag("--host", help="The address to listen on (default: localhost, or every address on a Space)")
+    flag("--port", type=int, help="The port (default: GRADIO_SERVER_PORT, or the first free from 7860)")
+    flag("--remote", metavar="URL", help="Compute on this linlens server, or on a Space named owner/name")
+
+    for each in EXPERIMENTS.values():
+        flag = command(each.name, each.summary, commands.run, experiment_name=each.name)
+        for option in each.config.options().values():
+            flag(f"--{option.name.replace('_', '-')}", **_flag(option))
+        flag("--out", metavar="FILE", help="Write the result to this JSON file (default: standard output)")
+
+    flag = command("plot", "Draw a figure of a saved result", commands.plot)
+    flag("result", help="A result file, or the name of a recording")
+    flag(
+        "--out",
+        metavar="FILE",
+        help="A .html, .svg, .png, .pdf, .csv or .json file; without it, list the figures",
+    )
+    flag("--figure", metavar="NAME", help="Which figure (default: all in .html, otherwise the first plot)")
+    flag("--slide", action="store_true", help="16:9, large type, lines labelled at their ends")
+    flag("--dark", action="store_true", help="Light on dark")
+
+    flag = command("deck", "Write the story as one offline HTML file of slides", commands.deck)
+    flag("results", nargs="*", help="Result files or recordings, which replace the slides that they can draw")
+    flag("--out", metavar="FILE", default="linlens-deck.html", help="Default: %(default)s")
+    flag("--dark", action="store_true", help="Light on dark")
+
+    flag = command("record", "Regenerate the recorded results that the page opens with", commands.record)
+    flag("names", nargs="*", help="Which recordings (default: all that this machine can make)")
+    flag("--folder", help="Write them here instead of examples/recorded/")
+    flag("--gpu", action=argparse.BooleanOptionalAction, help="Only the GPU recordings, or only the others")
+    flag("--allow-cpu", action="store_true", help="Make a GPU recording on the CPU")
+    return top
+
+
+def _flag(option: Option) -> dict[str, Any]:
+    """Values stay text: the config reads and checks them, as it does for links and the API."""
+    notes = []
+    if option.choices is not None:
+        notes.append(f"{'any' if option.many else 'one'} of {', '.join(map(str, option.choices))}")
+    elif option.low is not None and option.high is not None:
+        notes.append(f"{option.low:,} to {option.high:,}")
+    default = " ".join(map(str, option.default)) if option.many and option.default else str(option.default)
+    if option.default is not None and len(default) < 80:
+        notes.append(f"default: {default}")
+    about = option.help.rstrip(".") + (f" ({'; '.join(notes)})" if notes else "")
+    flag: dict[str, Any] = {"default": argparse.SUPPRESS, "help": about.replace("%", "%%")}
+    if option.kind is bool:
+        return {**flag, "action": argparse.BooleanOptionalAction}
+    return {**flag, "nargs": "+", "action": "extend"} if option.many else flag

@@ -1,0 +1,141 @@
+"""What each command does. Each checks its arguments before it imports torch, plotly or gradio."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from linlens.core.errors import InputError
+from linlens.core.experiments import Progress, Steps, experiment
+from linlens.core.files import check_writable, write_whole
+from linlens.core.result import Result
+from linlens.viz import recorded
+
+FORMATS = ("html", "svg", "png", "pdf", "csv", "json")
+READS = ("file", "load")  # options that name a file to read
+
+
+def serve(host: str | None, port: int | None, remote: str | None) -> None:
+    if port is not None and not 0 < port < 2**16:
+        raise InputError(f"port must be from 1 to 65535, not {port}")
+    if remote is not None and not remote.startswith(("http://", "https://")) and remote.count("/") != 1:
+        raise InputError(
+            f"remote must be an http:// or https:// URL, or a Space as owner/name, not {remote!r}"
+        )
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from linlens.viz.ui import server
+
+    server.serve(host, port, remote)
+
+
+def run(experiment_name: str, out: str | None, **flags: Any) -> None:
+    chosen = experiment(experiment_name)
+    config = chosen.config.parse({k: " ".join(v) if isinstance(v, list) else v for k, v in flags.items()})
+    for path in (Path(flags[name]) for name in READS if flags.get(name)):
+        if not path.exists() or path.is_dir():
+            raise InputError(
+                f"cannot read {path}: {'it is a folder' if path.is_dir() else 'there is no such file'}"
+            )
+    if out is not None:
+        if _format(out) in FORMATS[:-1]:
+            raise InputError(
+                f"--out takes a JSON file here; then draw it with: linlens plot FILE --out {out}"
+            )
+        check_writable(out)
+    if flags.get("save"):
+        check_writable(flags["save"])
+    keep: Callable[[Result], None] = (lambda r: r.save(out)) if out else (lambda r: print(r.to_json()))
+    keep(_follow(chosen.steps(config), interrupted=keep))
+
+
+def _follow(steps: Steps, interrupted: Callable[[Result], None] | None = None) -> Result:
+    """Run to the end, with a progress bar on a terminal. After Ctrl-C, `interrupted` gets the part that ran."""
+    from tqdm import tqdm
+
+    result = None
+    with tqdm(
+        total=1.0, bar_format="{percentage:3.0f}%|{bar:24}| {elapsed} {desc}", disable=None, leave=False
+    ) as bar:
+        try:
+            for step in steps:
+                if isinstance(step, Progress):
+                    bar.set_description_str(step.message, refresh=step.fraction is None)
+                    bar.update(0 if step.fraction is None else min(step.fraction, 1) - bar.n)
+                else:
+                    result = step
+        except KeyboardInterrupt:
+            if result is not None and interrupted is not None:
+                interrupted(replace(result, provenance={**result.provenance, "stopped": True}))
+            raise
+    assert result is not None, "an experiment ends with its result"
+    return result
+
+
+def _format(path: str) -> str:
+    return Path(path).suffix.lower().removeprefix(".")
+
+
+def _result(source: str) -> Result:
+    named = not Path(source).exists() and source in recorded.names()
+    result = recorded.load(source) if named else Result.load(source)
+    experiment(result.experiment)
+    return result
+
+
+def plot(result: str, out: str | None, figure: str | None, slide: bool, dark: bool) -> None:
+    if out is not None:
+        if _format(out) not in FORMATS:
+            raise InputError(f"--out must end in .{', .'.join(FORMATS)}, not {Path(out).name!r}")
+        check_writable(out)
+    loaded = _result(result)
+    from linlens.viz import documents, export, figures
+    from linlens.viz.slide import Style
+
+    if out is None:
+        for each in figures.cards(loaded):
+            print(f"{each.name}: {each.question}\n    {each.chart.takeaway}")
+        return
+    card, kind, style = figures.card(loaded, figure), _format(out), Style(slide, dark)
+    if figure is None and kind == "html":
+        write_whole(out, documents.page(figures.cards(loaded), style).encode())
+    elif figure is None and kind == "csv":
+        write_whole(out, export.to_csv(loaded.rows))
+    else:
+        write_whole(out, export.render(loaded, card, kind, style))
+
+
+def deck(results: list[str], out: str, dark: bool) -> None:
+    if _format(out) != "html":
+        raise InputError(f"--out must end in .html, not {Path(out).name!r}")
+    check_writable(out)
+    loaded = [_result(each) for each in results]
+    from linlens.viz.deck import deck
+
+    write_whole(out, deck(loaded, dark).encode())
+    print(f"wrote {out}", file=sys.stderr)
+
+
+def record(names: list[str], folder: str | None, gpu: bool | None, allow_cpu: bool) -> None:
+    recipes = recorded.recipes()
+    if unknown := [name for name in names if name not in recipes]:
+        raise InputError(f"there is no recipe {unknown[0]!r}; there are {', '.join(recipes)}")
+    target = Path(folder or recorded.FOLDER)
+    target.mkdir(parents=True, exist_ok=True)
+    chosen = [name for name in names or recipes if gpu in (None, recipes[name].gpu)]
+    from linlens.core.device import pick_device
+
+    if not allow_cpu and pick_device().type != "cuda" and (needy := [n for n in chosen if recipes[n].gpu]):
+        if names or gpu:
+            raise InputError(
+                f"{needy[0]} is recorded on a GPU and there is none here; --allow-cpu overrides this"
+            )
+        print(f"left as they are, for want of a GPU: {', '.join(needy)}", file=sys.stderr)
+        chosen = [name for name in chosen if name not in needy]
+    for name in chosen:
+        source = experiment(recipes[name].experiment)
+        result = _follow(source.steps(source.config.parse(recipes[name].config)))
+        recorded.stamp(result, name).save(target / f"{name}.json")
+        print(f"wrote {target / name}.json", file=sys.stderr)

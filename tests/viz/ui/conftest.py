@@ -1,0 +1,27 @@
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.viz.ui.driver import App, Server, launch
+
+
+@pytest.fixture(scope="session")
+def server():
+    with Server() as running:
+        yield running
+
+
+# Not for the session: while Playwright runs, its event loop keeps other tests from starting their own.
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        chromium = launch(playwright)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def app(browser, server):
+    visitor = App(browser, server.url)
+    yield visitor
+    visitor.context.close()
+    assert visitor.errors == []

@@ -1,0 +1,261 @@
+"""Starts the real server, and uses its page as a visitor does."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from playwright.sync_api import expect
+
+ROOT = Path(__file__).resolve().parents[3]
+PATIENCE = 180_000  # ms; the first run of a model downloads it
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Server:
+    def __init__(self, *flags, port=None, script="app.py", env=None):
+        self.port = port or free_port()
+        self.url = f"http://127.0.0.1:{self.port}/"
+        self.folder = tempfile.TemporaryDirectory()
+        self.log = Path(self.folder.name, "log")
+        settings = {"GRADIO_SERVER_PORT": str(self.port), "GRADIO_TEMP_DIR": f"{self.folder.name}/uploads"}
+        inherited = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, script, *flags],
+                cwd=ROOT,
+                env={**inherited, **settings, **(env or {})},
+                stdout=log,
+                stderr=log,
+            )
+
+    def __enter__(self):
+        deadline = time.monotonic() + PATIENCE / 1000
+        while "linlens is at" not in self.log.read_text():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.process.kill()
+                raise RuntimeError(f"the server did not start:\n{self.log.read_text()}")
+            time.sleep(0.1)
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        self.folder.cleanup()
+
+
+def launch(playwright):
+    """The Chromium on PATH, or else Playwright's own."""
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    flags = [
+        "--disable-gpu",
+        "--disable-quic",
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]
+    root = hasattr(os, "geteuid") and os.geteuid() == 0
+    return playwright.chromium.launch(
+        executable_path=found, args=flags, chromium_sandbox=False if root else None
+    )
+
+
+class App:
+    """One visitor, whose browser reaches nothing but this machine."""
+
+    def __init__(self, browser, url):
+        self.url = url
+        self.context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+        self.context.set_default_timeout(30_000)
+        outside = lambda url: urlsplit(url).hostname not in (None, "127.0.0.1", "localhost")  # noqa: E731
+        self.context.route(outside, lambda route: route.abort())
+        self.page = self.context.new_page()
+        self.errors = []
+        self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
+
+    def open(self, tab=None, *, width=1440, dark=False, url=None):
+        self.page.set_viewport_size({"width": width, "height": 900})
+        self.page.emulate_media(color_scheme="dark" if dark else "light")
+        self.page.goto(url or self.url)
+        self.page.locator(".ll-header").wait_for(timeout=PATIENCE)
+        return self.tab(tab) if tab else self
+
+    def tab(self, name):
+        self.page.get_by_role("tab", name=name).click()
+        return self
+
+    def pick(self, *mechanisms):
+        for name in mechanisms:
+            self.page.locator(f'.ll-picker [data-mechanism="{name}"]').click()
+        return self
+
+    def panel(self, name):
+        return PanelDriver(self.page, name).settle()
+
+
+class PanelDriver:
+    def __init__(self, page, name):
+        self.page, self.name = page, name
+        self.root = page.locator(f"#panel-{name}")
+        self.status = self.root.locator(".ll-status")
+
+    def _state(self, expression):
+        return self.page.evaluate(
+            f"() => {{ const panel = linlens.panels['{self.name}']; return {expression} }}"
+        )
+
+    def settle(self):
+        """Wait until the panel has nothing in flight and nothing about to start."""
+        self.page.wait_for_function(
+            "name => window.linlens?.panels[name]?.idle", arg=self.name, timeout=PATIENCE
+        )
+        return self
+
+    @contextmanager
+    def updating(self):
+        """Wait, on leaving, for the run that the body starts."""
+        before = self.settle().status.get_attribute("data-updates")
+        yield self
+        expect(self.status).not_to_have_attribute("data-updates", before, timeout=PATIENCE)
+        self.settle()
+
+    def control(self, option):
+        control = self.page.locator(f"#{self.name}--{option}")
+        more = self.root.locator(".ll-more > button:not(.open)")
+        if not control.is_visible() and more.count():
+            more.click()
+        control.wait_for()
+        return control
+
+    def set(self, option, value):
+        """Type, choose by label or value, tick, or upload. If the control is live, wait for its run."""
+        control = self.control(option)
+        self.settle()
+        if control.locator("input[type=file]").count():
+            control.locator("input[type=file]").set_input_files(value)
+            self.page.wait_for_function("([p, o]) => linlens.panels[p].values[o]", arg=[self.name, option])
+        elif control.locator("input[type=radio]").count():
+            by_value = control.locator(f'input[value="{value}"]')
+            (by_value if by_value.count() else control.get_by_label(str(value), exact=True)).check()
+        elif isinstance(value, bool):
+            control.locator("input").set_checked(value)
+        elif control.locator("input[type=checkbox]").count():
+            for box in control.locator("label:has(input[type=checkbox])").all():
+                names = {box.inner_text().strip(), box.locator("input").get_attribute("name")}
+                box.locator("input").set_checked(bool(names & set(map(str, value))))
+        elif control.locator("input[role=listbox], input[role=combobox]").count():
+            control.locator("input").click()
+            self.page.get_by_role("option", name=str(value)).first.click()
+        else:
+            text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+            control.locator("textarea, input[type=text], input[type=number]").first.fill(text)
+        self.page.wait_for_timeout(200)  # for Gradio to report the change
+        return self.settle()
+
+    def run(self):
+        with self.updating():
+            self.root.locator(".ll-run").click()
+        return self
+
+    def example(self, label):
+        with self.updating():
+            self.status.get_by_role("button", name=label, exact=True).click()
+        return self
+
+    @property
+    def config(self):
+        """The config of the result in sight."""
+        return self._state("(panel.view ?? panel.reference).config")
+
+    @property
+    def state(self):
+        return self.status.get_attribute("data-state")
+
+    @property
+    def message(self):
+        return self.status.locator(".ll-message").inner_text()
+
+    @property
+    def figures(self):
+        return self.root.locator(".ll-card").evaluate_all("cards => cards.map(card => card.dataset.figure)")
+
+    def card(self, figure, origin=None):
+        """`origin` is "live" or "recorded", where both are shown; by default the first, which is live."""
+        which = f'[data-origin="{origin}"]' if origin else ""
+        return self.root.locator(f'.ll-card[data-figure="{figure}"]{which}').first
+
+    def takeaway(self, figure, origin=None):
+        return self.card(figure, origin).locator(".ll-takeaway").inner_text()
+
+    def provenance(self, figure, origin=None):
+        return self.card(figure, origin).locator(".ll-provenance").inner_text()
+
+    def plot(self, figure, origin=None):
+        plot = self.card(figure, origin).locator(".ll-plot")
+        plot.scroll_into_view_if_needed()
+        plot.locator(".main-svg").first.wait_for()
+        return plot
+
+    def traces(self, figure, origin=None):
+        """The traces as Plotly drew them, with arrays as lists."""
+        return self.plot(figure, origin).evaluate(
+            """plot => {
+                const list = (v) => (ArrayBuffer.isView(v) || Array.isArray(v) ? Array.from(v, list) : v);
+                const arrays = (full) => ["x", "y", "z"].filter((k) => full[k]).map((k) => [k, list(full[k])]);
+                return plot.data.map((trace, i) => ({...trace, ...Object.fromEntries(arrays(plot._fullData[i]))}));
+            }"""
+        )
+
+    def layout(self, figure, origin=None):
+        return self.plot(figure, origin).evaluate("plot => plot.layout")
+
+    def hover_point(self, figure, x, y, trace=0):
+        """Move the mouse to data coordinates on the axes of `trace`, and return the hover label."""
+        plot = self.plot(figure)
+        spot = plot.evaluate(
+            """(plot, [x, y, trace]) => {
+                const axis = (id) => plot._fullLayout[`${id[0]}axis${id.slice(1)}`];
+                const [xa, ya] = [axis(plot._fullData[trace].xaxis), axis(plot._fullData[trace].yaxis)];
+                return {x: xa._offset + xa.d2p(x), y: ya._offset + ya.d2p(y)};
+            }""",
+            [x, y, trace],
+        )
+        plot.hover(position=spot)
+        plot.locator(".hovertext").first.wait_for()
+        return plot.locator(".hoverlayer").text_content()
+
+    def click_point(self, figure, x, y, trace=0):
+        self.hover_point(figure, x, y, trace)
+        with self.updating():
+            self.page.mouse.down()
+            self.page.mouse.up()
+        return self
+
+    def menu(self, figure):
+        share = self.card(figure).locator(".ll-share")
+        if share.get_attribute("open") is None:
+            share.locator("summary").click()
+        return share
+
+    def download(self, figure, kind, folder):
+        with self.page.expect_download() as event:
+            self.menu(figure).get_by_role("button", name=kind.upper(), exact=True).click()
+        path = Path(folder, event.value.suggested_filename)
+        event.value.save_as(path)
+        return path
+
+    def copy(self, figure, what):
+        """`what` is "link" or "embed code"."""
+        menu = self.menu(figure)
+        menu.get_by_role("button", name=f"Copy {what}").click()
+        return menu.get_by_label("Text to copy").input_value()

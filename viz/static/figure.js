@@ -1,0 +1,146 @@
+// Draws a card (question, takeaway, view, plot, provenance), in the page and in exported files.
+(() => {
+  const FACET_WIDTH = 220;
+  const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false };
+
+  function el(tag, className, text) {
+    const node = document.createElement(tag);
+    if (className) node.className = className;
+    if (text !== undefined) node.textContent = text;
+    return node;
+  }
+
+  const isDark = () => document.body.classList.contains("dark");
+
+  // A deep copy, with colours swapped for their dark twins if asked: the same rule as theme.darken.
+  function themed(node, dark, coloured = false) {
+    if (Array.isArray(node)) {
+      const plain = !coloured && (typeof node[0] !== "object" || Array.isArray(node[0]));
+      return plain ? node.slice() : node.map((item) => themed(item, dark, coloured));
+    }
+    if (node && typeof node === "object") {
+      return Object.fromEntries(Object.entries(node).map(([k, v]) => [k, themed(v, dark, k.includes("color"))]));
+    }
+    return dark && coloured && typeof node === "string" ? (linlens.theme.dark[node] ?? node) : node;
+  }
+
+  function wrapFacets(layout, width, fixedHeight) {
+    const { facets, row_height: rowHeight } = layout.meta;
+    const most = Math.max(1, Math.min(facets, Math.floor(width / FACET_WIDTH)));
+    const rows = Math.ceil(facets / most);
+    const columns = Math.ceil(facets / rows);
+    const gap = { xgap: Math.min(0.3, (70 * columns) / width), ygap: Math.min(0.45, 110 / rowHeight) };
+    layout.grid = { ...gap, ...layout.grid, rows, columns };
+    layout.height = fixedHeight ?? rows * rowHeight + 40;
+    layout.legend = { yref: "container", y: 1, yanchor: "top", ...layout.legend };
+  }
+
+  // Plotly takes a wrapped legend's room from the plot; give that room back.
+  function legendRoom(data, layout, width) {
+    if (layout.showlegend === false) return 0;
+    const names = data.filter((trace) => trace.name && trace.showlegend !== false).map((trace) => trace.name);
+    const widest = 50 + 6.5 * Math.max(0, ...names.map((name) => name.length));
+    return 19 * Math.max(0, Math.ceil(names.length / Math.max(1, Math.floor((width - 60) / widest))) - 1);
+  }
+
+  async function paint(node) {
+    const width = node.clientWidth;
+    if (!node.plot || !width) return; // in a hidden tab: the observer paints it when it shows
+    const fixedHeight = document.body.classList.contains("ll-slides") ? node.clientHeight : undefined;
+    const plot = { data: node.plot.data, layout: { template: linlens.theme.template, ...node.plot.layout } };
+    const { data, layout } = themed(plot, isDark());
+    layout.width = width;
+    layout.height = fixedHeight ?? (layout.height ?? 360) + legendRoom(data, layout, width);
+    if (layout.meta?.facets) wrapFacets(layout, width, fixedHeight);
+    // Dragging would take the scroll from a finger.
+    if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
+    node.paintedWidth = width;
+    await linlens.plotlyReady;
+    await Plotly.react(node, data, layout, CONFIG);
+    node.removeAllListeners("plotly_click");
+    node.on("plotly_click", ({ points: [point] }) => {
+      const { x, y, customdata, curveNumber: trace } = point;
+      const detail = { x, y, customdata, trace, mechanism: point.data.meta?.mechanism };
+      node.dispatchEvent(new CustomEvent("ll-point", { bubbles: true, detail }));
+    });
+  }
+
+  const sizes = new ResizeObserver((entries) => {
+    for (const { target } of entries) {
+      if (target.clientWidth !== target.paintedWidth) requestAnimationFrame(() => paint(target));
+    }
+  });
+
+  let wasDark = isDark();
+  new MutationObserver(() => {
+    if (wasDark === isDark()) return;
+    wasDark = isDark();
+    for (const node of document.querySelectorAll(".ll-plot")) {
+      node.paintedWidth = undefined;
+      paint(node);
+    }
+  }).observe(document.body, { attributeFilter: ["class"] });
+
+  // A view may come from a result file that a stranger wrote, so nothing in it may run or fetch.
+  function inert(markup) {
+    const { content } = Object.assign(document.createElement("template"), { innerHTML: markup });
+    for (const node of content.querySelectorAll("*")) {
+      if (/^(script|style|iframe|object|embed|link|meta|base|form|img|animate|set)$/i.test(node.localName)) node.remove();
+      for (const name of node.getAttributeNames()) {
+        if (/^on|href$|^src|action$/i.test(name)) node.removeAttribute(name);
+      }
+    }
+    return content;
+  }
+
+  function createCard() {
+    const card = el("figure", "ll-card");
+    const head = el("div", "ll-card-head");
+    head.append(el("h3"));
+    const plot = el("div", "ll-plot");
+    plot.setAttribute("role", "img");
+    const foot = el("figcaption");
+    foot.append(el("p", "ll-note"), el("p", "ll-provenance"));
+    card.append(head, el("p", "ll-takeaway"), el("div", "ll-view"), plot, foot);
+    sizes.observe(plot);
+    return card;
+  }
+
+  function fillView(view, markup) {
+    const focusable = () => [...view.querySelectorAll("button, [tabindex]")];
+    const focused = focusable().indexOf(document.activeElement);
+    const scrolled = [...view.children].map((child) => child.scrollTop);
+    view.replaceChildren(inert(markup));
+    [...view.children].forEach((child, index) => (child.scrollTop = scrolled[index] ?? 0));
+    focusable()[focused]?.focus({ preventScroll: true });
+  }
+
+  // Only what changed is redrawn.
+  async function fillCard(card, content) {
+    const part = (selector) => card.querySelector(selector);
+    const before = card.content ?? {};
+    card.content = content;
+    card.dataset.figure = content.name;
+    card.classList.toggle("ll-wide", content.wide);
+    part("h3").textContent = content.question;
+    for (const name of ["takeaway", "note", "provenance"]) part(`.ll-${name}`).textContent = content[name];
+    if (before.html !== content.html) fillView(part(".ll-view"), content.html);
+    const plot = part(".ll-plot");
+    plot.hidden = !content.plot;
+    plot.setAttribute("aria-label", content.takeaway);
+    if (JSON.stringify(before.plot) === JSON.stringify(content.plot)) return;
+    plot.plot = content.plot;
+    plot.paintedWidth = undefined;
+    await paint(plot);
+  }
+
+  function removeCard(card) {
+    const plot = card.querySelector(".ll-plot");
+    sizes.unobserve(plot);
+    plot.plot = null;
+    window.Plotly?.purge(plot);
+    card.remove();
+  }
+
+  Object.assign(linlens, { el, isDark, createCard, fillCard, removeCard });
+})();

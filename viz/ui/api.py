@@ -1,0 +1,88 @@
+"""The experiments as named API endpoints, and the stream that `--remote` listens to."""
+
+import base64
+import inspect
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from linlens.core.config import Option
+from linlens.core.errors import InputError
+from linlens.core.experiments import EXPERIMENTS, Experiment
+from linlens.core.result import Result
+from linlens.viz.ui.host import Host
+from linlens.viz.ui.panel import Panel
+
+MOST_UPLOAD_BYTES = 64 * 2**20
+
+
+def add_endpoints(host: Host, panels: Iterable[Panel]) -> None:
+    uploadable = {(panel.experiment, name) for panel in panels for name in panel.uploads}
+    for each in EXPERIMENTS.values():
+        gr.api(_endpoint(host, each), api_name=each.name, api_description=each.summary)
+
+    async def stream(experiment: str, options: dict, files: dict) -> AsyncIterator[dict]:
+        """Progress and partial results. `files` maps an option to its file's `name` and base64 `data`."""
+        with tempfile.TemporaryDirectory(prefix="linlens-") as folder:
+            try:
+                if not all((experiment, option) in uploadable for option in files):
+                    raise InputError(f"{experiment} takes no such upload")
+                config = host.admit(experiment, options, _saved(files, Path(folder)))
+                async for update in host.start(experiment, config, Result.to_json).watch():
+                    yield {**vars(update.progress), "result": update.output}
+            except InputError as error:
+                yield {"error": str(error)}
+            else:
+                yield {"done": True}
+
+    gr.api(stream, api_name="stream", api_visibility="undocumented")
+
+
+def _endpoint(host: Host, experiment: Experiment) -> Any:
+    options = [each for each in experiment.config.options().values() if not each.local]
+
+    async def run(*values: Any) -> AsyncIterator[dict]:
+        try:
+            given = {each.name: value for each, value in zip(options, values, strict=False)}
+            job = host.start(experiment.name, host.admit(experiment.name, given), Result.to_dict)
+            async for update in job.watch():
+                if update.output is not None:
+                    yield update.output
+        except InputError as error:
+            raise gr.Error(str(error), print_exception=False) from None
+
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [
+        inspect.Parameter(
+            o.name, kind, default=list(o.default) if o.many and o.default else o.default, annotation=_type(o)
+        )
+        for o in options
+    ]
+    run.__signature__ = inspect.Signature(parameters, return_annotation=dict)  # type: ignore[attr-defined]
+    run.__annotations__ = {**{each.name: _type(each) for each in options}, "return": dict}
+    return run
+
+
+def _type(option: Option) -> Any:
+    kind: Any = list[option.kind] if option.many else option.kind  # type: ignore[name-defined]
+    return kind | None if option.optional else kind
+
+
+def _saved(files: Mapping[str, Any], folder: Path) -> dict[str, str]:
+    paths = {}
+    for option, file in files.items():
+        try:
+            data = base64.b64decode(file["data"], validate=True)
+            if len(data) > MOST_UPLOAD_BYTES:
+                raise InputError(f"the upload is larger than the limit of {MOST_UPLOAD_BYTES >> 20} MiB")
+            path = folder / Path(file["name"]).name
+            path.write_bytes(data)
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError, OSError):
+            raise InputError(f"the upload for {option} needs a file name and base64 data") from None
+        paths[option] = str(path)
+    return paths

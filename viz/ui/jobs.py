@@ -1,0 +1,138 @@
+"""The device's queue. Each run has a thread of its own, since torch's grad and autocast modes are per thread."""
+
+import asyncio
+import contextvars
+import logging
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from linlens.core.errors import InputError
+from linlens.core.experiments import Progress, Steps
+from linlens.core.result import Result
+
+MOST_JOBS = 100
+ABANDONED_SECONDS = 15.0  # a run that nobody has looked at for this long lost its visitor
+REDRAW_SECONDS = 0.5
+ALONE = "alone"  # the lane of a run that shares the device with no other
+
+log = logging.getLogger("linlens")
+
+
+@dataclass(frozen=True)
+class Update:
+    progress: Progress
+    output: Any = None  # the newest result as `render` made it, if the listener has not had it yet
+
+
+class Job:
+    """One run. Its thread writes these fields, and `watch` reads them."""
+
+    def __init__(self, lane: str | None) -> None:
+        self.lane = lane
+        self.progress = Progress("Starting")
+        self.output: Any = None
+        self.error: str | None = None
+        self.finished = False  # the thread is done
+        self.complete = False  # and the run went to its end
+        self.cancelled = False
+        self.seen = time.monotonic()
+
+    @property
+    def unwanted(self) -> bool:
+        return self.cancelled or time.monotonic() - self.seen > ABANDONED_SECONDS
+
+    def blocks(self, other: "Job") -> bool:
+        return self.lane is not None and (self.lane == other.lane or ALONE in (self.lane, other.lane))
+
+    async def watch(self) -> AsyncIterator[Update]:
+        """Updates until the run ends, at least one a second. Leaving early cancels the run."""
+        sent_output, sent_progress, sent_at = None, None, time.monotonic()
+        try:
+            while not self.cancelled:
+                self.seen = now = time.monotonic()
+                finished, output, progress = self.finished, self.output, self.progress
+                if finished and self.error is not None:
+                    raise InputError(self.error)
+                fresh = output is not sent_output
+                if fresh or now - sent_at > (0.25 if progress != sent_progress else 1.0):
+                    sent_output, sent_progress, sent_at = output, progress, now
+                    yield Update(progress, output if fresh else None)
+                if finished:
+                    return
+                await asyncio.sleep(0.02)
+        finally:
+            self.cancelled = True
+
+
+class Queue:
+    """First come, first served. Runs in one lane take turns; a run with no lane never waits.
+
+    A job leaves the queue only when its thread is done, so a cancelled run holds the device until it stops.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: list[Job] = []
+        self._changed = threading.Condition()
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def start(self, lane: str | None, steps: Callable[[], Steps], render: Callable[[Result], Any]) -> Job:
+        job = Job(lane)
+        with self._changed:
+            if len(self._jobs) >= MOST_JOBS:
+                raise InputError(f"the server is busy with {MOST_JOBS} runs; try again in a minute")
+            self._jobs.append(job)
+        context = contextvars.copy_context()  # ZeroGPU reads the visitor's quota token from it
+        threading.Thread(target=context.run, args=(self._work, job, steps, render), daemon=True).start()
+        return job
+
+    def _work(self, job: Job, steps: Callable[[], Steps], render: Callable[[Result], Any]) -> None:
+        try:
+            if self._wait_turn(job):
+                _consume(job, steps(), render)
+        except InputError as error:
+            job.error = str(error)
+        except Exception as error:
+            log.exception("a run failed")
+            job.error = f"the run failed with {type(error).__name__}; the server's log has the details"
+        finally:
+            with self._changed:
+                self._jobs.remove(job)
+                self._changed.notify_all()
+            job.finished = True
+
+    def _wait_turn(self, job: Job) -> bool:
+        with self._changed:
+            while not job.unwanted:
+                ahead = sum(other.blocks(job) for other in self._jobs[: self._jobs.index(job)])
+                if not ahead:
+                    job.progress = Progress("Running")
+                    return True
+                job.progress = Progress(f"Waiting for the device: number {ahead} in the queue")
+                self._changed.wait(0.25)
+        return False
+
+
+def _consume(job: Job, steps: Steps, render: Callable[[Result], Any]) -> None:
+    """Results are rendered here, between steps, so that drawing never overlaps the run's own timing."""
+    pending, due = None, time.monotonic() + REDRAW_SECONDS
+    try:
+        for step in steps:
+            if job.unwanted:
+                return
+            if isinstance(step, Progress):
+                job.progress = step
+            else:
+                pending = step
+            if pending is not None and time.monotonic() >= due:
+                job.output, pending = render(pending), None
+                due = time.monotonic() + REDRAW_SECONDS
+    finally:
+        getattr(steps, "close", lambda: None)()
+    if pending is not None:
+        job.output = render(pending)
+    job.complete = True

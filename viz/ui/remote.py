@@ -1,0 +1,83 @@
+"""Runs on another linlens server, or on a Space, through its `stream` endpoint."""
+
+import base64
+import contextlib
+import time
+from pathlib import Path
+from typing import Any
+
+from gradio_client import Client
+from huggingface_hub import get_token
+
+from linlens.core.config import Config
+from linlens.core.errors import InputError
+from linlens.core.experiments import Progress, Steps
+from linlens.core.result import Result
+
+SILENCE_SECONDS = 30  # a working server speaks every second
+
+
+class Remote:
+    """`address` is a URL, or a Space as owner/name."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+    def __call__(self, name: str, config: Config) -> Steps:
+        yield Progress(f"Connecting to {self.address}")
+        options, files = _split(config)
+        client = self._connect()
+        try:
+            job = client.submit(name, options, files, api_name="/stream")
+        except ValueError:
+            client.close()
+            raise InputError(f"{self.address} is not a linlens server") from None
+        try:
+            yield from self._listen(job)
+        finally:
+            if not job.done():
+                with contextlib.suppress(Exception):  # a server that is gone has nothing to cancel
+                    job.cancel()
+            client.close()
+
+    def _connect(self) -> Client:
+        # Only a Space named as owner/name is sent the user's token; a URL may be anyone's.
+        token: Any = False if "://" in self.address else get_token()
+        try:
+            return Client(
+                self.address, token, verbose=False, analytics_enabled=False, httpx_kwargs={"timeout": 20}
+            )
+        except Exception as error:  # the client raises many kinds, for a refusal, a 503 or a sleeping Space
+            raise self._away(type(error).__name__) from None
+
+    def _listen(self, job: Any) -> Steps:
+        progress, heard, read = Progress(f"Waiting for {self.address}"), time.monotonic(), 0
+        while True:
+            ended = job.done()
+            for message in job.outputs()[read:]:
+                heard, read = time.monotonic(), read + 1
+                if "error" in message:
+                    raise InputError(str(message["error"]))
+                if message.get("done"):
+                    return
+                progress = Progress(message["message"], message["fraction"])
+                if message["result"]:
+                    yield Result.from_json(message["result"].encode(), "the server's answer")
+            if ended or time.monotonic() - heard > SILENCE_SECONDS:
+                raise self._away("the connection ended" if ended else "it fell silent")
+            yield progress
+            time.sleep(0.05)
+
+    def _away(self, cause: str) -> InputError:
+        return InputError(f"{self.address} is asleep, busy or gone ({cause}); try again in a minute")
+
+
+def _split(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
+    options, files = config.to_dict(), {}
+    for name, option in config.options().items():
+        if option.local and (path := options.pop(name)) not in (option.default, None):
+            files[name] = {
+                "name": Path(path).name,
+                "data": base64.b64encode(Path(path).read_bytes()).decode(),
+            }
+    return options, files

@@ -1,0 +1,73 @@
+"""Build the page and serve it."""
+
+import os
+import threading
+from importlib import import_module
+
+import gradio as gr
+
+from linlens.core.errors import InputError
+from linlens.viz import assets, theme
+from linlens.viz.ui.api import MOST_UPLOAD_BYTES
+from linlens.viz.ui.host import Host
+from linlens.viz.ui.jobs import MOST_JOBS
+from linlens.viz.ui.page import Page
+from linlens.viz.ui.remote import Remote
+from linlens.viz.ui.routes import routes
+
+
+def serve(host: str | None = None, port: int | None = None, remote: str | None = None) -> None:
+    """Serve until interrupted: on localhost, unless `host`, GRADIO_SERVER_NAME or a Space says otherwise."""
+    page = Page(Host(Remote(remote)), f"Runs are computed by {remote}") if remote else Page(Host())
+    everywhere = "0.0.0.0" if os.environ.get("SPACE_ID") else None
+    try:
+        _, url, _ = page.blocks.launch(
+            server_name=host or os.environ.get("GRADIO_SERVER_NAME") or everywhere or "127.0.0.1",
+            server_port=port,
+            theme=_theme(),
+            head=f'<style id="linlens-styles">{assets.styles("page.css", "controls.css")}</style>',
+            favicon_path=assets.STATIC / "icon.svg",
+            app_kwargs={"routes": routes(page)},
+            footer_links=["api"],
+            max_file_size=MOST_UPLOAD_BYTES,
+            max_threads=MOST_JOBS + 20,  # Gradio starts no more events at once than this
+            state_session_capacity=500,
+            ssr_mode=False,
+            run_history=False,
+            enable_monitoring=False,
+            prevent_thread_lock=True,
+            quiet=True,
+        )
+    except OSError as error:
+        raise InputError(
+            f"cannot start the server: {str(error).split('. ')[0]}; choose another --port"
+        ) from None
+    print(f"linlens is at {url}", flush=True)
+    if not remote:  # the first run then need not wait for torch
+        threading.Timer(2, import_module, ["linlens.core.mixing"]).start()
+    page.blocks.block_thread()
+
+
+def _theme() -> gr.themes.Base:
+    """Gradio's widgets in the figures' colours, and in system fonts, so that the page fetches none."""
+    fonts = [name.strip(' "') for name in theme.FONT.split(",")]
+    base = gr.themes.Base(
+        primary_hue="blue", neutral_hue="slate", font=fonts, font_mono=["ui-monospace", "monospace"]
+    )
+    colours = {
+        "body_background_fill": "var(--ground)",
+        "body_text_color": "var(--ink)",
+        "body_text_color_subdued": "var(--muted)",
+        "block_title_text_color": "var(--ink)",
+        "block_info_text_color": "var(--muted)",
+        "input_background_fill": "var(--paper)",
+        "input_border_color": "var(--line)",
+        "border_color_primary": "var(--line)",
+        "slider_color": "var(--accent)",
+        "button_primary_background_fill": "var(--accent)",
+        "button_primary_background_fill_hover": "var(--ink)",
+        "button_primary_text_color": "var(--paper)",
+        "button_primary_text_color_hover": "var(--paper)",
+    }
+    dark = {f"{name}_dark": value for name, value in colours.items()}
+    return base.set(**colours, **dark, input_border_width="1px", input_border_width_dark="1px")
