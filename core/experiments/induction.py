@@ -21,7 +21,7 @@ from linlens.core.sequences.text import repeated_tokens
 from linlens.core.sequences.tokens import open_reader
 from linlens.core.swapping import Replacement, Swap, choose_heads, untrained
 
-FIT_LENGTH, FIT_SEQUENCES = 48, 64
+FIT_LENGTH, FIT_SEQUENCES = 48, 128
 _BATCH_TOKENS = 1024
 _MOST_FITTING = 600_000  # heads × steps × maps
 

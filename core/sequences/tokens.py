@@ -39,8 +39,6 @@ class Reader:
         return (self.context - 1) // 2
 
     def tokenize(self, text: str, truncate: bool = False) -> Tokens:
-        if re.search("[\ud800-\udfff]", text):
-            raise InputError("the text is not valid Unicode: it holds half of a character")
         text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
         encoding = self.tokenizer.encode(text)
         total = len(encoding.ids)

@@ -112,7 +112,7 @@ def _rows(
     name: str, labels: list[str], columns: dict[str, list[Any]], found: Survey, backend: str
 ) -> list[Row]:
     padding = [None] * (len(labels) - found.band.shape[1])
-    for column, values in zip(("heads_p10", "heads_median", "heads_p90"), listed(found.band), strict=True):
+    for column, values in zip(("heads_p10", "heads_median", "heads_p90"), listed(found.band, 4), strict=True):
         columns = {**columns, column: values + padding}
     return [
         {

@@ -19,7 +19,10 @@ _MOST_CELLS, _MOST_SIDE = 2**16, 192  # over all heatmaps, and along one
 
 def pooling_block(length: int, maps: int) -> int:
     """The side, in tokens, of a heatmap's cell: 1 unless the maps would be too heavy to send."""
-    return math.ceil(length / min(_MOST_SIDE, math.isqrt(_MOST_CELLS // maps)))
+    if length <= _MOST_SIDE and maps * length**2 <= _MOST_CELLS:
+        return 1
+    # A long sequence also has long rows and lines to send, so its maps get half the room.
+    return math.ceil(length / min(_MOST_SIDE, math.isqrt(_MOST_CELLS // 2 // maps)))
 
 
 def examine(lens: Lens, qkv: QKV, hide_first: bool) -> tuple[Tensor, dict[str, list[Any]]]:
@@ -33,13 +36,15 @@ def examine(lens: Lens, qkv: QKV, hide_first: bool) -> tuple[Tensor, dict[str, l
     if hide_first:
         w = measures.without_first(w, m.signed)
     share = measures.shares(w)
-    return share.nan_to_num(0.0) if m.signed else w, {
-        "effective_keys": listed(measures.effective_keys(share)),
-        "top_weight": listed(measures.top_weight(share)),
-        "output_error": listed(measures.output_error(lens.attend(*qkv), softmax_attention(*qkv))[0, 0]),
-        "total_weight": listed(w.abs().sum(-1)),
-        "clamped": clamped.tolist(),
+    columns = {
+        "effective_keys": measures.effective_keys(share),
+        "top_weight": measures.top_weight(share),
+        "output_error": measures.output_error(lens.attend(*qkv), softmax_attention(*qkv))[0, 0],
+        "total_weight": w.abs().sum(-1),
     }
+    digits = 6 if len(w) <= 512 else 4  # the table is most of a long result's size
+    table = {name: listed(values, digits) for name, values in columns.items()}
+    return share.nan_to_num(0.0) if m.signed else w, {**table, "clamped": clamped.tolist()}
 
 
 def sweep(lens: Lens, q: Tensor, k: Tensor, hide_first: bool) -> list[float | None]:
@@ -58,10 +63,10 @@ def triangle(matrix: Tensor) -> list[list[float]]:
     return [_rounded(row[: i + 1]) for i, row in enumerate(matrix.tolist())]
 
 
-def listed(x: Tensor) -> list[Any]:
+def listed(x: Tensor, digits: int = 6) -> list[Any]:
     """Nested lists for a result file, with None where a value is undefined."""
-    return [listed(row) for row in x] if x.ndim > 1 else _rounded(x.tolist())
+    return [listed(row, digits) for row in x] if x.ndim > 1 else _rounded(x.tolist(), digits)
 
 
-def _rounded(values: list[float]) -> list[Any]:
-    return [float(f"{value:.6g}") if math.isfinite(value) else None for value in values]
+def _rounded(values: list[float], digits: int = 6) -> list[Any]:
+    return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in values]

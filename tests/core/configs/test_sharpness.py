@@ -41,6 +41,7 @@ def test_a_preset_fills_in_the_text():
         (SharpnessConfig, {"text": " \n"}, "text is empty"),
         (SharpnessConfig, {"text": "x" * 100_001}, "limit is 100,000"),
         (SharpnessConfig, {"text": "a", "file": "b.txt"}, "not both"),
+        (SharpnessConfig, {"text": "a\ud83d"}, "not valid Unicode"),
         (SharpnessConfig, {"source": "file"}, "no file"),
         (SharpnessConfig, {"length": 0}, "length must be at least"),
         (SharpnessConfig, {"length": 10**9}, "length must be at most"),

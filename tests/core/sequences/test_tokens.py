@@ -46,8 +46,3 @@ def test_text_past_the_context_is_refused_unless_a_cut_is_asked_for(reader):
         reader.tokenize(text)
     cut = reader.tokenize(text, truncate=True)
     assert (len(cut.ids), len(cut.labels), cut.total) == (160, 160, 161)
-
-
-def test_half_a_character_is_refused(reader):
-    with pytest.raises(InputError, match="not valid Unicode"):
-        reader.tokenize("a\ud83d")

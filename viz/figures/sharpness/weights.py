@@ -4,6 +4,7 @@ import math
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
 
 from linlens.core.result import Result, Row
@@ -38,9 +39,8 @@ def heatmaps(result: Result) -> Chart:
         else "near %{y} → %{x}: peak %{z:.2%}<extra></extra>"
     )
     for index, (name, rows) in enumerate(maps.items()):
-        z = [[round(w, 5) or 0 for w in row] + [None] * (len(rows) - len(row)) for row in rows]
         place = draw.facet(index)
-        figure.add_heatmap(z=z, name=name, hovertemplate=hover, hoverongaps=False, **cells, **place)
+        figure.add_heatmap(z=_square(rows), name=name, hovertemplate=hover, hoverongaps=False, **cells, **place)
         _mark_clamped(
             figure, [row for row in result.rows if row["clamped"] and row["mechanism"] == name], place
         )
@@ -52,6 +52,12 @@ def heatmaps(result: Result) -> Chart:
     pooled = f"Pooled: each cell is the peak of {block} × {block} weights. " if block > 1 else ""
     note = f"{view.subject()}{pooled}{_clamp_note(result)}One colour scale. Click a row to make it the query."
     return Chart(figure, takeaway, note, rows=_cells(maps, block))
+
+
+def _square(rows: list[list[float]]) -> Any:
+    """The triangle with gaps above it. Plotly checks a list number by number, so large ones go as arrays."""
+    square = [[*row, *[None] * (len(rows) - len(row))] for row in rows]
+    return np.array(square, dtype=np.float32) if len(rows) > 64 else square
 
 
 def _upright(view: View) -> dict[str, int]:
