@@ -51,7 +51,9 @@ class Option:
         return tuple(dict.fromkeys(self._item(item) for item in value))
 
     def _split(self, text: str) -> list[str]:
-        if self.kind is not str and (grouped := re.search(r"\d+,0\d\d\b", text)):
+        # "64,128" is two numbers. "1,024" is not, and nor is "16,384" in a list that has spaces.
+        thousands = r"\d+(,\d{3})+\b" if " " in text.strip() else r"\d+,0\d\d\b"
+        if self.kind is not str and (grouped := re.search(thousands, text)):
             raise InputError(f"{self.name} is a list, so write {grouped[0]} without its comma")
         return [part for part in re.split(r"[,\s]+", text) if part]
 
@@ -71,14 +73,18 @@ class Option:
 
     def _typed(self, value: Any) -> Any:
         if self.kind is str:
-            if isinstance(value, str):
-                return value
-            raise InputError(f"{self.name} must be text, not {_shown(value)}")
+            if not isinstance(value, str):
+                raise InputError(f"{self.name} must be text, not {_shown(value)}")
+            if re.search("[\ud800-\udfff]", value):  # bytes that a shell could not decode, or half an emoji
+                raise InputError(f"{self.name} is not valid Unicode text")
+            return value
         if self.kind is bool:
             if str(value).lower() in _TRUTH:
                 return _TRUTH[str(value).lower()]
             raise InputError(f"{self.name} must be true or false, not {_shown(value)}")
         wanted = "a whole number" if self.kind is int else "a finite number"
+        if value is None:
+            raise InputError(f"{self.name} is empty; it must be {wanted}")
         refusal = InputError(f"{self.name} must be {wanted}, not {_shown(value)}")
         if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
             raise refusal

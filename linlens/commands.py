@@ -52,7 +52,7 @@ def run(experiment_name: str, out: str | None, **flags: Any) -> None:
 
 
 def _follow(steps: Steps, interrupted: Callable[[Result], None] | None = None) -> Result:
-    """Run to the end, with a progress bar on a terminal. After Ctrl-C, `interrupted` gets the part that ran."""
+    """Run to the end, with a progress bar on a terminal. After Ctrl-C, `interrupted` gets what ran."""
     from tqdm import tqdm
 
     result = None

@@ -11,7 +11,7 @@ from linlens.viz import theme
 
 
 def canvas(x: str = "", y: str = "", *, log_x: bool = False, log_y: bool = False, **layout: Any) -> go.Figure:
-    """An empty figure with titled axes. `layout` is Plotly's, such as `height=300` or `yaxis_range=[0, 1]`."""
+    """An empty figure with titled axes. `layout` is Plotly's, such as `height=300`."""
     axes = {"xaxis": _axis(x, log_x), "yaxis": _axis(y, log_y)}
     figure = go.Figure(layout={"template": {}, **axes})
     return figure.update_layout(**layout) if layout else figure

@@ -114,7 +114,8 @@ def template(size: int = 13) -> dict[str, Any]:
         "tickfont": {"color": MUTED, "size": size - 1},
         "title": {"font": {"color": MUTED, "size": size}, "standoff": size * 0.7},
     }
-    bar = {"outlinewidth": 0, "thickness": size - 2, "tickfont": {"color": MUTED}, "title": {"side": "right"}}
+    title = {"side": "right", "font": {"color": MUTED, "size": size}}
+    bar = {"outlinewidth": 0, "thickness": size - 2, "tickfont": {"color": MUTED}, "title": title}
     return {
         "data": {"heatmap": [{"colorbar": bar, "colorscale": SEQUENTIAL}]},
         "layout": {

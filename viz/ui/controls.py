@@ -81,7 +81,9 @@ def widget(panel: Panel, option: Option, value: Any) -> gr.components.Component:
     about: dict[str, Any] = {"label": option.label, "elem_id": f"{panel.name}--{option.name}"}
     if option.name in panel.uploads:
         return gr.File(file_types=list(panel.uploads[option.name]), elem_classes="ll-upload", **about)
-    about |= {"value": shown_value(panel, option, value), "info": option.help, "interactive": True}
+    # An option's help explains its values as flags spell them, which a panel's own labels replace.
+    info = None if option.name in panel.choices else option.help
+    about |= {"value": shown_value(panel, option, value), "info": info, "interactive": True}
     if choices := _choices(panel, option):
         few = len(choices) <= 6 and sum(len(label) for label, _ in choices) <= 64
         if few:

@@ -1,4 +1,4 @@
-"""The device's queue. Each run has a thread of its own, since torch's grad and autocast modes are per thread."""
+"""The device's queue. Each run has its own thread, since torch's grad and autocast modes are per thread."""
 
 import asyncio
 import contextvars

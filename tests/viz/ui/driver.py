@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 from playwright.sync_api import expect
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -49,9 +50,15 @@ class Server:
             time.sleep(0.1)
         return self
 
+    def stop(self):
+        if self.process.poll() is None:
+            for child in psutil.Process(self.process.pid).children(recursive=True):
+                child.kill()
+            self.process.kill()
+            self.process.wait()
+
     def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
+        self.stop()
         self.folder.cleanup()
 
 
@@ -211,8 +218,9 @@ class PanelDriver:
         return self.plot(figure, origin).evaluate(
             """plot => {
                 const list = (v) => (ArrayBuffer.isView(v) || Array.isArray(v) ? Array.from(v, list) : v);
-                const arrays = (full) => ["x", "y", "z"].filter((k) => full[k]).map((k) => [k, list(full[k])]);
-                return plot.data.map((trace, i) => ({...trace, ...Object.fromEntries(arrays(plot._fullData[i]))}));
+                const arrays = (full) => Object.fromEntries(
+                    ["x", "y", "z"].filter((k) => full[k]).map((k) => [k, list(full[k])]));
+                return plot.data.map((trace, i) => ({...trace, ...arrays(plot._fullData[i])}));
             }"""
         )
 

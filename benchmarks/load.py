@@ -1,0 +1,117 @@
+"""A class at once: many clients on one local server, checked for errors, crossed results and growing memory.
+
+    python benchmarks/load.py --clients 30 --runs 500
+
+Each run is the request that a browser sends, so the server also draws every figure.
+"""
+
+import argparse
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+import psutil
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def task(number: int) -> tuple[str, dict[str, Any]]:
+    """A panel and options that no other run has."""
+    if number % 3 == 0:
+        return "weights", {"source": "needle", "length": 64, "seed": number}
+    if number % 3 == 1:
+        return "pairs", {"dims": [32], "pairs": [4, 16, 64, 256], "seed": number}
+    return "facts", {"text": "\n".join(f"key {i} of {number}: value {i}" for i in range(12)), "seed": number}
+
+
+@contextmanager
+def server() -> Iterator[tuple[str, psutil.Process]]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [sys.executable, "app.py", "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout is not None
+            if not any("linlens is at" in line for line in process.stdout):
+                sys.exit("the server did not start")
+            yield f"http://127.0.0.1:{port}", psutil.Process(process.pid)
+        finally:
+            process.kill()
+
+
+def run_events(http: httpx.Client) -> dict[str, dict[str, Any]]:
+    """Each panel's run event, from the description that Gradio gives a browser."""
+    config = http.get("/config").json()
+    scripts = {each["id"]: each["props"].get("js_on_load") or "" for each in config["components"]}
+    runs = [each for each in config["dependencies"] if each["targets"] and each["targets"][0][1] == "run"]
+    return {scripts[each["targets"][0][0]].split("'")[1]: each for each in runs}
+
+
+def visit(http: httpx.Client, events: dict[str, dict[str, Any]], number: int) -> str:
+    """One run by a new visitor. Returns "ok", "crossed" or the error."""
+    panel, options = task(number)
+    session = uuid.uuid4().hex
+    request = {"ticket": session, "options": options}
+    body = {"fn_index": events[panel]["id"], "data": [None] * len(events[panel]["inputs"])}
+    http.post("/gradio_api/queue/join", json={**body, "event_data": request, "session_hash": session})
+    with http.stream("GET", "/gradio_api/queue/data", params={"session_hash": session}) as stream:
+        messages = [json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:")]
+    last = next(each for each in messages if each["msg"] == "process_completed")
+    status = json.loads(last["output"]["data"][0]) if last["success"] else {"message": str(last)}
+    if status.get("state") != "done":
+        return status["message"] or "stopped"
+    views = [json.loads(text) for text in _strings(messages) if text.startswith('{"panel"')]
+    own = [view["ticket"] == session and options.items() <= view["config"].items() for view in views]
+    return "ok" if own and all(own) and views[-1]["cards"] else "crossed"
+
+
+def _strings(node: Any) -> Iterator[str]:
+    if isinstance(node, str):
+        yield node
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _strings(child)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--clients", type=int, default=30, choices=range(1, 91), metavar="1-90")
+    parser.add_argument("--runs", type=int, default=500, choices=range(5, 5001), metavar="5-5000")
+    flags = parser.parse_args()
+    with server() as (url, process), httpx.Client(base_url=url, timeout=300, trust_env=False) as http:
+        events = run_events(http)
+        for number in range(3):  # imports are not load
+            visit(http, events, flags.runs + number)
+
+        def timed(number: int) -> tuple[str, float, float]:
+            start = time.perf_counter()
+            outcome = visit(http, events, number)
+            return outcome, time.perf_counter() - start, process.memory_info().rss / 2**20
+
+        start = time.perf_counter()
+        with ThreadPoolExecutor(flags.clients) as pool:
+            outcomes, waits, memory = zip(*pool.map(timed, range(flags.runs)), strict=True)
+        seconds = time.perf_counter() - start
+    errors = [each for each in outcomes if each not in ("ok", "crossed")]
+    fifths = [memory[i * flags.runs // 5 : (i + 1) * flags.runs // 5] for i in range(5)]
+    print(f"{flags.runs} runs by {flags.clients} clients on {os.cpu_count()} cores in {seconds:.0f} s")
+    print(f"errors: {len(errors)}, crossed results: {outcomes.count('crossed')}", *set(errors), sep="\n  ")
+    print(f"wait: median {statistics.median(waits):.1f} s, longest {max(waits):.1f} s")
+    print("server MiB, median of each fifth:", *(round(statistics.median(each)) for each in fifths))
+    return int(outcomes.count("ok") != flags.runs)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,69 @@
+"""Set up .venv on first use, then start the page (`python3 bootstrap.py`) or test (`python3 bootstrap.py test`).
+
+Further arguments go to `app.py` or to pytest. Only the standard library is needed.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+TESTED_TORCH = "torch==2.13.0"
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+
+def python(*arguments: str) -> int:
+    return subprocess.call([str(PYTHON), *arguments], cwd=ROOT)
+
+
+def install(target: str) -> None:
+    """Install `target`, unless it was installed from these very requirements."""
+    lists = b"".join((ROOT / name).read_bytes() for name in ("requirements.txt", "pyproject.toml"))
+    stamp = VENV / f"installed-{hashlib.sha256(lists + target.encode()).hexdigest()[:16]}"
+    if stamp.exists():
+        return
+    if not PYTHON.exists():
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    # torch goes first, since a CUDA build brings its own Triton. Where this release has no wheel, any will do.
+    if python("-c", "import importlib.util as u, sys; sys.exit(not u.find_spec('torch'))"):
+        python("-m", "pip", "install", TESTED_TORCH)
+    if python("-m", "pip", "install", "-e", target):
+        sys.exit("pip could not install the requirements; its message is above")
+    stamp.touch()
+
+
+def install_chromium() -> None:
+    if any(map(shutil.which, BROWSERS)):
+        return
+    if python("-m", "playwright", "install", "--with-deps", "chromium"):
+        sys.exit("Chromium could not be installed; put chromium or google-chrome on PATH")
+    where = (
+        "from playwright.sync_api import sync_playwright as p; print(p().start().chromium.executable_path)"
+    )
+    os.environ["BROWSER_PATH"] = subprocess.check_output(
+        [str(PYTHON), "-c", where], text=True
+    ).strip()  # Kaleido's
+
+
+def main(arguments: list) -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("linlens needs Python 3.11 or newer")
+    if arguments[:1] != ["test"]:
+        install(".")
+        return python("app.py", *arguments)
+    install(".[dev]")
+    install_chromium()
+    return python("-m", "pytest", *arguments[1:])
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)

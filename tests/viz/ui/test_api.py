@@ -1,0 +1,78 @@
+import base64
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import psutil
+import pytest
+from gradio_client import Client
+from gradio_client.exceptions import AppError
+
+import linlens
+from linlens.core.experiments import EXPERIMENTS
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    connected = Client(server.url, verbose=False, analytics_enabled=False)
+    yield connected
+    connected.close()
+
+
+def test_each_experiment_is_a_named_endpoint_without_its_local_options(client):
+    endpoints = client.view_api(return_format="dict")["named_endpoints"]
+    for name, experiment in EXPERIMENTS.items():
+        public = [key for key, option in experiment.config.options().items() if not option.local]
+        assert [each["parameter_name"] for each in endpoints[f"/{name}"]["parameters"]] == public
+
+
+def test_the_api_gives_the_rows_that_the_library_does(client):
+    options = {"dims": [16], "pairs": [4, 64], "seed": 7, "device": "cpu"}
+    assert client.predict(api_name="/recall", **options)["rows"] == linlens.run("recall", **options).rows
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("sharpness", {"length": 10**9}, "length must be at most 4,096"),
+        ("recall", {"mechanisms": ["mamba"]}, "mechanisms must be one of"),
+        ("swap", {"model": "tests"}, "model must be one of this server's"),
+        ("sharpness", {"text": "hello", "model": "someone/else"}, "model must be one of this server's"),
+    ],
+)
+def test_limits_hold_on_the_server(client, name, options, message):
+    with pytest.raises(AppError, match=message):
+        client.predict(api_name=f"/{name}", **options)
+
+
+def test_a_visitor_cannot_name_a_path_on_the_host(client, tmp_path):
+    (tmp_path / "facts.txt").write_text("secret: word\nother: thing\n")
+    answer = client.predict("facts", {"file": str(tmp_path / "facts.txt")}, {}, api_name="/stream")
+    assert "file cannot be set through a link or the API" in answer["error"]
+    upload = {"save": {"name": "w.safetensors", "data": base64.b64encode(b"x").decode()}}
+    assert client.predict("train", {}, upload, api_name="/stream") == {"error": "train takes no such upload"}
+
+
+def test_visitors_at_once_each_get_their_own_result(client):
+    def visit(number):
+        return client.predict(api_name="/facts", text=f"visitor {number}: word {number}\nsky: blue")
+
+    with ThreadPoolExecutor(6) as pool:
+        for number, result in enumerate(pool.map(visit, range(6))):
+            assert [n for n in range(6) if f"visitor {n}" in str(result)] == [number]
+
+
+def test_it_listens_on_localhost_and_sends_no_analytics(server):
+    listening = [
+        c.laddr.ip for c in psutil.Process(server.process.pid).net_connections() if c.status == "LISTEN"
+    ]
+    assert listening == ["127.0.0.1"]
+    assert httpx.get(f"{server.url}config").json()["analytics_enabled"] is False
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [("embed/nothing/pairs", "there is no recording 'nothing'"), ("embed/recall_pairs/x", "it has pairs")],
+)
+def test_a_wrong_embed_address_says_what_there_is(server, path, message):
+    response = httpx.get(server.url + path)
+    assert response.status_code == 400 and message in response.text

@@ -1,0 +1,108 @@
+import asyncio
+import threading
+import time
+
+import pytest
+import torch
+
+from linlens.core.errors import InputError
+from linlens.core.experiments import Experiment, Progress
+from linlens.core.result import Result
+from linlens.viz.ui import host, jobs
+from linlens.viz.ui.jobs import ALONE, Queue
+
+RESULT = Result("recall", {}, {}, [{"mechanism": "elu"}])
+
+
+class Gate:
+    """A run that is stuck inside one step until it is opened."""
+
+    def __init__(self, queue, lane):
+        self.entered, self.opened = threading.Event(), threading.Event()
+        self.job = queue.start(lane, self.steps, lambda result: result)
+
+    def steps(self):
+        self.entered.set()
+        assert self.opened.wait(30)
+        yield RESULT
+
+
+def until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def outputs(job):
+    async def collect():
+        return [update.output async for update in job.watch() if update.output is not None]
+
+    return asyncio.run(collect())
+
+
+def test_a_timing_run_has_the_device_alone_and_others_see_their_place():
+    queue = Queue()
+    first, beside, timing, later = (Gate(queue, lane) for lane in ("a", "b", ALONE, "c"))
+    assert first.entered.wait(30) and beside.entered.wait(30)
+    until(lambda: "number 2 in the queue" in timing.job.progress.message)
+    until(lambda: "number 1 in the queue" in later.job.progress.message)
+    first.opened.set()
+    beside.opened.set()
+    assert timing.entered.wait(30)
+    assert not later.entered.wait(0.3)
+    timing.opened.set()
+    later.opened.set()
+    assert outputs(later.job) == [RESULT]
+
+
+def test_a_cancelled_run_holds_the_device_until_it_has_stopped():
+    queue = Queue()
+    first, second = Gate(queue, "a"), Gate(queue, "a")
+    assert first.entered.wait(30)
+    first.job.cancelled = True
+    assert not second.entered.wait(0.4)
+    first.opened.set()
+    second.opened.set()
+    assert outputs(second.job) == [RESULT]
+    assert first.job.output is None
+
+
+def test_a_run_that_nobody_watches_is_ended(monkeypatch):
+    monkeypatch.setattr(jobs, "ABANDONED_SECONDS", 0.05)
+    queue = Queue()
+    job = queue.start("a", lambda: iter(lambda: Progress("for ever"), None), lambda result: result)
+    until(lambda: job.finished)
+    assert not job.complete and len(queue) == 0
+
+
+def test_a_full_queue_refuses(monkeypatch):
+    monkeypatch.setattr(jobs, "MOST_JOBS", 1)
+    queue = Queue()
+    gate = Gate(queue, "a")
+    with pytest.raises(InputError, match="busy"):
+        Gate(queue, "a")
+    gate.opened.set()
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (lambda: torch.empty(2**58), "ran out of memory"),
+        (lambda: {}["a visitor's words"], "^the run failed with KeyError; the server's log has the details$"),
+    ],
+)
+def test_a_failed_run_leaves_the_host_serving(monkeypatch, fault, message):
+    monkeypatch.setattr(Experiment, "steps", lambda _, config: iter([fault() if config.seed else RESULT]))
+    server = host.Host()
+    with pytest.raises(InputError, match=message):
+        outputs(server.start("recall", server.admit("recall", {"seed": 1}), lambda result: result))
+    assert outputs(server.start("recall", server.admit("recall", {}), lambda result: result)) == [RESULT]
+
+
+def test_a_run_past_the_time_limit_keeps_what_it_has(monkeypatch):
+    monkeypatch.setattr(Experiment, "steps", lambda *_: iter([RESULT, Progress("never reached")]))
+    assert list(host._here("recall", None, seconds=-1))[-1].provenance == {"stopped": True}
+    monkeypatch.setattr(Experiment, "steps", lambda *_: iter([Progress("nothing yet"), RESULT]))
+    with pytest.raises(InputError, match="passed this server's limit"):
+        list(host._here("recall", None, seconds=-1))

@@ -1,0 +1,141 @@
+"""The page from end to end, as a visitor uses it."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+import linlens
+from linlens.viz import figures, recorded, theme
+from tests.viz.ui.driver import App
+
+pytestmark = pytest.mark.browser
+TABS = ("Sharpness", "Memory", "Speed", "Decide", "Method")
+
+
+def lines(traces):
+    return {t["meta"]["mechanism"]: t for t in traces if "mechanism" in t.get("meta", {})}
+
+
+@pytest.mark.model
+def test_a_visitor_types_a_text_and_runs_each_tab(app):
+    weights = app.open("Sharpness").panel("weights")
+    weights.set("source", "text").set("text", "to be or not to be").run()
+    softmax, linear = (trace["z"] for trace in weights.traces("weights")[:2])
+    assert len(softmax) == len(linear) == 6 and softmax != linear
+    for row in softmax + linear:
+        assert sum(weight or 0 for weight in row) == pytest.approx(1, abs=0.01)
+    assert weights.provenance("weights").startswith("Live run")
+
+    pairs = app.tab("Memory").panel("pairs").set("dims", [16]).set("pairs", [4, 64])
+    wanted = linlens.run("recall", dims=[16], pairs=[4, 64]).rows
+    for name, trace in lines(pairs.traces("pairs")).items():
+        assert trace["x"] == [4, 64]
+        assert trace["y"] == pytest.approx([row["accuracy"] for row in wanted if row["mechanism"] == name])
+
+    speed = app.tab("Speed").panel("speed").set("modes", ["prefill"]).set("lengths", [64, 256]).run()
+    timed = lines(speed.traces("prefill", "live"))
+    assert {name: trace["x"] for name, trace in timed.items()} == {"softmax": [64, 256], "elu": [64, 256]}
+    assert all(rate > 0 for trace in timed.values() for rate in trace["y"])
+    assert speed.provenance("prefill", "recorded").startswith("Recorded")
+
+    decide = app.tab("Decide").panel("decide").example("GPT-2")
+    assert "36 MiB" in decide.card("verdict").inner_text()  # 12 layers × 12 heads × 1,024 × 2 × 64 × 2 bytes
+
+    check = app.tab("Method").panel("agreement").set("length", 20).set("interpret", False).run()
+    assert check.state == "done" and check.config["length"] == 20
+
+
+@pytest.mark.parametrize(("width", "dark"), [(1440, False), (390, True)])
+def test_every_tab_opens_filled_and_fits_without_a_run(app, width, dark):
+    requests = []
+    app.page.on("request", lambda request: requests.append(request.url))
+    app.open(width=width, dark=dark)
+    expect(app.page.locator("h1")).to_contain_text(", but ")
+    for tab in TABS:
+        panel = app.tab(tab).page.locator(".ll-panel:visible").first
+        plot = panel.locator(".ll-plot:not([hidden])").first
+        plot.scroll_into_view_if_needed()
+        drawn = plot.locator(".main-svg").first
+        assert drawn.bounding_box()["width"] == pytest.approx(plot.bounding_box()["width"], abs=1)
+        paper = plot.evaluate("plot => plot._fullLayout.paper_bgcolor")
+        assert paper == (theme.DARK[theme.PAPER] if dark else theme.PAPER)
+        assert app.page.evaluate("document.documentElement.scrollWidth") <= width
+    assert not [url for url in requests if "queue/join" in url]
+
+
+@pytest.mark.parametrize(
+    ("length", "message"), [(0, "at least 2, not 0"), (10**9, "at most 4,096"), ("", "Length is empty")]
+)
+def test_bad_input_is_named_and_the_last_result_stays(app, length, message):
+    panel = app.open().panel("weights")
+    before = panel.traces("weights")
+    panel.set("length", length).run()
+    assert panel.state == "error" and message in panel.message
+    assert panel.traces("weights") == before
+
+
+def test_the_picker_sets_the_mechanisms_of_every_tab(app):
+    weights = app.open().panel("weights")
+    with weights.updating():
+        app.pick("delta")
+    assert weights.config["mechanisms"] == ["softmax", "delta"]
+    app.tab("Memory")
+    app.page.wait_for_function("linlens.panels.pairs?.view?.config.mechanisms.length === 2")
+    drawn = lines(app.panel("pairs").traces("pairs"))
+    assert {name: trace["line"]["color"] for name, trace in drawn.items()} == {
+        name: theme.look(name).colour for name in ("softmax", "delta")
+    }
+
+
+def test_a_timing_run_streams_queues_others_and_can_be_cancelled(app, browser, server):
+    other = App(browser, server.url)
+    waiting = other.open().panel("weights")
+    speed = app.open("Speed").panel("speed").set("lengths", list(range(1000, 4000, 100)))
+    speed.root.locator(".ll-run").click()
+    speed.card("prefill", "live").wait_for()
+    with waiting.updating():
+        waiting.root.locator(".ll-run").click()
+        expect(waiting.status).to_contain_text("number 1 in the queue")
+        speed.root.get_by_role("button", name="Cancel").click()
+    assert "the part that ran" in speed.settle().message
+    assert waiting.state == "done"
+
+    speed.root.locator(".ll-run").click()  # and a closed tab frees the device as well
+    expect(speed.status).to_have_attribute("data-state", "running")
+    app.page.wait_for_timeout(500)
+    app.page.close()
+    assert waiting.run().state == "done"
+    other.context.close()
+
+
+def test_a_saved_result_reopens_and_a_newer_format_is_refused(app, tmp_path):
+    result = linlens.run("recall", probe="age", dims=[8], pairs=[64], gamma=0.9)
+    result.save(tmp_path / "mine.json")
+    chooser = app.open().page.get_by_label("A saved result")
+    chooser.set_input_files(tmp_path / "mine.json")
+    expect(app.page.locator("#panel-age [data-origin=opened]").first).to_be_visible()
+    panel = app.panel("age")
+    assert panel.takeaway("age") == figures.card(result, "age").chart.takeaway
+    expect(panel.control("gamma").locator("input[type=number]")).to_have_value("0.9")
+
+    (tmp_path / "new.json").write_text(json.dumps({**recorded.load("facts").to_dict(), "format": 2}))
+    chooser.set_input_files(tmp_path / "new.json")
+    expect(app.page.get_by_role("alert").first).to_contain_text("format 2, newer than")
+    assert panel.config == result.config
+
+
+def test_the_keyboard_reaches_run_and_export(app):
+    panel = app.open().panel("weights")
+    panel.control("length").locator("input").fill("12")
+    with panel.updating():
+        app.page.keyboard.press("Enter")
+    assert panel.config["length"] == 12
+    for _ in range(40):
+        app.page.keyboard.press("Tab")
+        if app.page.evaluate("document.activeElement.textContent") == "Export":
+            break
+    app.page.keyboard.press("Enter")
+    expect(panel.root.get_by_role("button", name="PNG")).to_be_visible()
+    app.page.keyboard.press("Escape")
+    expect(panel.root.get_by_role("button", name="PNG")).to_be_hidden()

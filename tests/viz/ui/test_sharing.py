@@ -1,0 +1,134 @@
+"""Exports, links, embeds, the deck and a remote server, in a browser that has no network."""
+
+import csv
+import html
+import xml.etree.ElementTree as ET
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+import linlens
+from linlens.cli import main
+from linlens.core.result import Result
+from tests.viz.ui.driver import App, Server
+
+pytestmark = pytest.mark.browser
+MARKUP = "<b>y</b> <br> </script>"
+FACTS = f"{MARKUP}: =1+1\nsky: blue\ngrass: green"
+
+
+def svg_text(path):
+    return " ".join("".join(node.itertext()) for node in ET.parse(path).iter() if node.tag.endswith("text"))
+
+
+def test_each_export_of_a_plot_draws_offline(app, tmp_path):
+    panel = app.open("Memory").panel("pairs")
+    files = {kind: panel.download("pairs", kind, tmp_path) for kind in ("png", "svg", "html", "csv", "json")}
+    assert Image.open(files["png"]).size == (2560, 1440)
+    for words in ("How much", "Softmax", "Recorded", "seed 0"):
+        assert words in svg_text(files["svg"])
+    rows = list(csv.DictReader(files["csv"].read_text(encoding="utf-8-sig").splitlines()))
+    assert {float(row["accuracy"]) for row in rows} <= {
+        row["accuracy"] for row in Result.load(files["json"]).rows
+    }
+    takeaway, count = panel.takeaway("pairs"), len(panel.traces("pairs"))
+    app.context.set_offline(True)
+    app.page.goto(files["html"].as_uri())
+    expect(app.page.locator(".scatterlayer .trace")).to_have_count(count)
+    expect(app.page.locator(".ll-takeaway")).to_have_text(takeaway)
+
+
+def test_a_users_text_stays_text_in_every_export(app, tmp_path):
+    panel = app.open("Memory").panel("facts").set("text", FACTS).run()
+    assert MARKUP in panel.card("reads").inner_text()
+    assert MARKUP in "".join(ET.parse(panel.download("reads", "svg", tmp_path)).getroot().itertext())
+    assert len(Image.open(panel.download("reads", "png", tmp_path)).getcolors(10**6)) > 10
+    assert MARKUP in svg_text(panel.download("leaks", "svg", tmp_path))
+    cells = list(csv.reader(panel.download("reads", "csv", tmp_path).read_text("utf-8-sig").splitlines()))
+    assert "'=1+1" in cells[1] and not any(cell.startswith("=") for row in cells for cell in row)
+    app.page.goto(panel.download("reads", "html", tmp_path).as_uri())
+    expect(app.page.locator(".ll-view")).to_contain_text(MARKUP)
+
+
+def test_links_and_embeds_outlive_their_server_and_a_remote_can_go_away(browser, server, tmp_path):
+    with Server("--remote", server.url) as laptop:
+        app = App(browser, laptop.url)
+        (tmp_path / "facts.txt").write_text("sun: hot\nice: cold\n")
+        facts = app.open("Memory").panel("facts").set("file", tmp_path / "facts.txt").run()
+        assert facts.config["file"] == "facts.txt" and "cold" in facts.card("reads").inner_text()
+        panel = app.tab("Sharpness").panel("weights").set("length", 24).run()
+        panel.click_point("weights", x=2, y=9)
+        link, snippet, traces = (
+            panel.copy("row", "link"),
+            panel.copy("row", "embed code"),
+            panel.traces("row"),
+        )
+        takeaway = panel.takeaway("row")
+    assert panel.run().state == "error" and "cannot be reached" in panel.message
+
+    with Server(port=laptop.port) as restarted, Server("--remote", restarted.url) as second:
+        panel = app.open(url=link).panel("weights")
+        expect(panel.card("row", "live")).to_be_visible(timeout=60_000)
+        assert panel.settle().config["query"] == 9 and panel.traces("row") == traces
+        expect(panel.control("length").locator("input")).to_have_value("24")
+
+        (tmp_path / "talk.html").write_text(snippet)
+        app.page.goto((tmp_path / "talk.html").as_uri())
+        expect(app.page.frame_locator("iframe").locator(".ll-takeaway")).to_have_text(takeaway)
+        expect(app.page.frame_locator("iframe").locator(".barlayer .trace")).to_have_count(2)
+
+        panel = app.open(url=second.url).panel("weights").set("length", 24).run()
+        restarted.stop()
+        assert "asleep, busy or gone" in panel.run().message
+        assert len(panel.traces("weights")[0]["z"]) == 24
+    app.context.close()
+
+
+def test_a_recorded_figure_embeds_in_a_page_from_another_origin(app):
+    snippet = app.open("Speed").panel("speed").copy("prefill", "embed code")
+    assert "/embed/throughput/prefill" in snippet
+    elsewhere = app.url.replace("127.0.0.1", "localhost") + "embed/recall_pairs/pairs"
+    app.page.goto(elsewhere)
+    app.page.evaluate("snippet => (document.body.innerHTML = snippet)", snippet)
+    frame = app.page.frame_locator("iframe")
+    expect(frame.locator(".ll-card")).to_have_count(1)
+    expect(frame.locator(".annotation-text", has_text="Softmax").first).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("length=1e9", "at most 4,096"),
+        ("source=file&file=README.md", "upload"),
+        ("colour=red", "nknown option"),
+    ],
+)
+def test_limits_hold_for_links(app, query, message):
+    panel = app.open(url=f"{app.url}?panel=weights&{query}").panel("weights")
+    expect(panel.status).to_contain_text(message)
+    assert "weights" in panel.figures
+
+
+def test_the_deck_draws_every_slide_offline_and_inside_the_frame(app, tmp_path):
+    assert main(["deck", "--out", str(tmp_path / "deck.html")]) == 0
+    app.context.set_offline(True)
+    app.page.set_viewport_size({"width": 1280, "height": 720})
+    app.page.goto((tmp_path / "deck.html").as_uri())
+    order = []
+    for slide in app.page.locator(".ll-card").all():
+        expect(slide).to_be_visible()
+        if slide.locator(".ll-plot").is_visible():
+            expect(slide.locator(".main-svg").first).to_be_visible()
+            expect(slide.locator(".ll-provenance")).to_be_in_viewport(ratio=1)
+        order.append(slide.get_attribute("data-figure"))
+        app.page.keyboard.press("ArrowRight")
+    story = ["deck-regrouping", "state", "weights", "capacity", "age", "recovered", "prefill"]
+    assert [name for name in order if name in story] == story
+
+
+def test_a_result_displays_in_a_notebook(app):
+    cell = linlens.run("recall", dims=[8], pairs=[2, 4])._repr_html_()
+    assert "How much" in html.unescape(cell)
+    app.page.set_content(cell)
+    expect(app.page.frame_locator("iframe").locator(".scatterlayer .point").first).to_be_visible()

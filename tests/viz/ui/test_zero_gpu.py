@@ -1,0 +1,92 @@
+"""The ZeroGPU path: the real `spaces` package, talking to a local stand-in for its scheduler."""
+
+import json
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from gradio_client import Client
+from gradio_client.exceptions import AppError
+
+from tests.viz.ui.driver import Server
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU forks and reads /proc")
+GRANT = {"idle": False, "nvidiaIndex": 0, "nvidiaUUID": "stand-in", "allowToken": "granted"}
+
+
+class Scheduler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        url = urlsplit(self.path)
+        query = dict(parse_qsl(url.query))
+        self.server.calls.append((url.path, query))
+        spent = query.get("token") == "spent"
+        self.send_response(429 if spent else 200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"left": 3, "wait": 600} if spent else GRANT).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def space():
+    scheduler = ThreadingHTTPServer(("127.0.0.1", 0), Scheduler)
+    scheduler.calls = []
+    threading.Thread(target=scheduler.serve_forever, daemon=True).start()
+    env = {
+        "SPACES_ZERO_GPU": "true",
+        "SPACES_ZERO_DEVICE_API_URL": f"http://127.0.0.1:{scheduler.server_port}",
+    }
+    with Server(script="tests/viz/ui/zero_gpu_app.py", env=env) as server:
+        assert [path for path, _ in scheduler.calls] == ["/startup-report"]
+        server.calls = scheduler.calls
+        yield server
+    scheduler.shutdown()
+
+
+def predict(space, name, token="visitor", **options):
+    space.calls.clear()
+    client = Client(space.url, verbose=False, analytics_enabled=False, headers={"X-IP-Token": token})
+    try:
+        return client.predict(api_name=f"/{name}", **options)
+    finally:
+        client.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("sharpness", {"length": 16}),
+        ("recall", {"dims": [16], "pairs": [4]}),
+        ("throughput", {"modes": ["prefill"], "lengths": [64]}),
+    ],
+)
+def test_a_run_is_a_forked_call_on_the_visitors_quota(space, name, options):
+    result = predict(space, name, **options)
+    assert result["experiment"] == name and result["rows"]
+    assert "H200" not in result["provenance"]["device"]  # the name that spaces fakes outside a run
+    assert [path for path, _ in space.calls] == ["/schedule", "/allow", "/release"]
+    assert space.calls[0][1]["token"] == "visitor"
+    assert int(space.calls[1][1]["pid"]) != space.process.pid
+
+
+def test_a_refusal_inside_the_fork_keeps_its_message(space):
+    with pytest.raises(AppError, match="head must be from 0 to"):
+        predict(space, "sharpness", head=999)
+
+
+def test_bad_options_and_cpu_runs_spend_no_quota(space):
+    with pytest.raises(AppError, match="length must be at least"):
+        predict(space, "sharpness", length=0)
+    assert space.calls == []
+    assert predict(space, "recall", dims=[16], pairs=[4], device="cpu")["rows"]
+    assert space.calls == []
+
+
+def test_a_spent_quota_is_reported_and_the_space_serves_on(space):
+    with pytest.raises(AppError, match="quota"):
+        predict(space, "sharpness", token="spent")
+    assert predict(space, "sharpness", length=16)["rows"]
