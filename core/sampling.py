@@ -1,9 +1,12 @@
-"""How many trials a probe draws, and how sure their mean is. Free of torch, so that settings can use it."""
+"""Drawing trials and summing them up. Free of torch, so that settings and figures can use it."""
 
 import hashlib
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean
+
+from linlens.core.result import Row
 
 CODEBOOK = 256  # values to choose from, so chance is 1/256
 _Z = 1.959964  # 95%, two-sided
@@ -39,3 +42,11 @@ def interval(accuracies: Sequence[float], reads: int) -> tuple[float, float]:
     centre = (p + z * z / (2 * count)) / (1 + z * z / count)
     half = z * math.sqrt(p * (1 - p) / count + (z / (2 * count)) ** 2) / (1 + z * z / count)
     return max(0.0, min(p, centre - half)), min(1.0, max(p, centre + half))
+
+
+def half_point(curve: list[Row], column: str = "accuracy") -> float | None:
+    """Where the column first falls through one half, interpolated in log pairs."""
+    for a, b in pairwise(curve):
+        if a[column] >= 0.5 > b[column]:
+            return a["pairs"] * (b["pairs"] / a["pairs"]) ** ((a[column] - 0.5) / (a[column] - b[column]))
+    return None

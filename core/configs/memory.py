@@ -5,8 +5,10 @@ from typing import Any
 
 from linlens.core.config import Config, option
 from linlens.core.errors import InputError
+from linlens.core.factfile import MOST_FACTS, SEPARATORS, Facts, parse
 from linlens.core.mechanisms import MECHANISMS
 from linlens.core.sampling import CODEBOOK, capacity_ladder, trials_for
+from linlens.core.textfile import read_text
 
 CPU_LENGTH, GPU_LENGTH = 2**16, 2**20
 CPU_WORK, GPU_WORK = 3e12, 3e14  # floating-point operations: about two minutes of two cores, or of a GPU
@@ -220,6 +222,7 @@ class FactsConfig(Config):
         high=FACTS_BYTES,
     )
     file: str | None = option(None, "Read the facts from this text or CSV file", high=4096, local=True)
+    separator: str = option("auto", "What stands between a key and its value", choices=("auto", *SEPARATORS))
     header: str = option(
         "auto", "Whether the first row names the columns", label="Header row", choices=("auto", "yes", "no")
     )
@@ -235,11 +238,22 @@ class FactsConfig(Config):
         choices=("phrase", "words"),
     )
     window_of: str = _window_of()
+    read: int | None = option(
+        None, "Explain the read of this fact, counted from 1; by default a failed one", low=1, high=MOST_FACTS
+    )
+    read_from: str | None = option(None, "The mechanism whose read is explained", choices=tuple(MECHANISMS))
     seed: int = _seed()
     device: str = _device()
 
     def check(self) -> None:
         check_states(self.mechanisms, self.dim)
+        if not self.file:
+            self.facts()
+
+    def facts(self) -> Facts:
+        text = read_text(self.file, limit_bytes=FACTS_BYTES) if self.file else self.text
+        table = bool(self.file and self.file.lower().endswith((".csv", ".tsv")))
+        return parse(text, self.separator, self.header, columns_first=table)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,12 @@
 
 import math
 from collections import defaultdict
-from itertools import pairwise
 from statistics import NormalDist, fmean
 
 import numpy as np
 
 from linlens.core.result import Row
-from linlens.core.sampling import CODEBOOK
+from linlens.core.sampling import CODEBOOK, half_point
 
 _QUANTILES = np.array([NormalDist().inv_cdf((i + 0.5) / 64) for i in range(64)])
 
@@ -21,14 +20,6 @@ def with_capacities(rows: list[Row]) -> list[Row]:
     found = {name: {dim: _capacity(curve) for dim, curve in by.items()} for name, by in curves.items()}
     fits = {name: _exponent(by) for name, by in found.items()}
     return [row | found[row["mechanism"]][row["dim"]] | fits[row["mechanism"]] for row in rows]
-
-
-def half_point(curve: list[Row], column: str = "accuracy") -> float | None:
-    """Where the column first falls through one half, interpolated in log pairs."""
-    for a, b in pairwise(curve):
-        if a[column] >= 0.5 > b[column]:
-            return a["pairs"] * (b["pairs"] / a["pairs"]) ** ((a[column] - 0.5) / (a[column] - b[column]))
-    return None
 
 
 def _capacity(curve: list[Row]) -> Row:

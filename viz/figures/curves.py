@@ -1,0 +1,78 @@
+"""What the Memory figures share: recall curves with their bands and chance line, and how they are worded."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+
+from linlens.core.mechanisms import MECHANISMS
+from linlens.core.result import Row
+from linlens.viz import draw
+from linlens.viz.figures.words import listing, named
+
+RECALL_AXIS = {"title": {"text": "Recall"}, "range": [-0.03, 1.04], "tickformat": ".0%"}
+_HOVER = "%{y:.1%} (%{customdata[0]:.1%} to %{customdata[1]:.1%})"
+
+
+def recall_curves(
+    groups: Mapping[str, Sequence[Row]], x: Callable[[Row], float], xaxis: dict[str, Any], height: int = 380
+) -> go.Figure:
+    """A line for each mechanism, in one plot for each titled group of rows."""
+    if len(groups) == 1:
+        figure = draw.canvas(xaxis=xaxis, yaxis=RECALL_AXIS, height=height)
+    else:
+        figure = draw.facets(list(groups), xaxis, RECALL_AXIS, row_height=height)
+    listed: set[str] = set()
+    for index, rows in enumerate(groups.values()):
+        place = draw.facet(index) if len(groups) > 1 else {}
+        for mechanism, own in draw.grouped(rows).items():
+            recall_line(figure, mechanism, own, x, showlegend=mechanism not in listed, **place)
+            listed.add(mechanism)
+        chance(figure, rows, x, showlegend=index == len(groups) - 1, **place)
+    return figure
+
+
+def recall_line(
+    figure: go.Figure, mechanism: str, rows: Sequence[Row], x: Callable[[Row], float], **trace: Any
+) -> None:
+    rows = sorted(rows, key=x)
+    y, low, high = (draw.column(rows, key) for key in ("accuracy", "low", "high"))
+    hover = {"customdata": list(zip(low, high, strict=True)), "hovertemplate": "%{x:,.4~r}: " + _HOVER}
+    draw.line(figure, mechanism, [x(row) for row in rows], y, low=low, high=high, **{**hover, **trace})
+
+
+def chance(figure: go.Figure, rows: Sequence[Row], x: Callable[[Row], float], **trace: Any) -> None:
+    ends = [min(map(x, rows)), max(map(x, rows))]
+    draw.guide(figure, "Chance", ends, [rows[0]["chance"]] * 2, legendgroup="Chance", **trace)
+
+
+def by_width(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    return {f"d = {dim}": own for dim, own in sorted(draw.grouped(rows, "dim").items())}
+
+
+def last(rows: Sequence[Row], key: str) -> list[Row]:
+    """The rows at the largest value of `key`."""
+    largest = max(row[key] for row in rows)
+    return [row for row in rows if row[key] == largest]
+
+
+def has_state(mechanism: str) -> bool:
+    return mechanism not in MECHANISMS or MECHANISMS[mechanism].rule != "softmax"
+
+
+def ranked(values: Mapping[str, float], spell: Callable[[float], str], most: int = 5) -> str:
+    """Best first, as in "100% for softmax and delta rule, 7% for …". Of many, the best few and the worst."""
+    groups: dict[str, list[str]] = {}
+    for name in sorted(values, key=lambda name: -values[name]):
+        groups.setdefault(spell(values[name]), []).append(named(name))
+    said = [
+        f"{value} for {listing(names if len(names) <= 4 else [*names[:3], f'{len(names) - 3} others'])}"
+        for value, names in groups.items()
+    ]
+    if len(said) > most:
+        said = [*said[: most - 1], f"down to {said[-1]}"]
+    return "; ".join(said)
+
+
+def whole_percent(share: float) -> str:
+    return f"{share:.0%}"

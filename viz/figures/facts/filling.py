@@ -1,0 +1,109 @@
+"""The state as the facts go in. The slider is Plotly's own, so it also works in an exported page."""
+
+import plotly.graph_objects as go
+
+from linlens.core.mechanisms import MECHANISMS
+from linlens.core.result import Result, Row
+from linlens.viz import draw, theme
+from linlens.viz.figures import Chart
+from linlens.viz.figures.curves import ranked, whole_percent
+from linlens.viz.figures.words import named
+
+
+def _rows(result: Result) -> list[Row]:
+    return [
+        {"mechanism": name, "written": frame["written"], "recalled": frame["recalled"], "rank": frame["rank"]}
+        for name, frames in result.extra["frames"].items()
+        for frame in frames
+    ]
+
+
+def _caption(frame: Row) -> str:
+    return f"effective rank {frame['rank']:.1f}, {frame['recalled']:.0%} recalled"
+
+
+def state(result: Result) -> Chart | None:
+    pictured = {name: frames for name, frames in result.extra["frames"].items() if frames[0]["S"]}
+    if not pictured:
+        return None
+    bare = {"showticklabels": False, "showgrid": False}
+    bar = {"tickvals": [-100, 0, 100], "ticktext": ["−", "0", "+"]}
+    scale = {"cmin": -100, "cmax": 100, "colorscale": theme.DIVERGING, "colorbar": bar}
+    yaxis = {**bare, "autorange": "reversed", "title": {"text": "Key feature"}}
+    figure = draw.facets(
+        [theme.label(name) for name in pictured], bare, yaxis, row_height=300, coloraxis=scale
+    )
+    axes = [f"xaxis{index + 1 if index else ''}" for index in range(len(pictured))]
+    for index, frames in enumerate(pictured.values()):
+        figure.add_heatmap(z=frames[-1]["S"], coloraxis="coloraxis", hoverinfo="skip", **draw.facet(index))
+        figure.update_layout({axes[index]: {"title": {"text": _caption(frames[-1])}}})
+    steps = [
+        {
+            "label": str(moment[0]["written"]),
+            "method": "update",
+            "args": [
+                {"z": [frame["S"] for frame in moment]},
+                {f"{axis}.title.text": _caption(frame) for axis, frame in zip(axes, moment, strict=True)},
+            ],
+        }
+        for moment in zip(*pictured.values(), strict=True)
+    ]
+    slider = {
+        "steps": steps,
+        "active": len(steps) - 1,
+        "currentvalue": {"prefix": "Facts written: "},
+        "pad": {"t": 44},
+        "bgcolor": theme.ACCENT,
+        "activebgcolor": theme.ACCENT,
+        "bordercolor": theme.GRID,
+        "tickcolor": theme.GRID,
+    }
+    figure.update_layout(sliders=[slider], showlegend=False)
+    name, frames = next(iter(pictured.items()))
+    dim = result.config["dim"]
+    takeaway = (
+        f"The state is as large after {frames[-1]['written']:,} facts as after one: each fact is added on "
+        "top "
+        f"of the rest. For {named(name)} it ends with {_caption(frames[-1])}."
+    )
+    note = (
+        "Drag the slider through the facts. Each picture is S, key features down and value features across."
+    )
+    if any(name in MECHANISMS and max(dim, MECHANISMS[name].features(dim)) > 32 for name in pictured):
+        note += " A side longer than 32 is pooled, keeping the largest entry of each block."
+    return Chart(
+        figure, takeaway, note + " Each has its own colour scale, fixed over time.", rows=_rows(result)
+    )
+
+
+def _against_written(rows: list[Row], key: str, title: str) -> go.Figure:
+    figure = draw.canvas("Facts written", title, height=320)
+    for name, own in draw.grouped(rows).items():
+        draw.line(figure, name, draw.column(own, "written"), draw.column(own, key), mode="lines")
+    return figure
+
+
+def recalled(result: Result) -> Chart:
+    rows = _rows(result)
+    figure = _against_written(rows, "recalled", "Share recalled")
+    figure.update_layout(yaxis={"range": [-0.03, 1.04], "tickformat": ".0%"})
+    draw.guide(figure, "Chance", [rows[0]["written"], rows[-1]["written"]], [1 / result.extra["values"]] * 2)
+    middle = {name: own[(len(own) - 1) // 2] for name, own in draw.grouped(rows).items()}
+    shares = ranked({name: row["recalled"] for name, row in middle.items()}, whole_percent)
+    takeaway = f"Halfway, at fact {next(iter(middle.values()))['written']:,}, the share recalled is {shares}."
+    note = "At each point the facts written so far are read back; of more than 256, an even sample."
+    return Chart(figure, takeaway, note, rows=rows)
+
+
+def rank(result: Result) -> Chart | None:
+    rows = [row for row in _rows(result) if row["rank"] is not None]
+    if not rows:
+        return None
+    figure, dim = _against_written(rows, "rank", "Effective rank of S"), result.config["dim"]
+    figure.update_layout(yaxis_rangemode="tozero")
+    written = sorted({row["written"] for row in rows})
+    draw.guide(figure, "Most possible", written, [min(count, dim) for count in written])
+    final = ranked({row["mechanism"]: row["rank"] for row in rows}, lambda rank: f"{rank:.1f}")
+    takeaway = f"Each fact adds at most one direction, and there are only {dim}. The rank ends at {final}."
+    note = "Effective rank is exp of the entropy of the singular values, scaled to sum to 1."
+    return Chart(figure, takeaway, note, rows=rows)

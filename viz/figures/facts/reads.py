@@ -1,0 +1,118 @@
+"""The table of reads, and the account of one of them."""
+
+import html
+import json
+import math
+
+from linlens.core import units
+from linlens.core.result import Result, Row
+from linlens.viz import draw, theme
+from linlens.viz.figures import Chart
+from linlens.viz.figures.curves import ranked
+from linlens.viz.figures.words import named
+
+_MOST_SHOWN = 300
+_ENCODINGS = {
+    "phrase": "Each key and each value becomes a random vector, seeded by a hash of its text",
+    "words": "Each value, and each word of a key, becomes a random vector seeded by a hash of its text, "
+    "and a key is the sum of its words",
+}
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _cell(row: Row, chosen: Row) -> str:
+    target = html.escape(json.dumps({"read": row["fact"], "read_from": row["mechanism"]}))
+    pressed = (row["fact"], row["mechanism"]) == (chosen["fact"], chosen["mechanism"])
+    label = html.escape(f"{row['key']}, {theme.label(row['mechanism'])}: {row['answer']}")
+    kind, text = ("right", "✓") if row["correct"] else ("wrong", "✗ " + html.escape(_cut(row["answer"], 40)))
+    return (
+        f'<td><button type="button" class="{kind}" data-set="{target}" aria-pressed="{str(pressed).lower()}" '
+        f'tabindex="{0 if pressed else -1}" aria-label="{label}, {kind}">{text}</button></td>'
+    )
+
+
+def _line(rows: list[Row], chosen: Row) -> str:
+    fact = rows[0]
+    replaces = f" <i>replaces line {int(fact['replaces_line'])}</i>" if fact["replaces_line"] else ""
+    heading = f"{html.escape(fact['key'])}: <b>{html.escape(fact['value'])}</b>{replaces}"
+    return f'<tr><th scope="row">{heading}</th>{"".join(_cell(row, chosen) for row in rows)}</tr>'
+
+
+def table(result: Result) -> Chart:
+    mechanisms, chosen = draw.grouped(result.rows), result.extra["read"]
+    facts = list(draw.grouped(result.rows, "fact").values())
+    stride = math.ceil(len(facts) / _MOST_SHOWN)
+    shown = [rows for i, rows in enumerate(facts) if i % stride == 0 or rows[0]["fact"] == chosen["fact"]]
+    right = {name: sum(draw.column(rows, "correct")) for name, rows in mechanisms.items()}
+    heads = "".join(
+        f'<th scope="col">{html.escape(theme.label(name))}<small>{right[name]:,} right, '
+        f"{units.size(rows[0]['state_bytes'])}</small></th>"
+        for name, rows in mechanisms.items()
+    )
+    body = "".join(_line(rows, chosen) for rows in shown)
+    head = f"<thead><tr><th>Fact</th>{heads}</tr></thead>"
+    markup = f'<div class="facts"><table>{head}<tbody>{body}</tbody></table></div>'
+    takeaway = (
+        f"Facts that come back, of {len(facts):,}, at d = {result.rows[0]['dim']}: "
+        f"{ranked(right, lambda count: f'{count:,}')}."
+    )
+    notes = [
+        "Click a read to see why it went that way.",
+        *[f"The table shows one fact in {stride}; the counts and the CSV cover them all."] * (stride > 1),
+        *result.extra["notes"],
+        f"{_ENCODINGS[result.config['encoding']]}; meaning plays no part.",
+        f"A read returns the best match among your {result.extra['values']:,} values.",
+    ]
+    return Chart(None, takeaway, " ".join(notes), html=markup)
+
+
+def leaks(result: Result) -> Chart:
+    read = result.extra["read"]
+    own, others, rest = read["own"], read["leaks"], read["rest"]
+    parts = [own, *others]
+    labels = [theme.escape(f"{_cut(part['key'], 22)}: {_cut(part['value'], 14)}") for part in parts]
+    details = [f"line {int(part['line'])}, weight {part['weight']:.3g}" for part in parts]
+    pushes = draw.column(parts, "push")
+    labels[0] = f"<b>{labels[0]}</b>"
+    if rest["facts"]:
+        labels.append(f"the other {rest['facts']:,} together")
+        details.append("net")
+        pushes.append(rest["push"])
+    value, rival = _cut(read["value"], 40), _cut(read["rival"], 40)
+    axis = theme.escape(f"← {_cut(value, 14)}   ·   {_cut(rival, 14)} →")
+    places = list(range(len(labels)))
+    figure = draw.canvas(axis, showlegend=False, height=120 + 32 * len(labels))
+    figure.update_layout(
+        xaxis={"zeroline": True, "zerolinecolor": theme.MUTED},
+        yaxis={"tickvals": places, "ticktext": labels, "autorange": "reversed", "showgrid": False},
+    )
+    figure.add_bar(
+        x=pushes,
+        y=places,
+        orientation="h",
+        marker_color=[theme.BAD if push > 0 else theme.GOOD for push in pushes],
+        hovertext=details,
+        hovertemplate="%{x:.3g} (%{hovertext})<extra></extra>",
+    )
+    note = (
+        "A read is a weighted sum of all the stored values. Each bar is one fact's part in the score of "
+        f"“{rival}” "
+        f"({read['rival_score']:.4g}) minus that of “{value}” ({read['score']:.4g}); the bars add up to "
+        "that gap."
+    )
+    rows = [{"mechanism": read["mechanism"], **part} for part in parts]
+    return Chart(figure, _account(read, value, rival), note, rows=rows)
+
+
+def _account(read: Row, value: str, rival: str) -> str:
+    asked = f"Asked for “{_cut(read['key'], 60)}”, {named(read['mechanism'])} returned"
+    if read["correct"]:
+        return f"{asked} “{value}”, which is right. The runner-up was “{rival}”."
+    said = f"{asked} “{rival}”, not “{value}”."
+    if read["own"]["weight"] == 0:
+        return f"{said} That fact had been dropped altogether."
+    worst = read["leaks"][0]
+    return f"{said} The largest leak came from “{_cut(worst['key'], 40)}: {_cut(worst['value'], 40)}”."

@@ -1,0 +1,28 @@
+"""The probes' figures. Each applies to the results of one probe."""
+
+from collections.abc import Callable
+
+from linlens.core.result import Result
+from linlens.viz.figures import Chart, Figure
+from linlens.viz.figures.recall import capacity, forgetting, needle, sizes
+
+
+def _figure(
+    name: str, probe: str, question: str, draw: Callable[[Result], Chart | None], wide: bool
+) -> Figure:
+    return Figure(
+        name, question, lambda result: draw(result) if result.config["probe"] == probe else None, wide
+    )
+
+
+FIGURES = (
+    _figure("pairs", "pairs", "How many pairs come back?", sizes.pairs, True),
+    _figure("capacity", "capacity", "How does capacity grow with width?", capacity.growth, False),
+    _figure("collapse", "capacity", "Is it pairs ÷ d² that matters?", capacity.collapse, False),
+    _figure("age", "age", "Which pairs are forgotten?", forgetting.age, False),
+    _figure("kept", "age", "Does a gate make more room?", forgetting.kept, False),
+    _figure("overwrite", "overwrite", "Is the newest value read?", forgetting.overwrite, True),
+    _figure("filler", "filler", "Do the pairs outlast the filler?", forgetting.filler, True),
+    _figure("needle", "needle", "Is the needle found?", needle.needle, True),
+    _figure("bytes", "bytes", "What does a byte of memory buy?", sizes.verdict, True),
+)

@@ -1,0 +1,123 @@
+"""What is forgotten: by age, when a key is written again, and after filler."""
+
+import math
+from operator import itemgetter
+
+from linlens.core.result import Result, Row
+from linlens.viz import draw, theme, ticks
+from linlens.viz.figures import Chart
+from linlens.viz.figures.curves import by_width, last, ranked, recall_curves, whole_percent
+from linlens.viz.figures.recall.method import method
+
+
+def _middle_age(row: Row) -> float:
+    return math.sqrt(max(row["age_from"], 1) * (row["age_to"] + 1))
+
+
+def _recall(rows: list[Row]) -> str:
+    return ranked({row["mechanism"]: row["accuracy"] for row in rows}, whole_percent)
+
+
+def age(result: Result) -> Chart:
+    axis = {
+        "title": {"text": "Age: pairs written since"},
+        **ticks.binary(map(_middle_age, result.rows), ticks.tokens),
+    }
+    figure = recall_curves(by_width(result.rows), _middle_age, axis, height=360)
+    widest = last(result.rows, "dim")
+    bands = [f"{row['age_from']:,}–{row['age_to']:,}" for row in next(iter(draw.grouped(widest).values()))]
+    figure.update_traces(
+        text=bands, hovertemplate="age %{text}: %{y:.1%}", selector={"mode": "lines+markers"}
+    )
+    newest = [row for row in widest if row["age_from"] == 0]
+    takeaway = (
+        f"After {widest[0]['pairs']:,} pairs at d = {widest[0]['dim']}, "
+        f"recall of the newest {newest[0]['age_to'] + 1} is {_recall(newest)}."
+    )
+    return Chart(figure, takeaway, method(result, "Each point is a band of ages."))
+
+
+def _total(rows: list[Row]) -> Row:
+    """Pairs recalled in all. The bands' errors are added as if independent."""
+    widths = [row["age_to"] - row["age_from"] + 1 for row in rows]
+    total = sum(width * row["accuracy"] for width, row in zip(widths, rows, strict=True))
+    below, above = (
+        math.hypot(*(width * (row[edge] - row["accuracy"]) for width, row in zip(widths, rows, strict=True)))
+        for edge in ("low", "high")
+    )
+    numbers = {"recalled": total, "low": total - below, "high": total + above}
+    return {"mechanism": rows[0]["mechanism"], "dim": rows[0]["dim"]} | {
+        k: round(x, 1) for k, x in numbers.items()
+    }
+
+
+def kept(result: Result) -> Chart:
+    widest = last(result.rows, "dim")
+    rows = [_total(own) for own in draw.grouped(widest).values()]
+    names, totals = draw.column(rows, "mechanism"), draw.column(rows, "recalled")
+    stored, lucky = widest[0]["pairs"], widest[0]["pairs"] * widest[0]["chance"]
+    figure = draw.canvas(f"Pairs recalled, of {stored:,}", showlegend=False, height=max(360, 30 * len(rows)))
+    figure.update_layout(xaxis=ticks.decimal([*totals, lucky], ticks.count), yaxis_autorange="reversed")
+    labels = [theme.escape(theme.label(name)) for name in names]
+    figure.add_scatter(
+        x=totals,
+        y=labels,
+        mode="markers+text",
+        text=[f"{total:,.0f}" for total in totals],
+        textposition="top center",
+        cliponaxis=False,
+        marker={
+            "size": 11,
+            "color": [theme.look(name).colour for name in names],
+            "symbol": [theme.look(name).marker for name in names],
+        },
+        error_x={
+            "array": [row["high"] - row["recalled"] for row in rows],
+            "arrayminus": [row["recalled"] - row["low"] for row in rows],
+            "color": theme.MUTED,
+            "thickness": 1,
+        },
+        hovertemplate="%{y}: %{text}<extra></extra>",
+    )
+    draw.guide(figure, "Chance", [lucky] * 2, [labels[0], labels[-1]], hoverinfo="name+x")
+    said = ranked(dict(zip(names, totals, strict=True)), lambda total: f"{total:,.0f}", most=6)
+    note = "Each band's recall times its width, summed. The dotted line is chance."
+    takeaway = f"Pairs recalled in all at d = {widest[0]['dim']}: {said}."
+    return Chart(figure, takeaway, method(result, note, bands="Bars are 95% intervals"), rows=rows)
+
+
+def overwrite(result: Result) -> Chart:
+    writes = sorted(result.config["writes"])
+    axis = {"title": {"text": "Times each key is written"}, "type": "log", "tickvals": writes}
+    figure = recall_curves(by_width(result.rows), itemgetter("writes"), axis)
+    most = last(last(result.rows, "dim"), "writes")
+    takeaway = (
+        f"With {most[0]['pairs']:,} keys written {writes[-1]}× each at d = {most[0]['dim']}, "
+        f"the share read at their newest value is {_recall(most)}."
+    )
+    order = "Softmax without a recency bias knows no order, so it can only guess among a key's values."
+    return Chart(figure, takeaway, method(result, *[order] * ("softmax" in result.config["mechanisms"])))
+
+
+def filler(result: Result) -> Chart:
+    stored, amounts = result.rows[0]["pairs"], sorted(result.config["filler"])
+    # Plotted at the whole length, which lets a log axis show no filler at all.
+    axis = {
+        "title": {"text": f"Filler pairs written after the {stored:,} that are asked for"},
+        "type": "log",
+        "tickvals": [stored + amount for amount in amounts],
+        "ticktext": [f"{amount:,}" for amount in amounts],
+    }
+    figure = recall_curves(by_width(result.rows), lambda row: stored + row["filler"], axis)
+    hover = {"text": axis["ticktext"], "hovertemplate": "%{text} filler pairs: %{y:.1%}"}
+    figure.update_traces(hover, selector={"mode": "lines+markers"})
+    widest = last(result.rows, "dim")
+    # Say it where the mechanisms are most spread out, not where all but one have failed.
+    telling = max(draw.grouped(widest, "filler").values(), key=_spread)
+    amount, dim = telling[0]["filler"], telling[0]["dim"]
+    takeaway = f"After {amount:,} filler pairs at d = {dim}, recall is {_recall(telling)}."
+    return Chart(figure, takeaway, method(result))
+
+
+def _spread(rows: list[Row]) -> float:
+    return sum(abs(a["accuracy"] - b["accuracy"]) ** 0.5 for a in rows for b in rows)

@@ -1,0 +1,26 @@
+"""The small print under a probe's figure."""
+
+from linlens.core.mechanisms import MECHANISMS
+from linlens.core.result import Result
+from linlens.viz.figures.words import listing, named
+
+
+def method(result: Result, *first: str, bands: str = "Bands are 95% intervals") -> str:
+    config, rows = result.config, result.rows
+    gates = {MECHANISMS[row["mechanism"]].gate for row in rows if row["mechanism"] in MECHANISMS}
+    windows = [f"{window:,}" for window in sorted({row["window"] for row in rows if row["window"]})]
+    reads = sorted({row["reads"] for row in rows})
+    count = f"{reads[0]:,}" if len(reads) == 1 else f"{reads[0]:,} to {reads[-1]:,}"
+    scale = "" if config["key_scale"] == 1 else f" of length {config['key_scale']:g}√d"
+    parts = [*first, f"Random keys{scale}, 256 possible values. {bands} from {count} reads a point."]
+    if windows:
+        parts.append(f"The window keeps {listing(windows)} pairs, the bytes of {named(config['window_of'])}.")
+    if gates - {None}:
+        parts.append(f"Gates keep γ = {config['gamma']:g} at each pair.")
+    if "token" in gates and config["probe"] in ("filler", "needle"):
+        parts.append(
+            "The token gate is told what is filler, and neither forgets nor writes there: a best case."
+        )
+    elif "token" in gates:
+        parts.append("With no filler to skip, the token gate equals the constant one.")
+    return " ".join(parts)

@@ -1,0 +1,50 @@
+"""The needle in a haystack: recall over length and depth, a heatmap for each mechanism."""
+
+from statistics import fmean
+
+from linlens.core.result import Result
+from linlens.viz import draw, theme, ticks
+from linlens.viz.figures import Chart
+from linlens.viz.figures.curves import last, ranked, whole_percent
+from linlens.viz.figures.recall.method import method
+
+_HOVER = "%{text}<br>%{z:.0%} (%{customdata[0]:.0%} to %{customdata[1]:.0%})<extra></extra>"
+
+
+def _length(length: int) -> str:
+    return ticks.tokens(length) if length % 1024 == 0 else f"{length:,}"
+
+
+def needle(result: Result) -> Chart:
+    lengths, depths, dims = (sorted(result.config[name]) for name in ("lengths", "depths", "dims"))
+    cells = {(row["mechanism"], row["dim"], row["length"], row["depth"]): row for row in result.rows}
+    plots = [(mechanism, dim) for dim in dims for mechanism in draw.grouped(result.rows)]
+    titles = [theme.label(name) + (f", d = {dim}" if len(dims) > 1 else "") for name, dim in plots]
+    xaxis = {"title": {"text": "Length"}, "tickvals": list(range(len(lengths))), "showgrid": False}
+    yaxis = {"title": {"text": "Depth"}, "tickvals": list(range(len(depths))), "showgrid": False}
+    xaxis["ticktext"] = [_length(length) for length in lengths]
+    yaxis["ticktext"] = [{0: "start", 1: "end"}.get(depth, f"{100 * depth:g}%") for depth in depths]
+    bar = {"tickformat": ".0%", "title": {"text": "Recall"}}
+    scale = {"cmin": 0, "cmax": 1, "colorscale": theme.SEQUENTIAL, "colorbar": bar}
+    figure = draw.facets(titles, xaxis, {**yaxis, "autorange": "reversed"}, row_height=250, coloraxis=scale)
+    for index, plot in enumerate(plots):
+        grid = [[cells[*plot, length, depth] for length in lengths] for depth in depths]
+        figure.add_heatmap(
+            z=[draw.column(line, "accuracy") for line in grid],
+            text=[[f"length {row['length']:,}, depth {row['depth']:.0%}" for row in line] for line in grid],
+            customdata=[[(row["low"], row["high"]) for row in line] for line in grid],
+            hovertemplate=_HOVER,
+            coloraxis="coloraxis",
+            xgap=1,
+            ygap=1,
+            meta={"mechanism": plot[0]},
+            **draw.facet(index),
+        )
+    longest = draw.grouped(last(last(result.rows, "dim"), "length"))
+    means = {name: fmean(draw.column(own, "accuracy")) for name, own in longest.items()}
+    takeaway = (
+        f"In {lengths[-1]:,} pairs at d = {dims[-1]}, the share of needles found over these depths is "
+        f"{ranked(means, whole_percent)}."
+    )
+    note = f"Each token is one pair. Chance is {result.rows[0]['chance']:.1%}."
+    return Chart(figure, takeaway, method(result, note, bands="Hover for 95% intervals"))

@@ -1,0 +1,139 @@
+"""The Memory tab: how much fits, what is forgotten, and what gates win back."""
+
+from typing import Any
+
+import gradio as gr
+
+from linlens.core.configs.memory import PROBES
+from linlens.core.mechanisms import MECHANISMS
+from linlens.core.sampling import half_point
+from linlens.viz import recorded
+from linlens.viz.figures.curves import last
+from linlens.viz.ui.page import Page
+from linlens.viz.ui.panel import Panel
+
+_STATES = {"window_of": {name: each.label for name, each in MECHANISMS.items() if each.rule != "softmax"}}
+_GAMMA = {"gamma": (0.5, 1.0, 0.001)}
+
+
+def _probe(probe: str, title: str, intro: str, shown: tuple[str, ...], **more: Any) -> Panel:
+    every = ("dims", *PROBES[probe], "gamma", "key_scale", "window_of", "reads", "seed", "device")
+    folded = [name for name in dict.fromkeys(every) if name not in (*shown, "mechanisms")]
+    settings: dict[str, Any] = {"recorded": {f"recall_{probe}": "Recorded"}, "live": True, **more}
+    fixed = {"probe": probe}
+    return Panel(
+        probe, "recall", title, intro, None, shown, folded, fixed, choices=_STATES, sliders=_GAMMA, **settings
+    )
+
+
+# The panels in order, each under its name in the list of sections.
+PANELS = {
+    "Pairs": _probe(
+        "pairs",
+        "How much fits?",
+        "Write random key–value pairs, then ask for each key. Softmax keeps every pair; linear attention "
+        "adds "
+        "them all into one matrix of a fixed size.",
+        ("dims", "pairs"),
+    ),
+    "Capacity": _probe(
+        "capacity",
+        "Blur or capacity?",
+        "A d × d state should hold about d² pairs. Positive weights blur the read long before that, so "
+        "the two "
+        "losses are measured apart.",
+        ("dims",),
+    ),
+    "Your facts": Panel(
+        "facts",
+        "facts",
+        "Try your own facts",
+        "Type facts or upload them, choose how large the state is, and see which come back.",
+        shown=("text", "file", "dim", "encoding"),
+        folded=("gamma", "separator", "header", "window_of", "seed", "device"),
+        choices={**_STATES, "encoding": {"phrase": "Whole phrase", "words": "Sum of words"}},
+        sliders={"dim": (2, 128, 1), **_GAMMA},
+        uploads={"file": (".txt", ".csv", ".tsv", ".md")},
+        live=True,
+        recorded={"facts": "Capitals"},
+    ),
+    "Age": _probe(
+        "age",
+        "What is forgotten?",
+        "Overfill the state. With no gate every pair fades alike; a gate gives up the old ones to keep "
+        "the new.",
+        ("gamma", "pairs", "dims"),
+    ),
+    "Overwriting": _probe(
+        "overwrite",
+        "Where forgetting wins",
+        "The same keys are written again with new values, and only the newest is right.",
+        ("gamma", "pairs", "writes"),
+    ),
+    "Filler": _probe(
+        "filler",
+        "Where forgetting loses",
+        "The pairs that matter come first, and filler follows. A gate that cannot tell them apart keeps "
+        "the filler.",
+        ("gamma", "pairs", "filler"),
+    ),
+    "Needle": _probe(
+        "needle",
+        "A needle in a long context",
+        "A few pairs are hidden among many, which stream through the state a block at a time.",
+        ("lengths", "gamma"),
+        recorded={"recall_needle_gpu": "Longest run"},
+        beside=True,
+        live=False,
+        defaults={**PROBES["needle"], "dims": (64,), "gamma": 0.98},
+    ),
+    "Bytes": _probe(
+        "bytes",
+        "The verdict: recall for the bytes",
+        "Every mechanism at several widths, on one axis of memory.",
+        ("pairs", "dims"),
+    ),
+    "Trained": Panel(
+        "sweep",
+        "sweep",
+        "Do learned keys and gates change this?",
+        "Tiny models trained on multi-query associative recall (MQAR), one for each mechanism, width and "
+        "task.",
+        recorded={"sweep": "Recorded"},
+        run=None,
+        picker=False,
+    ),
+    "Train one": Panel(
+        "train",
+        "train",
+        "Train one yourself",
+        "The same model and tasks, trained while you watch. The default takes under a minute on two CPU "
+        "cores.",
+        shown=("mechanism", "dim", "task"),
+        choices={"task": {"plain": "Plain", "filler": "Filler", "overwrite": "Overwriting"}},
+        sliders={"dim": (4, 64, 1)},
+        recorded={"train": "Recorded"},
+        run="Train",
+    ),
+}
+
+
+def build(page: Page) -> None:
+    links = "".join(
+        f'<button type="button" data-panel="{p.name}">{name}</button>' for name, p in PANELS.items()
+    )
+    nav = f'<nav class="memory-sections" aria-label="Sections">{links}</nav>'
+    gr.HTML(nav, apply_default_css=False, js_on_load=None)
+    for panel in PANELS.values():
+        page.add(panel)
+
+
+def finding() -> str:
+    rows = last(recorded.load("recall_pairs").rows, "dim")
+    half = half_point([row for row in rows if row["mechanism"] == "identity"])
+    softmax = last([row for row in rows if row["mechanism"] == "softmax"], "pairs")[0]
+    dim = softmax["dim"]
+    return (
+        f"a {dim} × {dim} state loses half its pairs by {half:,.0f}, "
+        f"where softmax recalls {softmax['accuracy']:.0%} of {softmax['pairs']:,}"
+    )
