@@ -119,7 +119,7 @@ def along(result: Result) -> Chart | None:
 def blocks(result: Result) -> Chart:
     """Which query-key pairs each form scores one by one, and which it gets from the state."""
     N, size = _CHUNKS * _CHUNK, {"Parallel": _CHUNKS * _CHUNK, "Chunked": _CHUNK, "Recurrent": 1}
-    axis = {"showgrid": False, "showticklabels": False, "constrain": "domain"}
+    axis = {"showgrid": False, "showticklabels": False, "ticks": "", "constrain": "domain"}
     figure = draw.facets(
         list(size),
         {**axis, "title": {"text": "Key"}},
@@ -127,14 +127,12 @@ def blocks(result: Result) -> Chart:
     )
     direct, carried = theme.look("elu").colour, theme.SEQUENTIAL[1][1]
     for i, c in enumerate(size.values()):
-        z = [[None if s > t else int(s // c == t // c) for s in range(N)] for t in range(N)]
+        z = [[None if s > t else int(c > 1 and s // c == t // c) for s in range(N)] for t in range(N)]
         scale = {"zmin": 0, "zmax": 1, "colorscale": [[0, carried], [1, direct]], "showscale": False}
         figure.add_heatmap(z=z, xgap=1, ygap=1, hoverinfo="skip", **scale, **draw.facet(i))
         figure.update_layout({f"yaxis{draw.facet(i)['yaxis'][1:]}": {"scaleanchor": draw.facet(i)["xaxis"]}})
     length, chunk = result.config["length"], result.config["chunk"]
-    scored = {
-        name: _scored(length, c) for name, c in {"parallel": length, "chunked": chunk, "recurrent": 1}.items()
-    }
+    scored = {"parallel": _scored(length, length), "chunked": _scored(length, chunk), "recurrent": 0}
     takeaway = (
         f"Of the {scored['parallel']:,} query-key pairs in {length:,} tokens, chunks of {chunk} score "
         f"{scored['chunked']:,} one by one. The rest arrive summed in the state."

@@ -21,8 +21,10 @@ def build(page: Page) -> None:
             "decide",
             title="At my shape and memory budget, which should I take?",
             intro="Start from a model's shape or give your own. "
-            "Each number says whether it was measured, interpolated or calculated.",
-            shown=(*_SHAPE, "batch", "budget", "pairs", "timings"),
+            "Each number says whether it was measured, interpolated or calculated. "
+            "More settings can time your shape on this device.",
+            shown=(*_SHAPE, "batch", "budget", "pairs"),
+            folded=("timings", "file", "seed", "device"),
             choices={"timings": {"recorded": "Recorded", "here": "Time it here"}},
             uploads={"file": (".json",)},
             when={"file": {"timings": ("recorded",)}},

@@ -27,7 +27,16 @@ def steps(config: DecideConfig) -> Steps:
         detail = f"95% interval {point['low']:.0%} to {point['high']:.0%}; one untrained head"
         rows.append(_row(name, "recall", point["accuracy"], "measured", detail))
     extra = {"window": window, "speedups": speedups, "recall": recall.rows}
-    yield Result("decide", config.to_dict(), recall.provenance, rows, extra)
+    yield Result("decide", config.to_dict(), _provenance(config, recall, timings), rows, extra)
+
+
+def _provenance(config: DecideConfig, recall: Result, timings: list[Result]) -> Row:
+    """Two runs stand behind the numbers, often on two machines, and a figure's credit must name both."""
+    if config.timings == "here" or not timings:
+        return recall.provenance
+    timed = timings[0].provenance
+    source = f"timings from {timed.get('device')} ({timed.get('dtype')}, recorded {timed.get('date')})"
+    return {**recall.provenance, "device": f"{source}, recall from {recall.provenance['device']}"}
 
 
 def _run(name: str, config: Config) -> Generator[Progress, None, Result]:

@@ -108,7 +108,9 @@ def test_a_saved_run_supplies_the_timings(tmp_path, encoding):
     (path := tmp_path / "mine.json").write_text(
         json.dumps(own_run(), indent=1), encoding=encoding, newline="\r\n"
     )
-    found = table(linlens.run("decide", file=str(path), **SMALL | {"mechanisms": ["elu", "delta"]}))
+    result = linlens.run("decide", file=str(path), **SMALL | {"mechanisms": ["elu", "delta"]})
+    found = table(result)
+    assert result.provenance["device"].startswith("timings from my laptop")
     assert (found["elu", "speedup"]["value"], found["elu", "speedup"]["basis"]) == (3, "measured")
     assert "my laptop" in found["elu", "speedup"]["detail"]
     assert (found["delta", "speedup"]["value"], found["delta", "speedup"]["basis"]) == (None, None)

@@ -32,6 +32,7 @@ SMALL = {
 def brief_samples(monkeypatch):
     monkeypatch.setattr(timing, "BURST_SECONDS", 1e-6)
     monkeypatch.setattr(timing, "ENOUGH_SECONDS", 0)
+    monkeypatch.setattr(bench, "SLOW_FORM_SHARE", 100)  # so that a busy machine skips nothing
     monkeypatch.setattr(timing, "copy_rate", lambda device: 1e10)
 
 

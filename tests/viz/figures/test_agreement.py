@@ -17,7 +17,7 @@ def test_the_errors_are_plotted_and_a_missing_kernel_is_not_claimed():
 
 def test_the_pairs_that_each_form_scores():
     rows = figures.card(linlens.run("agreement", length=40, **SMALL), "blocks").rows
-    assert [row["pairs_scored"] for row in rows] == [820, 136 + 136 + 36, 40]
+    assert [row["pairs_scored"] for row in rows] == [820, 136 + 136 + 36, 0]
 
 
 def test_a_single_token_has_no_curve_along_the_sequence():

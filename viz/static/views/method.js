@@ -10,7 +10,7 @@
   const zeros = () => Array(D + 1).fill(0);
   const phi = (x) => (x > 0 ? x + 1 : Math.exp(x));
 
-  let seed = 11;
+  let seed = 20250;
   const random = () => (seed = (seed * 16807) % 2147483647) / 2147483647;
   const draw = (map) => range(0, N).map(() => range(0, D).map(() => map(4 * random() - 2)));
   const Q = draw(phi);
@@ -78,7 +78,8 @@
   }
 
   const active = (frame, i) => frame.from <= i && i < frame.to;
-  const signed = (x, most, text) => cell(x < 0 ? "minus" : "plus", Math.abs(x) / most, text);
+  const fixed = (x, digits) => Number(x.toFixed(digits)).toFixed(digits).replace("-", "−"); // never −0.0
+  const signed = (x, most, digits) => cell(x < 0 ? "minus" : "plus", Math.abs(x) / most, fixed(x, digits));
 
   function matrix(frame, form, size, gamma) {
     const label = (i, on) => element("i", on ? "on" : "", String(i + 1));
@@ -98,14 +99,14 @@
   }
 
   function outputs(frame) {
-    const row = (t) => frame.out[t]?.map((x) => signed(x, 1, x.toFixed(2))) ?? range(0, D).map(() => cell("waiting", 0));
+    const row = (t) => frame.out[t]?.map((x) => signed(x, 1, 2)) ?? range(0, D).map(() => cell("waiting", 0));
     return [...range(0, D).map(() => element("i", "")), ...range(0, N).flatMap(row)];
   }
 
   function state(frame) {
     const most = Math.max(1, ...frame.S.flatMap((row) => row.slice(0, D).map(Math.abs)));
     const heading = [element("i", "wide", "S"), element("i", "", "z")];
-    const entry = (x, i) => (i < D ? signed(x, most, x.toFixed(1)) : cell("total", 0, x.toFixed(1)));
+    const entry = (x, i) => (i < D ? signed(x, most, 1) : cell("total", 0, x.toFixed(1)));
     return [...heading, ...frame.S.flatMap((row) => row.map(entry))];
   }
 
@@ -116,7 +117,7 @@
     const found = [
       ["pairs", form === "recurrent" ? 0 : (frame.scored * (size + 1)) / 2, `of ${(N * (N + 1)) / 2} pairs scored`],
       ["rounds", frame.rounds, frame.rounds === 1 ? "serial step" : "serial steps"],
-      ["gap", gaps.length ? (gap ? gap.toExponential(0) : 0) : "–", "largest gap to the full matrix"],
+      ["gap", gaps.length ? (gap ? gap.toExponential(0) : 0) : "–", "largest gap to the parallel form"],
     ];
     return found.map(([name, value, text]) => element("div", name, element("b", "", String(value)), element("span", "", text)));
   }
@@ -133,8 +134,8 @@
       <div class="sizes"><span>Chunk</span><div class="choices" role="radiogroup" aria-label="Chunk size">
         ${[2, 3, 4, 6].map((size) => choice("size", size, size, size === 4)).join("")}
       </div></div>
-      <label class="gate"><span>Gate γ = <output></output></span>
-        <input type="range" min="0.3" max="1" step="0.05" value="1" aria-label="Gate"></label>
+      <label class="gate"><span>Gate γ = <span class="value"></span></span>
+        <input type="range" min="0.3" max="1" step="0.05" value="1"></label>
       <div class="moves">
         <button type="button" data-move="-1">Back</button>
         <button type="button" data-move="play">Play</button>
@@ -151,7 +152,7 @@
       <div class="side">
         <figure><figcaption class="held"></figcaption><div class="state"></div></figure>
         <div class="tallies"></div>
-        <p class="key"><span class="scored"></span> scored one by one; darker is more weight<br>
+        <p class="key"><span class="scored"></span> scored one by one; stronger is more weight<br>
           <span class="carried"></span> read from the state, never scored</p>
       </div>
     </div>`;
@@ -190,7 +191,7 @@
       const gamma = Number(this.part(".gate input").value);
       this.settings = [form, size, gamma];
       this.frames = frames(...this.settings);
-      this.part(".gate output").textContent = gamma.toFixed(2);
+      this.part(".gate .value").textContent = gamma.toFixed(2);
       this.part(".scrub").max = this.frames.length - 1;
       for (const each of this.querySelectorAll("[name=stepper-size]")) each.disabled = form !== "chunked";
       this.show(index);

@@ -1,0 +1,54 @@
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.browser
+
+
+def test_the_equations_are_typeset_offline_and_fit_a_phone(app):
+    page = app.open("Method", dark=True).page
+    page.set_viewport_size({"width": 390, "height": 900})
+    expect(page.locator(".method-card .katex-display")).to_have_count(8)
+    assert page.locator(".katex-error").count() == 0
+    assert "$" not in "".join(page.locator(".method-card").all_inner_texts())
+    assert page.evaluate("document.fonts.load('italic 16px KaTeX_Math').then(fonts => fonts.length)") > 0
+    stepper, outputs = (page.locator(f"linlens-stepper {part}").bounding_box() for part in ("", ".outputs"))
+    assert outputs["x"] + outputs["width"] <= stepper["x"] + stepper["width"] <= 390
+
+
+def test_the_step_through_gives_one_result_three_ways(app):
+    stepper = app.open("Method").page.locator("linlens-stepper")
+    results = {}
+    for gate in ("1", "0.6"):
+        stepper.get_by_label("Gate").fill(gate)
+        for form, pairs, rounds in (("Parallel", 78, 1), ("Chunked", 30, 3), ("Recurrent", 0, 12)):
+            stepper.get_by_label(form).check()
+            stepper.get_by_label("Step").press("End")
+            *counts, gap = stepper.locator(".tallies b").all_inner_texts()
+            assert counts == [str(pairs), str(rounds)]
+            assert float(gap) < 1e-14
+            assert stepper.locator(".matrix .scored").count() == pairs
+            assert stepper.locator(".matrix .carried").count() == 78 - pairs
+            results.setdefault(gate, set()).add(stepper.locator(".outputs").inner_text())
+    assert [len(outputs) for outputs in results.values()] == [1, 1]
+    assert results["1"] != results["0.6"]
+
+
+def test_it_steps_by_button_and_by_key(app):
+    stepper = app.open("Method").page.locator("linlens-stepper")
+    stepper.get_by_label("6", exact=True).check()
+    stepper.get_by_role("button", name="Next").click()
+    expect(stepper.locator(".caption")).to_contain_text("Score the 21 pairs among tokens 1–6")
+    app.page.keyboard.press("ArrowRight")
+    app.page.keyboard.press("PageDown")
+    expect(stepper.locator(".held")).to_have_text("The state holds tokens 1–6")
+    stepper.get_by_role("button", name="Play").click()
+    expect(stepper.locator(".caption")).to_contain_text("these 36 pairs are never scored")
+
+
+def test_the_check_runs_live(app):
+    panel = app.open("Method").pick("gated_delta").panel("agreement")
+    panel.set("length", 70).set("dim", 16).run()
+    errors = [x for trace in panel.traces("errors") if trace["mode"] == "markers" for x in trace["x"]]
+    assert len(errors) == 4 or "Triton is not installed" in panel.card("errors").inner_text()
+    assert 0 < min(errors) <= max(errors) <= 1e-5
+    assert panel.provenance("errors").startswith("Live run")
