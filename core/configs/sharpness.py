@@ -96,7 +96,9 @@ class SharpnessConfig(_TextConfig):
         0.25, "Where the needle lies, from first (0) to last (1)", label="Needle depth", low=0, high=1
     )
     layer: int | None = option(None, "Empty finds the layer that recalls", low=0, high=4095)
-    head: int | None = option(None, "Empty finds the head that recalls", low=0, high=4095)
+    head: int | None = option(
+        None, "Empty opens the head that recalls a text, or else head 0", low=0, high=4095
+    )
     query: int | None = option(
         None, "The token that looks back; empty is the last", low=0, high=MOST_TOKENS - 1
     )

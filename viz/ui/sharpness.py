@@ -30,9 +30,13 @@ _APPLIES = {
 
 
 def build(page: Page) -> None:
-    models = {name: name.rstrip("/").rpartition("/")[2] for name in offered_models()}
-    for panel in (_weights(models), _swap(models), _induction(models)):
+    for panel in panels():
         page.add(panel)
+
+
+def panels() -> list[Panel]:
+    models = {name: name.rstrip("/").rpartition("/")[2] for name in offered_models()}
+    return [_weights(models), _swap(models), _induction(models)]
 
 
 def clicked(click: Click, config: SharpnessConfig) -> Mapping[str, Any] | None:
@@ -80,6 +84,7 @@ def _weights(models: dict[str, str]) -> Panel:
             "sharpness_list": "A list",
             "sharpness_code": "Code",
         },
+        defaults={"model": next(iter(models))},
         on_click=clicked,
     )
 
@@ -94,6 +99,7 @@ def _swap(models: dict[str, str]) -> Panel:
         folded=("top", "truncate", "gamma", "window", "seed", "device"),
         choices={"model": models},
         recorded={"swap": "A fact"},
+        defaults={"model": next(iter(models))},
         run="Swap",
     )
 
@@ -108,5 +114,6 @@ def _induction(models: dict[str, str]) -> Panel:
         shown=("model", "heads", "lengths", "fit"),
         choices={"model": models},
         recorded={"induction": "distilgpt2"},
+        defaults={"model": next(iter(models))},
         run="Test",
     )

@@ -7,7 +7,7 @@ FIGURES = (
     Figure("tokens", "Which tokens does the query read?", strip.tokens, wide=True),
     Figure("weights", "Where does each query put its weight?", weights.heatmaps, wide=True),
     Figure("row", "Can one query point at one key?", weights.row),
-    Figure("position", "Over how many keys is the weight spread?", heads.position),
+    Figure("position", "How many keys share the weight?", heads.position),
     Figure("heads", "Is this head typical?", heads.overview, wide=True),
     Figure("score", "Why is it blurred?", why.score),
     Figure("scale", "Would longer vectors sharpen it?", why.scale),

@@ -11,6 +11,7 @@ from linlens.viz.figures import Chart, words
 from linlens.viz.figures.sharpness.view import View
 
 _MOST_POINTS = 1024  # over all lines
+_OPEN = theme.look("elu_centred").colour  # amber, which stands out at both ends of the colour scale
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def overview(result: Result) -> Chart | None:
             {
                 "xref": place["xaxis"],
                 "yref": place["yaxis"],
-                "line": {"color": theme.BAD, "width": 2.5},
+                "line": {"color": _OPEN, "width": 3},
                 **box,
             }
         )

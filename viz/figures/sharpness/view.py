@@ -44,7 +44,8 @@ class View:
     def spread(self, position: int) -> str:
         counts = words.compared(self.at(position, "effective_keys"), "{:,.1f}".format)
         seen = position + 1 - self.first_key
-        return f"Keys in sight of {self.name(position)}: {seen:,}. In effect it reads {counts}."
+        keys = "1 key" if seen == 1 else f"{seen:,} keys"
+        return f"The query, {self.name(position)}, sees {keys}. In effect it reads {counts}."
 
     def name(self, position: int) -> str:
         """A position, for a sentence."""

@@ -40,7 +40,9 @@ def heatmaps(result: Result) -> Chart:
     )
     for index, (name, rows) in enumerate(maps.items()):
         place = draw.facet(index)
-        figure.add_heatmap(z=_square(rows), name=name, hovertemplate=hover, hoverongaps=False, **cells, **place)
+        figure.add_heatmap(
+            z=_square(rows), name=name, hovertemplate=hover, hoverongaps=False, **cells, **place
+        )
         _mark_clamped(
             figure, [row for row in result.rows if row["clamped"] and row["mechanism"] == name], place
         )

@@ -36,13 +36,13 @@ def score(result: Result) -> Chart | None:
         name: _ratio(weights[keys[-1]], weights[keys[len(keys) // 2 - (len(keys) > 1)]])
         for name, weights in view.query_weights.items()
     }
-    takeaway = f"Against the middle key, the best-scoring one weighs {words.compared(ratios, _times)}."
+    takeaway = f"The best-scoring key's weight over the median key's is {words.compared(ratios, _times)}."
     thinned = (
         f"{len(drawn):,} of {len(keys):,} keys are drawn, the best among them. "
         if len(drawn) < len(keys)
         else ""
     )
-    note = f"{view.subject()}Each point is a key of the query {view.name(view['query'])}. {thinned}"
+    note = f"{view.subject()}Each point is a key, as scored by {view.name(view['query'])}. {thinned}"
     return Chart(figure, takeaway, note, rows=view.query_rows())
 
 
@@ -54,8 +54,8 @@ def _ratio(best: float, middle: float) -> float | None:
 
 def _times(ratio: float) -> str:
     if ratio > 1e6:
-        return "over a million times"
-    return f"{ratio:,.0f} times" if abs(ratio) >= 10 else f"{ratio:.1f} times"
+        return "above 1,000,000×"
+    return f"{ratio:,.0f}×" if abs(ratio) >= 10 else f"{ratio:.1f}×"
 
 
 def scale(result: Result) -> Chart:
