@@ -23,8 +23,8 @@ def trials_for(reads: int, askable: int) -> int:
 
 
 def capacity_ladder(dim: int) -> list[int]:
-    """The numbers of pairs tried in search of a capacity: doubling, up to 4d² or 16,384."""
-    return [2**power for power in range(15) if 2**power <= 4 * dim * dim]
+    """The numbers of pairs tried in search of a capacity: doubling from 2, up to 4d² or 16,384."""
+    return [2**power for power in range(1, 15) if 2**power <= 4 * dim * dim]
 
 
 def interval(accuracies: Sequence[float], reads: int) -> tuple[float, float]:

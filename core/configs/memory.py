@@ -95,23 +95,21 @@ class RecallConfig(Config):
     probe: str = option("pairs", "What to measure", choices=tuple(PROBES))
     mechanisms: tuple[str, ...] | None = _mechanisms(None)
     dims: tuple[int, ...] | None = option(
-        None, "Widths d of keys and values", label="Widths d", low=2, high=256, most=8
+        None, "Of keys and values; the plain state is d × d", label="Widths d", low=2, high=256, most=8
     )
-    pairs: tuple[int, ...] | None = option(
-        None, "Pairs stored: a list for the pairs probe, one number for the others", low=1, high=CPU_LENGTH
-    )
+    pairs: tuple[int, ...] | None = option(None, "How many pairs are stored", low=1, high=CPU_LENGTH)
     gamma: float | None = _gamma(None)
     writes: tuple[int, ...] | None = option(
-        None, "How many times each key is written (overwrite)", label="Writes of each key", low=1, high=256
+        None, "How many times each key is written", label="Writes of each key", low=1, high=256
     )
     filler: tuple[int, ...] | None = option(
-        None, "Other pairs written afterwards (filler)", label="Filler pairs", low=0, high=CPU_LENGTH
+        None, "Other pairs written afterwards", label="Filler pairs", low=0, high=CPU_LENGTH
     )
     lengths: tuple[int, ...] | None = option(
-        None, f"Sequence lengths, up to {CPU_LENGTH:,} on a CPU (needle)", low=16, high=GPU_LENGTH, most=16
+        None, f"Sequence lengths, up to {CPU_LENGTH:,} on a CPU", low=16, high=GPU_LENGTH, most=16
     )
     depths: tuple[float, ...] | None = option(
-        None, "Where the needles lie: 0 is the start and 1 the end (needle)", low=0, high=1, most=16
+        None, "Where the needles lie: 0 is the start and 1 the end", low=0, high=1, most=16
     )
     key_scale: float | None = option(None, "Keys and queries have length √d times this", low=0.01, high=100)
     window_of: str = _window_of()
@@ -221,7 +219,13 @@ class FactsConfig(Config):
         label="Your facts",
         high=FACTS_BYTES,
     )
-    file: str | None = option(None, "Read the facts from this text or CSV file", high=4096, local=True)
+    file: str | None = option(
+        None,
+        "Read the facts from this text or CSV file instead",
+        label="Or a file, read instead",
+        high=4096,
+        local=True,
+    )
     separator: str = option("auto", "What stands between a key and its value", choices=("auto", *SEPARATORS))
     header: str = option(
         "auto", "Whether the first row names the columns", label="Header row", choices=("auto", "yes", "no")

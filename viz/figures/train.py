@@ -49,7 +49,9 @@ def recall(result: Result) -> Chart | None:
     chance(figure, rows, pairs)
     trained = {row["stage"]: percent(row["accuracy"]) for row in rows if row["pairs"] == config["pairs"]}
     takeaway = (
-        f"Training takes recall of {config['pairs']} pairs from {trained['before']} to {trained['after']}."
+        f"For {named(config['mechanism'])} at d = {config['dim']}, training takes recall of "
+        f"{config['pairs']} "
+        f"pairs from {trained['before']} to {trained['after']}."
     )
     if (most := stages["after"][-1])["pairs"] > config["pairs"]:
         takeaway += f" Given {most['pairs']} pairs, the model recalls {percent(most['accuracy'])}."

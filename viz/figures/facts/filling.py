@@ -26,7 +26,7 @@ def state(result: Result) -> Chart | None:
     pictured = {name: frames for name, frames in result.extra["frames"].items() if frames[0]["S"]}
     if not pictured:
         return None
-    bare = {"showticklabels": False, "showgrid": False}
+    bare = {"showticklabels": False, "ticks": "", "showgrid": False}
     bar = {"tickvals": [-100, 0, 100], "ticktext": ["−", "0", "+"]}
     scale = {"cmin": -100, "cmax": 100, "colorscale": theme.DIVERGING, "colorbar": bar}
     yaxis = {**bare, "autorange": "reversed", "title": {"text": "Key feature"}}

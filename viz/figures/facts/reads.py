@@ -48,8 +48,8 @@ def table(result: Result) -> Chart:
     shown = [rows for i, rows in enumerate(facts) if i % stride == 0 or rows[0]["fact"] == chosen["fact"]]
     right = {name: sum(draw.column(rows, "correct")) for name, rows in mechanisms.items()}
     heads = "".join(
-        f'<th scope="col">{html.escape(theme.label(name))}<small>{right[name]:,} right, '
-        f"{units.size(rows[0]['state_bytes'])}</small></th>"
+        f'<th scope="col">{html.escape(theme.label(name))}<small>{right[name]:,} right</small>'
+        f"<small>{units.size(rows[0]['state_bytes'])}</small></th>"
         for name, rows in mechanisms.items()
     )
     body = "".join(_line(rows, chosen) for rows in shown)

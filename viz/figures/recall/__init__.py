@@ -17,8 +17,8 @@ def _figure(
 
 FIGURES = (
     _figure("pairs", "pairs", "How many pairs come back?", sizes.pairs, True),
-    _figure("capacity", "capacity", "How does capacity grow with width?", capacity.growth, False),
-    _figure("collapse", "capacity", "Is it pairs ÷ d² that matters?", capacity.collapse, False),
+    _figure("capacity", "capacity", "How does capacity grow with width?", capacity.growth, True),
+    _figure("collapse", "capacity", "Is it pairs ÷ d² that matters?", capacity.collapse, True),
     _figure("age", "age", "Which pairs are forgotten?", forgetting.age, False),
     _figure("kept", "age", "Does a gate make more room?", forgetting.kept, False),
     _figure("overwrite", "overwrite", "Is the newest value read?", forgetting.overwrite, True),

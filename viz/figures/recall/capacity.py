@@ -57,7 +57,7 @@ def _out_of_range(result: Result, rows: list[Row]) -> list[str]:
             [
                 f"over {capacity_ladder(row['dim'])[-1]:,} at d = {row['dim']}"
                 if ends[mechanism, row["dim"]] >= 0.5
-                else f"under 1 at d = {row['dim']}"
+                else f"under 2 at d = {row['dim']}"
                 for row in own
             ]
         )
@@ -72,16 +72,18 @@ def _load(row: Row) -> float:
 
 def collapse(result: Result) -> Chart:
     rows, theory = result.rows, result.extra["theory"]["recall"]
-    figure = draw.canvas("Pairs ÷ d²", yaxis=RECALL_AXIS)
-    figure.update_layout(xaxis=ticks.decimal(map(_load, rows), lambda load: f"{load:g}"))
-    dims = sorted(result.config["dims"], reverse=True)
-    for mechanism, own in draw.grouped(rows).items():
+    mechanisms, dims = draw.grouped(rows), sorted(result.config["dims"])
+    loads_axis = ticks.decimal(map(_load, rows), lambda load: f"{load:g}")
+    titles = [theme.label(mechanism) for mechanism in mechanisms]
+    figure = draw.facets(titles, {"title": {"text": "Pairs ÷ d²"}, **loads_axis}, RECALL_AXIS, row_height=300)
+    predicted = [_load(row) for row in theory], draw.column(theory, "accuracy")
+    for index, (mechanism, own) in enumerate(mechanisms.items()):
+        place = {"showlegend": index == 0, **draw.facet(index)}
         for dim, curve in draw.grouped(own, "dim").items():
-            place = dims.index(dim)
-            style = {"opacity": 1 - 0.6 * place / len(dims), "showlegend": place == 0, "mode": "lines"}
-            recall_line(figure, mechanism, curve, _load, hovertemplate=f"d = {dim}: %{{y:.1%}}", **style)
-    draw.guide(figure, _THEORY, [_load(row) for row in theory], draw.column(theory, "accuracy"))
-    chance(figure, rows, _load, showlegend=False)
+            look = theme.SERIES[dims.index(dim) % len(theme.SERIES)]
+            recall_line(figure, mechanism, curve, _load, name=f"d = {dim}", look=look, dash="solid", **place)
+        draw.guide(figure, _THEORY, *predicted, legendgroup=_THEORY, **place)
+        chance(figure, rows, _load, showlegend=False, **draw.facet(index))
     loads = {
         mechanism: [row["capacity"] / row["dim"] ** 2 for row in own]
         for mechanism, own in draw.grouped(row for row in _capacities(result) if row["capacity"]).items()
@@ -97,5 +99,5 @@ def collapse(result: Result) -> Chart:
         if others:
             spread = max(loads[others[-1]]) / min(loads[others[-1]])
             takeaway += f" For {named(others[-1])} they lie {spread:.1f}× apart."
-    note = f"A curve for each width, fainter as d falls. Theory is for d = {dims[0]}; the floor is chance."
+    note = f"The dotted curve is the identity map's theory at d = {dims[-1]}, and the dotted floor is chance."
     return Chart(figure, takeaway, method(result, note))

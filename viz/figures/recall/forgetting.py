@@ -7,7 +7,7 @@ from linlens.core.result import Result, Row
 from linlens.viz import draw, theme, ticks
 from linlens.viz.figures import Chart
 from linlens.viz.figures.curves import by_width, last, ranked, recall_curves, whole_percent
-from linlens.viz.figures.recall.method import method
+from linlens.viz.figures.recall.method import best_case, method
 
 
 def _middle_age(row: Row) -> float:
@@ -29,10 +29,12 @@ def age(result: Result) -> Chart:
     figure.update_traces(
         text=bands, hovertemplate="age %{text}: %{y:.1%}", selector={"mode": "lines+markers"}
     )
-    newest = [row for row in widest if row["age_from"] == 0]
+    young = [row for row in widest if row["age_to"] < 16]
+    count = young[-1]["age_to"] + 1
+    shares = {name: _total(own)["recalled"] / count for name, own in draw.grouped(young).items()}
     takeaway = (
         f"After {widest[0]['pairs']:,} pairs at d = {widest[0]['dim']}, "
-        f"recall of the newest {newest[0]['age_to'] + 1} is {_recall(newest)}."
+        f"recall of the newest {count} is {ranked(shares, whole_percent)}."
     )
     return Chart(figure, takeaway, method(result, "Each point is a band of ages."))
 
@@ -47,7 +49,7 @@ def _total(rows: list[Row]) -> Row:
     )
     numbers = {"recalled": total, "low": total - below, "high": total + above}
     return {"mechanism": rows[0]["mechanism"], "dim": rows[0]["dim"]} | {
-        k: round(x, 1) for k, x in numbers.items()
+        k: round(x, 2) for k, x in numbers.items()
     }
 
 
@@ -116,7 +118,7 @@ def filler(result: Result) -> Chart:
     telling = max(draw.grouped(widest, "filler").values(), key=_spread)
     amount, dim = telling[0]["filler"], telling[0]["dim"]
     takeaway = f"After {amount:,} filler pairs at d = {dim}, recall is {_recall(telling)}."
-    return Chart(figure, takeaway, method(result))
+    return Chart(figure, takeaway + best_case(result), method(result))
 
 
 def _spread(rows: list[Row]) -> float:

@@ -17,10 +17,20 @@ def method(result: Result, *first: str, bands: str = "Bands are 95% intervals") 
         parts.append(f"The window keeps {listing(windows)} pairs, the bytes of {named(config['window_of'])}.")
     if gates - {None}:
         parts.append(f"Gates keep γ = {config['gamma']:g} at each pair.")
-    if "token" in gates and config["probe"] in ("filler", "needle"):
-        parts.append(
-            "The token gate is told what is filler, and neither forgets nor writes there: a best case."
-        )
-    elif "token" in gates:
+    if "token" in gates and config["probe"] not in ("filler", "needle"):
         parts.append("With no filler to skip, the token gate equals the constant one.")
     return " ".join(parts)
+
+
+def best_case(result: Result) -> str:
+    """For the takeaway, which a slide keeps where it drops the small print."""
+    told = any(MECHANISMS[name].gate == "token" for name in result.config["mechanisms"] if name in MECHANISMS)
+    return " The token gate is a best case: it is told what is filler, and skips it." if told else ""
+
+
+def softmax_blur(result: Result) -> list[str]:
+    if any(row["mechanism"] == "softmax" and row["accuracy"] < 0.9 for row in result.rows):
+        return [
+            "Softmax keeps every pair, but with short keys it blurs too: raise the key scale to sharpen it."
+        ]
+    return []

@@ -6,7 +6,7 @@ from linlens.core.result import Result
 from linlens.viz import draw, theme, ticks
 from linlens.viz.figures import Chart
 from linlens.viz.figures.curves import last, ranked, whole_percent
-from linlens.viz.figures.recall.method import method
+from linlens.viz.figures.recall.method import best_case, method
 
 _HOVER = "%{text}<br>%{z:.0%} (%{customdata[0]:.0%} to %{customdata[1]:.0%})<extra></extra>"
 
@@ -47,4 +47,4 @@ def needle(result: Result) -> Chart:
         f"{ranked(means, whole_percent)}."
     )
     note = f"Each token is one pair. Chance is {result.rows[0]['chance']:.1%}."
-    return Chart(figure, takeaway, method(result, note, bands="Hover for 95% intervals"))
+    return Chart(figure, takeaway + best_case(result), method(result, note, bands="Hover for 95% intervals"))

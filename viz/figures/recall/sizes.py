@@ -9,7 +9,7 @@ from linlens.core.sampling import half_point
 from linlens.viz import draw, ticks
 from linlens.viz.figures import Chart
 from linlens.viz.figures.curves import by_width, has_state, last, ranked, recall_curves, whole_percent
-from linlens.viz.figures.recall.method import method
+from linlens.viz.figures.recall.method import method, softmax_blur
 from linlens.viz.figures.words import listing, named
 
 _ENOUGH = 0.9
@@ -35,7 +35,7 @@ def pairs(result: Result) -> Chart:
         "Plain elu+1 fails from blur, not from a full state: subtract the mean value and it holds far more."
     )
     both = {"elu", "elu_centred"} <= halves.keys() and halves["elu_centred"] > 1.5 * halves["elu"]
-    return Chart(figure, takeaway, method(result, *[blur] * both))
+    return Chart(figure, takeaway, method(result, *[blur] * both, *softmax_blur(result)))
 
 
 def verdict(result: Result) -> Chart:
@@ -54,7 +54,7 @@ def verdict(result: Result) -> Chart:
         "A state counts 4 bytes a number, and a cache 2. Softmax's cache grows with the pairs; a state "
         "does not."
     )
-    return Chart(figure, _verdict(rows), method(result, note))
+    return Chart(figure, _verdict(rows), method(result, note, *softmax_blur(result)))
 
 
 def _verdict(rows: list[Row]) -> str:

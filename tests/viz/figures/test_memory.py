@@ -1,0 +1,100 @@
+import json
+
+import pytest
+
+from linlens.core.configs.memory import PROBES
+from linlens.core.experiments import run
+from linlens.core.mechanisms import MECHANISMS
+from linlens.core.result import Result
+from linlens.viz import recorded
+from linlens.viz.figures import card, cards
+from linlens.viz.figures.curves import ranked, whole_percent
+from linlens.viz.figures.sweep import gaps
+
+SMALLEST = {
+    "pairs": {"pairs": 1},
+    "age": {"pairs": 1},
+    "overwrite": {"pairs": 1, "writes": 1},
+    "filler": {"pairs": 1, "filler": 0},
+    "needle": {"lengths": 16, "depths": 0.5},
+    "bytes": {"pairs": 1},
+}
+
+
+def lines(chart):
+    return [t for t in chart.figure.data if t.meta and "mechanism" in t.meta]
+
+
+@pytest.mark.parametrize("probe", PROBES)
+@pytest.mark.parametrize(
+    "options",
+    [{"mechanisms": "softmax", "dims": 2}, {"mechanisms": tuple(MECHANISMS), "dims": (2, 5), "gamma": 0}],
+)
+def test_every_probe_draws_at_the_edges_of_its_options(probe, options):
+    drawn = cards(run("recall", probe=probe, reads=16, **options, **SMALLEST.get(probe, {})))
+    assert drawn[0].name == probe
+    for each in drawn:
+        assert each.chart.takeaway.endswith(".") and "None" not in each.chart.takeaway
+        json.dumps(each.plot(), allow_nan=False)
+
+
+def test_the_pairs_figure_plots_the_rows_with_bands_and_chance():
+    result = run("recall", mechanisms="identity", dims=16, pairs=(8, 64))
+    chart = card(result, "pairs").chart
+    band, line, chance = chart.figure.data
+    assert list(line.y) == [row["accuracy"] for row in result.rows]
+    assert list(band.y[:2]) == [row["high"] for row in result.rows]
+    assert list(chance.y) == [1 / 256] * 2
+
+
+def test_the_capacity_takeaway_states_the_fitted_exponent():
+    result = run("recall", probe="capacity", mechanisms="delta,softmax", dims=(8, 16), key_scale=10)
+    chart = card(result, "capacity").chart
+    assert f"{result.rows[0]['exponent']:.1f} for delta rule" in chart.takeaway
+    assert "Off the plot: softmax" in chart.note
+
+
+def test_a_slide_says_that_the_token_gate_is_told():
+    assert "told what is filler" in card(recorded.load("recall_filler"), "filler").chart.takeaway
+
+
+def test_ties_are_worded_together():
+    said = ranked({"elu": 0.1, "softmax": 1, "delta": 0.999}, whole_percent)
+    assert said == "100% for softmax and delta rule; 10% for linear (elu+1)"
+
+
+def test_facts_stay_text():
+    result = run("facts", text='<b>y</b> <br>: </script>\n%{x}: "><i>', dim=2)
+    table, labels = card(result, "reads").chart.html, card(result, "leaks").chart.figure.layout.yaxis.ticktext
+    assert "&lt;b&gt;y&lt;/b&gt;" in table and "</script>" not in table and '"><i>' not in table
+    assert not any("<br>" in label or "%{" in label for label in labels)
+
+
+def test_a_long_table_is_sampled_and_says_so():
+    result = run("facts", text="".join(f"k{i}: v{i}\n" for i in range(900)), mechanisms="identity", dim=64)
+    reads = card(result, "reads")
+    assert reads.chart.html.count("<button") <= 301 and len(reads.rows) == 900
+    assert "one fact in 3" in reads.chart.note
+    assert "pooled" in card(result, "state").chart.note
+
+
+def swept(**scores):
+    return [
+        {"mechanism": name, "dim": dim, "task": "overwrite", "accuracy": x, "low": x, "high": x, "chance": 0}
+        for name, each in scores.items()
+        for dim, x in zip((8, 16), each, strict=False)
+    ]
+
+
+def test_the_gap_runs_from_the_ungated_state_to_the_better_softmax():
+    rows = swept(softmax=(0.5, 0.5), recency=(1, 1), identity=(0.2, 0.4), gated=(0.4, 0.9), delta=(0.1,))
+    assert [(row["mechanism"], row["recovered"]) for row in gaps(rows)] == [("gated", 0.5), ("delta", -0.125)]
+    assert gaps(swept(softmax=(1, 1), identity=(0.99, 1), gated=(1, 1))) == []
+
+
+def test_an_unfinished_sweep_draws_what_it_has_and_names_the_rest():
+    whole = recorded.load("sweep")
+    extra = {"runs": [], "missing": [{"mechanism": "delta", "dim": 8}]}
+    (only,) = cards(Result("sweep", whole.config, whole.provenance, swept(softmax=(0.5,)), extra))
+    assert [list(line.y) for line in lines(only.chart)] == [[0.5]]
+    assert "Not trained at every width: delta rule" in only.chart.note

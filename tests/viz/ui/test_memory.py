@@ -1,0 +1,74 @@
+import pytest
+
+from linlens.viz.ui.memory import PANELS
+
+pytestmark = pytest.mark.browser
+
+
+def curve(panel, figure, mechanism):
+    return next(t["y"] for t in panel.traces(figure) if t.get("meta", {}).get("mechanism") == mechanism)
+
+
+def test_the_tab_opens_filled_and_the_gate_moves_what_is_kept(app):
+    app.open("Memory")
+    for each in PANELS.values():
+        panel = app.panel(each.name)
+        assert panel.provenance(panel.figures[0]).startswith("Recorded")
+    panel = app.panel("age")
+    band = 5  # ages 64 to 127
+    assert curve(panel, "age", "gated")[band] == pytest.approx(0.15, abs=0.06)
+    panel.set("gamma", 0.995)
+    assert curve(panel, "age", "gated")[band] == pytest.approx(0.69, abs=0.06)
+    assert panel.provenance("age").startswith("Live")
+
+
+def test_a_failed_read_shows_what_came_back_and_what_leaked(app):
+    panel = app.open("Memory").panel("facts")
+    panel.set("text", "\n".join(f"<b>key {i}</b>: value {i}" for i in range(20))).run().set("dim", 8)
+    assert panel.config["dim"] == 8
+    row = panel.card("reads").locator("tbody tr:has(td:last-child .wrong)").nth(2)
+    key, value = row.locator("th").inner_text().split(": ")
+    returned = row.locator("button").last.inner_text().removeprefix("✗ ")
+    with panel.updating():
+        row.locator("button").last.click()
+    assert key.startswith("<b>key") and returned != value
+    assert panel.takeaway("leaks").startswith(
+        f"Asked for “{key}”, delta rule returned “{returned}”, not “{value}”"
+    )
+    assert row.locator("button").last.get_attribute("aria-pressed") == "true"
+    pushes = panel.traces("leaks")[0]["x"]
+    assert len(pushes) == 10 and sum(pushes) > 0
+
+    app.page.keyboard.press("ArrowLeft")
+    with panel.updating():
+        app.page.keyboard.press("Enter")
+    assert f"“{key}”, linear (identity)" in panel.takeaway("leaks")
+
+
+def test_scrubbing_shows_the_state_at_that_moment(app):
+    panel = app.open("Memory").panel("facts")
+    full = panel.traces("state")[0]["z"]
+    panel.plot("state").locator(".slider-rail-touch-rect").click(position={"x": 3, "y": 8})
+    panel.plot("state").get_by_text("effective rank 1.0, 100% recalled").first.wait_for()
+    assert panel.traces("state")[0]["z"] != full
+
+
+def test_an_upload_is_read_and_a_bad_line_keeps_the_result(app, tmp_path):
+    path = tmp_path / "mine.csv"
+    path.write_bytes("My list;\r\n;\r\npin;1234\r\ndoor;Zoë\r\npin;9876\r\n".encode("utf-8-sig"))
+    panel = app.open("Memory").panel("facts")
+    panel.set("text", "a: 1\nb: 2\nc").run()
+    assert "Line 3" in panel.message and "of 32" in panel.takeaway("reads")
+    panel.set("file", path)
+    assert "pin: 9876 replaces line 3" in " ".join(panel.card("reads").inner_text().split())
+    with panel.updating():
+        panel.card("reads").locator("tbody button").first.click()
+    assert panel.takeaway("leaks").startswith("Asked for “door”, softmax")
+
+
+def test_a_model_trains_in_the_page(app):
+    panel = app.open("Memory").panel("train")
+    panel.set("steps", 60).set("mechanism", "Softmax").run()
+    losses = curve(panel, "loss", "softmax")
+    assert len(losses) == 60 and losses[-1] < losses[0] / 2
+    assert "trained" in panel.provenance("recall")
