@@ -1,4 +1,7 @@
-"""Set up .venv on first use, then start the page (`python3 bootstrap.py`) or test (`python3 bootstrap.py test`).
+"""Set up .venv on first use, then start the page or run the tests.
+
+    python3 bootstrap.py
+    python3 bootstrap.py test
 
 Further arguments go to `app.py` or to pytest. Only the standard library is needed.
 """
@@ -30,7 +33,7 @@ def install(target: str) -> None:
         return
     if not PYTHON.exists():
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-    # torch goes first, since a CUDA build brings its own Triton. Where this release has no wheel, any will do.
+    # torch goes first, since a CUDA build brings its own Triton. If this release has no wheel, any does.
     if python("-c", "import importlib.util as u, sys; sys.exit(not u.find_spec('torch'))"):
         python("-m", "pip", "install", TESTED_TORCH)
     if python("-m", "pip", "install", "-e", target):

@@ -66,7 +66,10 @@ def line(
     """A mechanism's line, with a band from `low` to `high`. `trace` goes to `go.Scatter`."""
     look = look or theme.look(mechanism)
     name = theme.escape(name or theme.label(mechanism))
-    shared = {"legendgroup": name, **{key: trace[key] for key in ("xaxis", "yaxis") if key in trace}}
+    shared: dict[str, Any] = {
+        "legendgroup": name,
+        **{key: trace[key] for key in ("xaxis", "yaxis") if key in trace},
+    }
     if low is not None and high is not None:
         edges = [edge for edge in zip(x, low, high, strict=True) if None not in edge]
         figure.add_scatter(
@@ -80,14 +83,14 @@ def line(
             meta={"band": True},
             **shared,
         )
-    style = {
+    style: dict[str, Any] = {
         "mode": "lines+markers" if len(x) <= 32 else "lines",
         "line": {"color": look.colour, "dash": dash or look.dash, "width": 2.2},
         "marker": {"color": look.colour, "symbol": look.marker, "size": 7},
         "showlegend": True,
         "meta": {"mechanism": mechanism},
     }
-    figure.add_scatter(x=list(x), y=list(y), name=name, **{**style, **shared, **trace})
+    figure.add_scatter(x=list(x), y=list(y), name=name, **(style | shared | trace))
 
 
 def guide(figure: go.Figure, name: str, x: Sequence[Any], y: Sequence[Any], **trace: Any) -> None:

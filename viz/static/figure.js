@@ -24,23 +24,28 @@
     return dark && coloured && typeof node === "string" ? (linlens.theme.dark[node] ?? node) : node;
   }
 
-  function wrapFacets(layout, width, fixedHeight) {
+  function wrapFacets(layout, width, legend, fixedHeight) {
     const { facets, row_height: rowHeight } = layout.meta;
     const most = Math.max(1, Math.min(facets, Math.floor(width / FACET_WIDTH)));
     const rows = Math.ceil(facets / most);
     const columns = Math.ceil(facets / rows);
     const gap = { xgap: Math.min(0.3, (70 * columns) / width), ygap: Math.min(0.45, 110 / rowHeight) };
     layout.grid = { ...gap, ...layout.grid, rows, columns };
-    layout.height = fixedHeight ?? rows * rowHeight + 40;
+    layout.height = fixedHeight ?? rows * rowHeight + 30 + legend;
+    if (fixedHeight) return (layout.margin = { t: 36, ...layout.margin });
+    layout.margin = { ...layout.margin, t: 26 + legend }; // the legend, then the facets' titles
     layout.legend = { yref: "container", y: 1, yanchor: "top", ...layout.legend };
   }
 
-  // Plotly takes a wrapped legend's room from the plot; give that room back.
+  // Plotly takes a wrapped legend's room from the plot, so the figure grows by about that much.
   function legendRoom(data, layout, width) {
     if (layout.showlegend === false) return 0;
     const names = data.filter((trace) => trace.name && trace.showlegend !== false).map((trace) => trace.name);
-    const widest = 50 + 6.5 * Math.max(0, ...names.map((name) => name.length));
-    return 19 * Math.max(0, Math.ceil(names.length / Math.max(1, Math.floor((width - 60) / widest))) - 1);
+    if (!names.length) return 0;
+    const widths = names.map((name) => 48 + 7 * name.length);
+    const room = width - 70;
+    const oneRow = widths.reduce((sum, each) => sum + each) < room;
+    return 10 + 20 * (oneRow ? 1 : Math.ceil(names.length / Math.max(1, Math.floor(room / Math.max(...widths)))));
   }
 
   async function paint(node) {
@@ -50,8 +55,9 @@
     const plot = { data: node.plot.data, layout: { template: linlens.theme.template, ...node.plot.layout } };
     const { data, layout } = themed(plot, isDark());
     layout.width = width;
-    layout.height = fixedHeight ?? (layout.height ?? 360) + legendRoom(data, layout, width);
-    if (layout.meta?.facets) wrapFacets(layout, width, fixedHeight);
+    const legend = legendRoom(data, layout, width);
+    layout.height = fixedHeight ?? (layout.height ?? 360) + Math.max(0, legend - 30);
+    if (layout.meta?.facets) wrapFacets(layout, width, legend, fixedHeight);
     // Dragging would take the scroll from a finger.
     if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
     node.paintedWidth = width;

@@ -3,10 +3,13 @@
 import gc
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import gradio as gr
@@ -18,13 +21,16 @@ from linlens.core.experiments import Steps, experiment
 from linlens.core.result import Result
 from linlens.viz.ui.jobs import ALONE, Job, Queue
 
-TIMED = ("throughput", "decide")  # these measure time, so they have the device to themselves
-TRAINING = ("train", "sweep")  # long runs, kept out of the lane of their area's quick ones
 RUN_SECONDS = 900
 ZERO_GPU_SECONDS = 60
 ZERO_GPU_MARGIN = 10  # for the step in flight to end before the GPU is taken away
 
 Compute = Callable[[str, Config], Steps]
+_importing = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a forked run must not inherit the lock while another thread has it
+    os.register_at_fork(
+        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+    )
 
 
 def on_zero_gpu() -> bool:
@@ -55,12 +61,18 @@ class Host:
         return admitted
 
     def start(self, name: str, config: Config, render: Callable[[Result], Any]) -> Job:
-        lane = ALONE if name in TIMED else "training" if name in TRAINING else experiment(name).area
         return self.queue.start(
-            None if self.remote else lane,
+            None if self.remote else _lane(name, config),
             lambda: self._compute(name, config),
             lambda result: render(_without_paths(result)),
         )
+
+
+def _lane(name: str, config: Config) -> str:
+    """A run that measures time is alone. Others take turns by area, since an area's runs share a model."""
+    if name == "throughput" or getattr(config, "timings", None) == "here":
+        return ALONE
+    return "training" if name in ("train", "sweep") else experiment(name).area
 
 
 def _without_paths(result: Result) -> Result:
@@ -70,12 +82,22 @@ def _without_paths(result: Result) -> Result:
     return replace(result, config={**result.config, **names})
 
 
+def _noted(result: Result, **notes: Any) -> Result:
+    return replace(result, provenance={**result.provenance, **notes})
+
+
+def load(module: str) -> ModuleType:
+    """Import in turns: threads that import torch's circular modules at once can each see half of them."""
+    with _importing:
+        return import_module(module)
+
+
 def _here(name: str, config: Config, seconds: float = RUN_SECONDS) -> Steps:
     """The experiment's steps, ended after `seconds` with what there is by then."""
     deadline, last = time.monotonic() + seconds, None
     try:
-        steps = experiment(name).steps(config)
-        for step in steps:
+        load(f"linlens.core.experiments.{name}")
+        for step in experiment(name).steps(config):
             last = step if isinstance(step, Result) else last
             yield step
             if time.monotonic() > deadline:
@@ -88,7 +110,7 @@ def _here(name: str, config: Config, seconds: float = RUN_SECONDS) -> Steps:
     else:
         if last is None:
             raise InputError(f"the run passed this server's limit of {seconds:.0f} s; choose smaller sizes")
-        yield replace(last, provenance={**last.provenance, "stopped": True})
+        yield _noted(last, stopped=True)
         return
     # Past the handler, the traceback no longer holds the run's tensors.
     gc.collect()
@@ -103,8 +125,13 @@ def _zero_gpu() -> Compute:
 
     @spaces.GPU(duration=ZERO_GPU_SECONDS)
     def forked(name: str, config: Config) -> Steps:
+        started = time.monotonic()
+        fallback = load("linlens.core.fallback").try_kernels()
         try:
-            yield from _here(name, config, ZERO_GPU_SECONDS - ZERO_GPU_MARGIN)
+            for step in _here(
+                name, config, ZERO_GPU_SECONDS - ZERO_GPU_MARGIN - (time.monotonic() - started)
+            ):
+                yield _noted(step, fallback=fallback) if fallback and isinstance(step, Result) else step
         except InputError as error:  # only a gr.Error keeps its message on the way out of the fork
             raise gr.Error(str(error), print_exception=False) from None
 
@@ -112,6 +139,7 @@ def _zero_gpu() -> Compute:
         if getattr(config, "device", None) == "cpu":  # spends none of the visitor's quota
             yield from _here(name, config)
             return
+        load(f"linlens.core.experiments.{name}")  # before the fork, so that it costs no quota
         try:
             yield from forked(name, config)
         except gr.Error as error:

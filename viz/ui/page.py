@@ -2,7 +2,6 @@
 
 import html
 from importlib import import_module
-from importlib.util import find_spec
 from string import Template
 
 import gradio as gr
@@ -35,8 +34,7 @@ class Page:
             with gr.Tabs(elem_classes="ll-tabs"):
                 for self._tab in TABS:
                     with gr.Tab(self._tab.capitalize(), id=self._tab):
-                        if find_spec(f"linlens.viz.ui.{self._tab}"):
-                            import_module(f"linlens.viz.ui.{self._tab}").build(self)
+                        import_module(f"linlens.viz.ui.{self._tab}").build(self)
             api.add_endpoints(host, self.panels.values())
         self.blocks.queue(default_concurrency_limit=None)  # the host has its own queue
 
@@ -56,10 +54,7 @@ class Page:
 
 
 def finding() -> str:
-    try:
-        gain, loss = (import_module(f"linlens.viz.ui.{tab}").finding() for tab in ("speed", "memory"))
-    except Exception:
-        return "What linear attention gains and loses against softmax."
+    gain, loss = (import_module(f"linlens.viz.ui.{tab}").finding() for tab in ("speed", "memory"))
     return f"{gain[0].upper()}{gain[1:]}, but {loss}."
 
 

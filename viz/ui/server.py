@@ -2,14 +2,13 @@
 
 import os
 import threading
-from importlib import import_module
 
 import gradio as gr
 
 from linlens.core.errors import InputError
 from linlens.viz import assets, theme
 from linlens.viz.ui.api import MOST_UPLOAD_BYTES
-from linlens.viz.ui.host import Host
+from linlens.viz.ui.host import Host, load
 from linlens.viz.ui.jobs import MOST_JOBS
 from linlens.viz.ui.page import Page
 from linlens.viz.ui.remote import Remote
@@ -44,7 +43,7 @@ def serve(host: str | None = None, port: int | None = None, remote: str | None =
         ) from None
     print(f"linlens is at {url}", flush=True)
     if not remote:  # the first run then need not wait for torch
-        threading.Timer(2, import_module, ["linlens.core.mixing"]).start()
+        threading.Timer(2, load, ["linlens.core.mixing"]).start()
     page.blocks.block_thread()
 
 

@@ -60,7 +60,7 @@ class Wiring:
             return {name: controls.widget(panel, panel.options[name], values[name]) for name in names}
 
         widgets = make(panel.shown)
-        button = gr.Button(panel.run, variant="primary", elem_classes="ll-run")
+        button = gr.Button(str(panel.run), variant="primary", elem_classes="ll-run")
         if rest := panel.controls[len(panel.shown) :]:
             with gr.Accordion("More settings", open=False, elem_classes="ll-more"):
                 widgets |= make(rest)

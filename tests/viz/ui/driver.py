@@ -15,7 +15,10 @@ import psutil
 from playwright.sync_api import expect
 
 ROOT = Path(__file__).resolve().parents[3]
-PATIENCE = 180_000  # ms; the first run of a model downloads it
+PATIENCE = int(os.environ.get("LINLENS_TEST_SECONDS", 180)) * 1000  # the first run of a model downloads it
+
+
+expect.set_options(timeout=30_000)
 
 
 def free_port():

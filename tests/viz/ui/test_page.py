@@ -10,7 +10,13 @@ from linlens.viz import figures, recorded, theme
 from tests.viz.ui.driver import App
 
 pytestmark = pytest.mark.browser
-TABS = ("Sharpness", "Memory", "Speed", "Decide", "Method")
+TABS = {
+    "Sharpness": "weights",
+    "Memory": "pairs",
+    "Speed": "speed",
+    "Decide": "decide",
+    "Method": "agreement",
+}
 
 
 def lines(traces):
@@ -52,9 +58,8 @@ def test_every_tab_opens_filled_and_fits_without_a_run(app, width, dark):
     app.page.on("request", lambda request: requests.append(request.url))
     app.open(width=width, dark=dark)
     expect(app.page.locator("h1")).to_contain_text(", but ")
-    for tab in TABS:
-        panel = app.tab(tab).page.locator(".ll-panel:visible").first
-        plot = panel.locator(".ll-plot:not([hidden])").first
+    for tab, name in TABS.items():
+        plot = app.tab(tab).panel(name).root.locator(".ll-plot:not([hidden])").first
         plot.scroll_into_view_if_needed()
         drawn = plot.locator(".main-svg").first
         assert drawn.bounding_box()["width"] == pytest.approx(plot.bounding_box()["width"], abs=1)

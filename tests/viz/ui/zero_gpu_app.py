@@ -5,7 +5,9 @@ import sys
 
 import torch
 
-# spaces reads the CUDA version as it loads, and a CPU build of torch has none.
+# As it loads, spaces uses three things that a CPU build of torch lacks.
+torch.cuda._is_in_bad_fork = bool  # False, in a form that pickles
+torch._C._cuda_init = getattr(torch._C, "_cuda_init", None)
 built_for, torch.version.cuda = torch.version.cuda, torch.version.cuda or "12.8"
 import spaces.zero.torch  # noqa: E402
 

@@ -1,0 +1,103 @@
+import csv
+import json
+import subprocess
+import sys
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import linlens
+from linlens.cli import main, parser
+from linlens.core.experiments import EXPERIMENTS, Experiment
+from linlens.core.result import Result
+from linlens.viz import recorded
+
+ROOT = Path(__file__).resolve().parent.parent
+SMALL = ["recall", "--dims", "8", "--pairs", "2,4", "16", "--mechanisms", "softmax", "elu"]
+
+
+def test_flags_give_the_result_that_the_library_does(tmp_path, capsys):
+    assert main([*SMALL, "--out", str(tmp_path / "r.json")]) == main(SMALL) == 0
+    wanted = linlens.run("recall", dims=[8], pairs=[2, 4, 16], mechanisms=["softmax", "elu"]).rows
+    assert Result.load(tmp_path / "r.json").rows == json.loads(capsys.readouterr().out)["rows"] == wanted
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_option_has_a_flag(name, capsys):
+    with pytest.raises(SystemExit):
+        parser().parse_args([name, "--help"])
+    shown = capsys.readouterr().out
+    assert all(f"--{option.replace('_', '-')}" in shown for option in EXPERIMENTS[name].config.options())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "COMMAND"),
+        (["sharpen"], "invalid choice: 'sharpen'"),
+        (["sharpness", "--text", ""], "the text is empty"),
+        (["sharpness", "--length", "0"], "length must be at least 2"),
+        (["sharpness", "--scale", "nan"], "finite number"),
+        (["sharpness", "--file", "missing.txt"], "missing.txt: there is no such file"),
+        (["throughput", "--lengths", "1000000000"], "lengths must be at most"),
+        (["recall", "--probe", "colour"], "probe must be one of pairs"),
+        (["recall", "--out", "nowhere/r.json"], "there is no folder nowhere"),
+        (["recall", "--out", "r.png"], "linlens plot"),
+        (["plot", "README.md", "--out", "x.html"], "not a result file"),
+        (["plot", "recall_age", "--out", "x.gif"], "must end in .html"),
+        (["record", "nothing"], "no recipe 'nothing'"),
+        (["serve", "--port", "70000"], "port must be from 1"),
+    ],
+)
+def test_a_refusal_is_one_line_and_comes_before_any_heavy_import(arguments, message):
+    code = (
+        "import sys, linlens.cli as c; s = c.main(); print(*{'torch', 'gradio'} & set(sys.modules)); exit(s)"
+    )
+    done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.strip(), done.stderr.count("\n")) == (2, "", 1)
+    assert message in done.stderr
+
+
+def test_an_interrupted_run_keeps_the_part_that_ran(tmp_path, monkeypatch):
+    def steps(*_):
+        yield Result("recall", {}, {}, [{"mechanism": "elu"}])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Experiment, "steps", steps)
+    assert main(["recall", "--out", str(tmp_path / "r.json")]) == 130
+    assert Result.load(tmp_path / "r.json").provenance == {"stopped": True}
+
+
+def test_plot_lists_figures_and_writes_the_rows(tmp_path, capsys):
+    assert main(["plot", "recall_age"]) == 0
+    assert capsys.readouterr().out.startswith("age: ")
+    assert main(["plot", "recall_age", "--out", str(tmp_path / "age.csv")]) == 0
+    rows = csv.DictReader((tmp_path / "age.csv").read_text("utf-8-sig").splitlines())
+    assert [float(row["accuracy"]) for row in rows] == [
+        r["accuracy"] for r in recorded.load("recall_age").rows
+    ]
+
+
+@pytest.mark.browser
+def test_plot_writes_images(tmp_path):
+    for kind in ("svg", "png", "pdf"):
+        assert main(["plot", "recall_age", "--slide", "--dark", "--out", str(tmp_path / f"age.{kind}")]) == 0
+    assert "Recorded" in "".join(ET.parse(tmp_path / "age.svg").getroot().itertext())
+    image = Image.open(tmp_path / "age.png").convert("L")
+    assert image.size == (2560, 1440) and image.getpixel((5, 5)) < 50
+    assert (tmp_path / "age.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_without_kaleido_the_refusal_says_what_to_install(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "kaleido", None)
+    assert main(["plot", "recall_age", "--out", str(tmp_path / "age.png")]) == 2
+    assert "pip install kaleido" in capsys.readouterr().err
+
+
+def test_record_makes_a_marked_result_from_its_recipe(tmp_path):
+    assert main(["record", "facts", "--folder", str(tmp_path)]) == 0
+    again = Result.load(tmp_path / "facts.json")
+    assert again.provenance["recorded"] == "facts"
+    assert again.config == recorded.load("facts").config

@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from linlens.core.experiments import EXPERIMENTS
+from linlens.core.result import Result
+from linlens.viz import documents, export, figures, recorded, slide
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def example(name, *arguments):
+    command = [sys.executable, "-m", f"examples.{name}", *map(str, arguments)]
+    return subprocess.check_output(command, cwd=ROOT, text=True)
+
+
+def test_attention():
+    assert "The state is 64 KiB" in example("attention")
+
+
+def test_talk(tmp_path):
+    example("talk", tmp_path)
+    assert "ll-slides" in (tmp_path / "recall.html").read_text(encoding="utf-8")
+    assert "recall.html" in (tmp_path / "talk.qmd").read_text()
+
+
+def test_call_the_api():
+    names = [line.partition(":")[0] for line in example("call_the_api").splitlines()]
+    assert names == ["sharpness", "recall", "throughput"]
+
+
+def test_notebook():
+    cells = json.loads((ROOT / "examples/notebook.ipynb").read_text())["cells"]
+    names = {}
+    for cell in (cell for cell in cells if cell["cell_type"] == "code"):
+        *statements, last = "".join(cell["source"]).splitlines()
+        exec("\n".join(statements), names)
+        shown = eval(last, names)
+    assert (shown.layout.width, shown.layout.height) == (1280, 720)
+
+
+def test_every_recipe_is_recorded_and_every_recording_has_a_recipe():
+    assert recorded.names() == sorted(recorded.recipes())
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_a_file_of_the_first_format_still_draws_and_exports(name):
+    result = Result.load(ROOT / "tests/fixtures/format1" / f"{name}.json")
+    EXPERIMENTS[name].config.parse(result.config)
+    cards = figures.cards(result)
+    assert result.experiment == name and cards
+    for card in cards:
+        assert card.chart.takeaway and export.to_csv(card.rows).count(b"\n") > 1
+        assert card.chart.figure is None or slide.poster(card, slide.Style(slide=True))["data"]
+    assert documents.page(cards, slide.Style()).count("</script>") <= 3
