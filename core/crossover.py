@@ -22,7 +22,8 @@ def speedups(
     """Softmax's time over the mechanism's best, at each length where both were timed, in rising order."""
     timed = [row for row in rows if row["mode"] == mode and row["status"] == "ok"]
     softmax = {row["length"]: row["ms"] for row in timed if row["mechanism"] == "softmax"}
-    allowed, found = set(backends), {}
+    allowed = set(backends)
+    found: dict[int, float] = {}
     for row in timed:
         if row["mechanism"] == mechanism and row["backend"] in allowed and row["length"] in softmax:
             found[row["length"]] = max(found.get(row["length"], 0.0), softmax[row["length"]] / row["ms"])

@@ -24,6 +24,13 @@ def binary(values: Iterable[float], label: Callable[[float], str], most: int = 7
     return _axis([2**power for power in range(first, math.ceil(high) + stride + 1, stride)], label)
 
 
+def span(values: Iterable[float]) -> list[float]:
+    """The range of a log axis that holds `values`, with a margin."""
+    low, high = (math.log10(end) for end in _ends(values))
+    margin = max(0.08 * (high - low), 0.05)
+    return [low - margin, high + margin]
+
+
 def tokens(count: float) -> str:
     """A power of two as context lengths are written: 512, 4K, 1M."""
     for suffix, unit in (("M", 2**20), ("K", 2**10)):

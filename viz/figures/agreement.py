@@ -38,12 +38,11 @@ def errors(result: Result) -> Chart | None:
                 ],
                 hoverinfo="text",
             )
-    draw.guide(
-        figure,
-        f"One {result.config['dtype']} rounding",
-        [roundoff] * 2,
-        [-0.5, len(names) - 0.5],
-        hoverinfo="skip",
+    name = f"one {result.config['dtype']} rounding"
+    draw.guide(figure, name, [roundoff] * 2, [-0.5, len(names) - 0.5], hoverinfo="skip", showlegend=False)
+    above = {"y": 1, "yref": "y domain", "yanchor": "top", "xanchor": "right", "textangle": -90}
+    figure.add_annotation(
+        x=math.log10(roundoff), text=theme.escape(name), showarrow=False, font={"color": theme.MUTED}, **above
     )
     values = [roundoff, *(max(row["error"], least) for row in done)]
     low, high = min(values) / 5, max(values) * 5

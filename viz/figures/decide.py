@@ -1,6 +1,7 @@
 """The Decide tab's figures."""
 
 from html import escape
+from typing import Any
 
 from linlens.core import units
 from linlens.core.mechanisms import MECHANISMS
@@ -150,7 +151,7 @@ def speed(result: Result) -> Chart | None:
         hover = [
             theme.escape(f"{times(row['value'])} at {row['length']:,} tokens, {_basis(row)}") for row in rows
         ]
-        style = {
+        style: dict[str, Any] = {
             "marker": {"color": look.colour, "symbol": symbols, "size": 9},
             "hovertext": hover,
             "hoverinfo": "text+name",

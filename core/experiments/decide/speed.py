@@ -58,10 +58,10 @@ def saved(path: str) -> Result:
     if not timed:
         raise InputError(f"{name} has no prefill timings; run throughput with prefill among its modes")
     for row in timed:
-        numbers = [row.get(key) for key in ("batch", "heads", "dim", "length", "ms")]
+        numbers = [row.get(key, 0) for key in ("batch", "heads", "dim", "length", "ms")]
         if not isinstance(row.get("backend"), str) or not all(
             type(x) in (int, float) and 1e-9 < x < 1e12 for x in numbers
-        ):  # type: ignore[operator]
+        ):
             raise InputError(f"{name} is damaged: a timed row lacks its backend, shape or time")
     return Result(result.experiment, result.config, result.provenance, timed)
 
@@ -71,7 +71,7 @@ def curves(results: Sequence[Result], mechanism: str) -> list[Curve]:
     for result in results:
         if ratios := speedups(result.rows, "prefill", mechanism):
             row, made = result.rows[0], result.provenance
-            source = f"{made.get('device', 'an unnamed device')}, {made.get('dtype', 'unknown dtype')}"
+            source = f"{made.get('device') or 'an unnamed device'}, {made.get('dtype') or 'unknown dtype'}"
             curve = Curve(row["batch"] * row["heads"], row["dim"], ratios, source)
             found.setdefault((curve.heads, curve.dim), curve)
     return list(found.values())

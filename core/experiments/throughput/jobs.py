@@ -108,7 +108,9 @@ def _cache_step(inputs: Inputs, window: int) -> Job:
     k, v = (x[:, :, -window:].contiguous() for x in (inputs.k, inputs.v))
     kept = k.nbytes + v.nbytes
     caches = inputs.copies(k, v, moved=kept)
-    return Job(lambda i: (sdpa(q, *caches[i]),), len(caches), kept + 2 * q.nbytes, kept_bytes=kept)
+    return Job(
+        lambda i: (sdpa(q, caches[i][0], caches[i][1]),), len(caches), kept + 2 * q.nbytes, kept_bytes=kept
+    )
 
 
 def _softmax(line: Line, inputs: Inputs) -> dict[str, Job]:

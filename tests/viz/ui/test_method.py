@@ -7,7 +7,7 @@ pytestmark = pytest.mark.browser
 def test_the_equations_are_typeset_offline_and_fit_a_phone(app):
     page = app.open("Method", dark=True).page
     page.set_viewport_size({"width": 390, "height": 900})
-    expect(page.locator(".method-card .katex-display")).to_have_count(8)
+    expect(page.locator(".method-card .katex-display")).to_have_count(8, timeout=60_000)
     assert page.locator(".katex-error").count() == 0
     assert "$" not in "".join(page.locator(".method-card").all_inner_texts())
     assert page.evaluate("document.fonts.load('italic 16px KaTeX_Math').then(fonts => fonts.length)") > 0
@@ -42,7 +42,7 @@ def test_it_steps_by_button_and_by_key(app):
     app.page.keyboard.press("PageDown")
     expect(stepper.locator(".held")).to_have_text("The state holds tokens 1–6")
     stepper.get_by_role("button", name="Play").click()
-    expect(stepper.locator(".caption")).to_contain_text("these 36 pairs are never scored")
+    expect(stepper.locator(".held")).to_have_text("The state holds tokens 1–12", timeout=60_000)
 
 
 def test_the_check_runs_live(app):

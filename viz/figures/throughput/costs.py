@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from linlens.core import units
 from linlens.core.result import Result, Row
-from linlens.viz import draw, theme, ticks
+from linlens.viz import draw, theme
 from linlens.viz.figures import Chart
 from linlens.viz.figures.throughput import lines
 from linlens.viz.figures.throughput.race import contender, times
@@ -27,7 +27,6 @@ def _bytes(
     series: Sequence[lines.Series], y: str, title: str, rows: list[Row], takeaway: str, note: str
 ) -> Chart:
     figure = lines.plot(series, y, title, units.size)
-    figure.update_layout(yaxis=ticks.binary(draw.column(lines.timed(rows), y), units.size))
     return Chart(figure, takeaway, lines.note(rows, note), rows=rows)
 
 
@@ -134,8 +133,6 @@ def floor(result: Result) -> Chart | None:
     )
     lengths = draw.column(rows, "length")
     draw.guide(figure, "Memory floor", [min(lengths), max(lengths)], [1, 1], hoverinfo="skip")
-    shares = [1, *draw.column(lines.timed(rows), "floor_share")]
-    figure.update_layout(yaxis=ticks.decimal(shares, lambda share: f"{100 * share:g}%"))
     best = max(ours, key=lambda row: row["floor_share"])
     takeaway = (
         f"At best {lines.name(best)} reaches {best['floor_share']:.0%} of the speed of moving its bytes, "

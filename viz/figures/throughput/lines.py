@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import plotly.graph_objects as go
 
@@ -72,7 +73,10 @@ def plot(
     for each in series:
         if rows := each.timed:
             low, high = _spread(rows, y)
-            hover = {"hovertext": [_hover(each.name, row) for row in rows], "hoverinfo": "text"}
+            hover: dict[str, Any] = {
+                "hovertext": [_hover(each.name, row) for row in rows],
+                "hoverinfo": "text",
+            }
             xs, ys = draw.column(rows, x), draw.column(rows, y)
             draw.line(
                 figure,
@@ -85,9 +89,11 @@ def plot(
                 look=each.look,
                 **hover,
             )
+    values = [value for trace in figure.data for value in trace.y] + [1] * (y == "floor_share")
+    scale = ticks.binary if y.endswith("_bytes") else ticks.decimal
     figure.update_layout(
         xaxis=ticks.binary((row[x] for each in series for row in each.rows), ticks.tokens, most=8),
-        yaxis=ticks.decimal((row[y] for each in series for row in each.timed), label),
+        yaxis={**scale(values, label), "range": ticks.span(values)},
     )
     _mark_gaps(figure, series, x)
     return figure
@@ -130,12 +136,17 @@ def _mark_gaps(figure: go.Figure, series: Sequence[Series], x: str) -> None:
     if not gaps:
         return
     points = [(each, row, level) for level, (each, rows) in enumerate(gaps) for row in rows]
+    first = [rows[0] for _, rows in gaps]
     figure.add_scatter(
         x=[row[x] for _, row, _ in points],
         y=[level + 0.7 for _, _, level in points],
         yaxis="y2",
         name=" or ".join(sorted({row["status"] for _, row, _ in points}, reverse=True)).capitalize(),
-        mode="markers",
+        mode="markers+text",
+        text=[row["status"] + " " if row is first[level] else "" for _, row, level in points],
+        textposition="middle left",
+        textfont={"color": theme.MUTED},
+        showlegend=False,
         marker={
             "symbol": "x-thin",
             "size": 8,
@@ -145,15 +156,26 @@ def _mark_gaps(figure: go.Figure, series: Sequence[Series], x: str) -> None:
         hoverinfo="text",
         cliponaxis=False,
     )
-    share = min(0.3, 0.04 * (len(gaps) + 0.5))
-    strip = {
-        "domain": [0, share],
-        "range": [0, len(gaps) + 0.5],
-        "visible": False,
-        "fixedrange": True,
-        "anchor": "x",
-    }
-    figure.update_layout(yaxis_domain=[share, 1], yaxis2=strip, xaxis_anchor="y2")
+    share = min(0.3, 0.055 * (len(gaps) + 0.5))  # of the plot's height, added below the data
+    low, high = figure.layout.yaxis.range
+    shown = [
+        pair
+        for pair in zip(figure.layout.yaxis.tickvals, figure.layout.yaxis.ticktext, strict=True)
+        if pair[0] >= 10**low
+    ]
+    figure.update_layout(
+        yaxis={
+            "range": [high - (high - low) / (1 - share), high],
+            "tickvals": [value for value, _ in shown],
+            "ticktext": [text for _, text in shown],
+        },
+        yaxis2={
+            "overlaying": "y",
+            "range": [0, (len(gaps) + 0.5) / share],
+            "visible": False,
+            "fixedrange": True,
+        },
+    )
 
 
 def note(rows: Sequence[Row], *more: str) -> str:
