@@ -65,8 +65,8 @@ def parse(text: str, separator: str = "auto", header: str = "auto", columns_firs
         text = text[declared.end() :]
         if separator == "auto":
             separator = next(name for name, mark in COLUMNS.items() if mark == declared[1])
-    if text.count("\n") > 20 * MOST_FACTS:
-        raise InputError(f"the facts take {text.count(chr(10)):,} lines; the limit is {MOST_FACTS:,} facts")
+    if (lines := text.count("\n")) > 4 * MOST_FACTS:
+        raise InputError(f"the text has {lines:,} lines; the limit is {MOST_FACTS:,} facts")
     name, rows = _best_reading(text, separator, columns_first)
     if not any(row.whole for row in rows):
         name = "colon" if separator == "auto" and all(len(row.cells) < 2 for row in rows) else name

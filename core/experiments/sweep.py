@@ -13,7 +13,7 @@ from time import monotonic
 import torch
 from torch import Tensor
 
-from linlens.core.configs.memory import VOCABULARY, SweepConfig
+from linlens.core.configs.memory.training import VOCABULARY, SweepConfig
 from linlens.core.device import pick_device, provenance
 from linlens.core.experiments import Progress, Steps
 from linlens.core.experiments.relay import relay

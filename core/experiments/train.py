@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from time import monotonic
 
-from linlens.core.configs.memory import VOCABULARY, TrainConfig
+from linlens.core.configs.memory.training import VOCABULARY, TrainConfig
 from linlens.core.device import pick_device, provenance
 from linlens.core.experiments import Progress, Steps
 from linlens.core.experiments.relay import relay

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import embedding, logsigmoid, pad, rms_norm
 
 from linlens.core.attend import attention, delta_attention
-from linlens.core.configs.memory import VOCABULARY
+from linlens.core.configs.memory.training import VOCABULARY
 from linlens.core.mechanisms import Mechanism, equal_window
 from linlens.core.mixing import Mixer
 from linlens.core.sampling import seed_of

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from linlens.core.configs.memory import VOCABULARY
+from linlens.core.configs.memory.training import VOCABULARY
 from linlens.core.sampling import seed_of
 
 POWER = 0.01  # slot g is drawn with weight (g + 1)^(POWER − 1)

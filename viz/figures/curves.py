@@ -11,6 +11,8 @@ from linlens.viz import draw
 from linlens.viz.figures.words import listing, named
 
 RECALL_AXIS = {"title": {"text": "Recall"}, "range": [-0.03, 1.04], "tickformat": ".0%"}
+# An unseen border keeps a legend clear of the titles of the plots under it.
+PADDED = {"borderwidth": 9, "bordercolor": "rgba(0,0,0,0)"}
 _HOVER = "%{y:.1%} (%{customdata[0]:.1%} to %{customdata[1]:.1%})"
 
 
@@ -21,7 +23,7 @@ def recall_curves(
     if len(groups) == 1:
         figure = draw.canvas(xaxis=xaxis, yaxis=RECALL_AXIS, height=height)
     else:
-        figure = draw.facets(list(groups), xaxis, RECALL_AXIS, row_height=height)
+        figure = draw.facets(list(groups), xaxis, RECALL_AXIS, row_height=height, legend=PADDED)
     listed: set[str] = set()
     for index, rows in enumerate(groups.values()):
         place = draw.facet(index) if len(groups) > 1 else {}

@@ -26,10 +26,11 @@ _LEAST_GAP = 0.05  # below this, a share of the gap would be mostly noise
 def _method(result: Result) -> str:
     config, missing = result.config, result.extra["missing"]
     rates = listing([f"{rate:g}" for rate in config["learning_rates"]])
+    seeds = f"The mean of {config['seeds']} seeds" if config["seeds"] > 1 else "One seed"
+    rate = f"whichever of {rates} validated best" if len(config["learning_rates"]) > 1 else rates
     note = (
         f"One-layer models, {config['pairs']} pairs in {config['length']} tokens, {config['steps']:,} steps. "
-        f"The mean of {config['seeds']} seeds on fresh sequences, at the learning rate among {rates} that "
-        "validated best."
+        f"{seeds}, on fresh sequences; the learning rate is {rate}."
     )
     if missing:
         names = [named(name) for name in draw.grouped(missing)]
@@ -104,19 +105,27 @@ def recovered(result: Result) -> Chart | None:
             "%{customdata[2]:.0%}",
             meta={"mechanism": gate},
         )
-    said = []
-    for task, own in draw.grouped(rows, "task").items():
-        best = max(own, key=itemgetter("recovered"))
-        share = round(100 * best["recovered"])
-        said.append(
-            f"{share}% {_ON[task]} ({named(best['mechanism'])})" if share > 0 else f"none {_ON[task]}"
-        )
     note = (
         "0% is the same state with no gate; 100% is softmax, with a learned recency bias where that does "
         "better. Pooled over the widths. "
     )
-    takeaway = f"Of the gap to softmax, the best way of forgetting closes {listing(said)}."
-    return Chart(figure, takeaway, note + _method(result), rows=rows)
+    return Chart(figure, _closed(rows), note + _method(result), rows=rows)
+
+
+def _closed(rows: list[Row]) -> str:
+    """Gates and the delta rule are told apart: the delta rule also writes differently."""
+    clauses = []
+    for subject, delta in (
+        ("the best gate closes", False),
+        ("the delta rule, gated or not, closes at best", True),
+    ):
+        tasks = draw.grouped((row for row in rows if row["mechanism"].endswith("delta") == delta), "task")
+        shares = {task: round(100 * max(draw.column(own, "recovered"))) for task, own in tasks.items()}
+        if said := [
+            f"{share}% {_ON[task]}" if share > 0 else f"none {_ON[task]}" for task, share in shares.items()
+        ]:
+            clauses.append(f"{subject} {listing(said)}")
+    return f"Of the gap to softmax, {'; '.join(clauses)}."
 
 
 FIGURES = (

@@ -3,7 +3,7 @@
 import math
 from operator import itemgetter
 
-from linlens.core.configs.memory import VOCABULARY
+from linlens.core.configs.memory.training import VOCABULARY
 from linlens.core.result import Result
 from linlens.viz import draw, theme, ticks
 from linlens.viz.figures import Chart, Figure

@@ -4,7 +4,7 @@ from typing import Any
 
 import gradio as gr
 
-from linlens.core.configs.memory import PROBES
+from linlens.core.configs.memory.recall import PROBES
 from linlens.core.mechanisms import MECHANISMS
 from linlens.core.sampling import half_point
 from linlens.viz import recorded

@@ -7,7 +7,7 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from linlens.core.configs.memory import RecallConfig, RecallSettings
+from linlens.core.configs.memory.recall import RecallConfig, RecallSettings
 from linlens.core.device import pick_device, provenance
 from linlens.core.experiments import Progress, Steps
 from linlens.core.experiments.recall.capacity import theory, with_capacities

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from linlens.core.configs.memory import AGE_READS, NEEDLES, RecallSettings
+from linlens.core.configs.memory.recall import AGE_READS, NEEDLES, RecallSettings
 from linlens.core.experiments.recall.trials import Layout
 from linlens.core.result import Row
 from linlens.core.sampling import capacity_ladder, trials_for

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from linlens.core.configs.memory import PROBES, RecallConfig
+from linlens.core.configs.memory.recall import PROBES, RecallConfig
 from linlens.core.errors import InputError
 from linlens.core.experiments import run
 from linlens.core.experiments.recall.capacity import predicted_capacity

@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linlens.core.configs.memory import TASKS
+from linlens.core.configs.memory.training import TASKS
 from linlens.core.training.mqar import draw
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from linlens.core.configs.memory import PROBES
+from linlens.core.configs.memory.recall import PROBES
 from linlens.core.experiments import run
 from linlens.core.mechanisms import MECHANISMS
 from linlens.core.result import Result
@@ -50,7 +50,7 @@ def test_the_pairs_figure_plots_the_rows_with_bands_and_chance():
 def test_the_capacity_takeaway_states_the_fitted_exponent():
     result = run("recall", probe="capacity", mechanisms="delta,softmax", dims=(8, 16), key_scale=10)
     chart = card(result, "capacity").chart
-    assert f"{result.rows[0]['exponent']:.1f} for delta rule" in chart.takeaway
+    assert f"{result.rows[0]['exponent']:.1f} for the delta rule" in chart.takeaway
     assert "Off the plot: softmax" in chart.note
 
 
@@ -60,7 +60,7 @@ def test_a_slide_says_that_the_token_gate_is_told():
 
 def test_ties_are_worded_together():
     said = ranked({"elu": 0.1, "softmax": 1, "delta": 0.999}, whole_percent)
-    assert said == "100% for softmax and delta rule; 10% for linear (elu+1)"
+    assert said == "100% for softmax and the delta rule; 10% for linear (elu+1)"
 
 
 def test_facts_stay_text():
@@ -97,4 +97,4 @@ def test_an_unfinished_sweep_draws_what_it_has_and_names_the_rest():
     extra = {"runs": [], "missing": [{"mechanism": "delta", "dim": 8}]}
     (only,) = cards(Result("sweep", whole.config, whole.provenance, swept(softmax=(0.5,)), extra))
     assert [list(line.y) for line in lines(only.chart)] == [[0.5]]
-    assert "Not trained at every width: delta rule" in only.chart.note
+    assert "Not trained at every width: the delta rule" in only.chart.note

@@ -33,7 +33,7 @@ def test_a_failed_read_shows_what_came_back_and_what_leaked(app):
         row.locator("button").last.click()
     assert key.startswith("<b>key") and returned != value
     assert panel.takeaway("leaks").startswith(
-        f"Asked for “{key}”, delta rule returned “{returned}”, not “{value}”"
+        f"Asked for “{key}”, the delta rule returned “{returned}”, not “{value}”"
     )
     assert row.locator("button").last.get_attribute("aria-pressed") == "true"
     pushes = panel.traces("leaks")[0]["x"]

@@ -4,7 +4,7 @@ from linlens.core.result import Result, Row
 from linlens.core.sampling import capacity_ladder
 from linlens.viz import draw, theme, ticks
 from linlens.viz.figures import Chart
-from linlens.viz.figures.curves import RECALL_AXIS, chance, ranked, recall_line
+from linlens.viz.figures.curves import PADDED, RECALL_AXIS, chance, ranked, recall_line
 from linlens.viz.figures.recall.method import method
 from linlens.viz.figures.words import listing, named
 
@@ -73,9 +73,9 @@ def _load(row: Row) -> float:
 def collapse(result: Result) -> Chart:
     rows, theory = result.rows, result.extra["theory"]["recall"]
     mechanisms, dims = draw.grouped(rows), sorted(result.config["dims"])
-    loads_axis = ticks.decimal(map(_load, rows), lambda load: f"{load:g}")
+    axis = {"title": {"text": "Pairs ÷ d²"}, "type": "log", "dtick": 2, "tickformat": "~g"}
     titles = [theme.label(mechanism) for mechanism in mechanisms]
-    figure = draw.facets(titles, {"title": {"text": "Pairs ÷ d²"}, **loads_axis}, RECALL_AXIS, row_height=300)
+    figure = draw.facets(titles, axis, RECALL_AXIS, row_height=300, legend=PADDED)
     predicted = [_load(row) for row in theory], draw.column(theory, "accuracy")
     for index, (mechanism, own) in enumerate(mechanisms.items()):
         place = {"showlegend": index == 0, **draw.facet(index)}
