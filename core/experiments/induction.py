@@ -64,7 +64,7 @@ def steps(config: InductionConfig) -> Steps:
         )
 
     for name in dict.fromkeys(["softmax", *config.mechanisms]):
-        line = {
+        line: Row = {
             "mechanism": name,
             "training": "trained" if name == "softmax" else "untrained",
             "features": None,
@@ -95,7 +95,8 @@ def _draw(model: LanguageModel, n: int, trials: int, seed: int, stream: int) -> 
 
 def _predict(model: LanguageModel, ids: Tensor, swap: Swap, message: str) -> Working[Tensor]:
     """[trials, n − 1]: whether each token of the repeat, after its first, is the model's top prediction."""
-    n, right = ids.shape[1] // 2, []
+    n = ids.shape[1] // 2
+    right: list[Tensor] = []
     for batch in ids.split(max(1, _BATCH_TOKENS // (2 * n))):
         yield Progress(message, sum(map(len, right)) / len(ids))
         logits = yield from model.logits(batch, swap, Progress(message), last=n)

@@ -30,8 +30,8 @@ def container(path: Path) -> str | None:
 
 
 def text_of(path: Path) -> str:
-    """A text file's words. The line end that editors add after the last line is not one of them."""
-    text = read_text(path, limit_bytes=4 * MOST_CHARACTERS).rstrip("\n")
-    if not text.strip():
+    """A text file's words. The line ends and blanks that editors leave at its end are not among them."""
+    text = read_text(path, limit_bytes=4 * MOST_CHARACTERS).rstrip()
+    if not text:
         raise InputError(f"{path.name} is empty")
     return text

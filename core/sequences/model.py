@@ -148,7 +148,7 @@ def _load(reader: Reader) -> Any:
     name = reader.files.name
     try:
         with _quiet():
-            net, found = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 reader.files.folder,
                 attn_implementation="linlens",
                 dtype=torch.float32,
@@ -161,6 +161,7 @@ def _load(reader: Reader) -> Any:
         if "trust_remote_code" in str(error):
             raise InputError(f"{name} needs its own code to load, and remote code is never run") from None
         raise InputError(f"cannot load {name} as a causal language model: {first_line(error)}") from None
+    net, found = loaded
     if found["missing_keys"]:  # transformers would fill them with random numbers
         raise InputError(f"{name} is not a whole language model: it lacks {min(found['missing_keys'])}")
     if not hasattr(net.config, "num_attention_heads"):

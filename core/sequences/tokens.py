@@ -60,7 +60,9 @@ class Reader:
 
 def _labels(text: str, offsets: list[tuple[int, int]], spellings: list[str]) -> list[str]:
     """Each token's slice of the text. Tokens that share one character are numbered: 记[1/2], 记[2/2]."""
-    labels, groups, covered = [], [], 0
+    labels: list[str] = []
+    groups: list[int] = []  # for each token, the first of those that it shares a character with
+    covered = 0
     for index, ((start, end), spelling) in enumerate(zip(offsets, spellings, strict=True)):
         groups.append(groups[-1] if start < min(end, covered) else index)
         # Some tokenizers leave a word's leading space out of its span; a start-of-text token has no span.

@@ -24,12 +24,9 @@ def accuracy(result: Result) -> Chart:
     widths = list(dict.fromkeys(row["features"] for row in result.rows if row["features"]))
     for name, rows in draw.grouped([{**row, "line": _name(row)} for row in result.rows], "line").items():
         x, y, low, high = (draw.column(rows, key) for key in ("length", "accuracy", "low", "high"))
-        own = (
-            {"look": _FITTED_LOOKS[widths.index(rows[0]["features"])], "dash": "dash"}
-            if rows[0]["features"]
-            else {}
-        )
-        draw.line(figure, rows[0]["mechanism"], x, y, low=low, high=high, name=name, **own)
+        features = rows[0]["features"]
+        look, dash = (_FITTED_LOOKS[widths.index(features)], "dash") if features else (None, None)
+        draw.line(figure, rows[0]["mechanism"], x, y, low=low, high=high, name=name, look=look, dash=dash)
     note = (
         f"Random tokens are read twice, with {words.swapped_heads(view)} swapped. An untrained swap is "
         "unfair to linear attention, as the model never learned to use it. Bands are 95% intervals."

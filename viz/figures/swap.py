@@ -32,7 +32,11 @@ def predictions(result: Result) -> Chart:
         "Probability of being the next token", xaxis_tickformat=".0%", height=height, showlegend=True
     )
     figure.update_yaxes(
-        tickvals=list(range(len(shown))), ticktext=labels, autorange="reversed", showgrid=False
+        tickvals=list(range(len(shown))),
+        ticktext=labels,
+        autorange="reversed",
+        showgrid=False,
+        ticklabelstandoff=6,
     )
     for name in names:
         figure.add_bar(

@@ -31,7 +31,8 @@ def _visible(char: str) -> str:
 def named(mechanism: str) -> str:
     """For the middle of a sentence: linear (elu+1)."""
     kind, _, detail = theme.label(mechanism).partition(", ")
-    return kind[:1].lower() + kind[1:] + (f" ({detail})" if detail else "")
+    kind = kind[:1].lower() + kind[1:]
+    return f"{kind} ({detail})" if detail else kind if mechanism == "softmax" else f"the {kind}"
 
 
 def compared(values: Mapping[str, float | None], spell: Callable[[float], str]) -> str:

@@ -40,7 +40,7 @@ def test_a_length_that_does_not_fit_twice_is_refused():
 
 @pytest.mark.model
 def test_distilgpt2_copies_until_swapped_and_a_fitted_map_wins_part_back():
-    result = run("induction", lengths=(32, 128), samples=500, features=128)
+    result = run("induction", lengths=(32, 128), samples=1024, features=128)
     assert result.extra["view"]["swapped"] == ["3.2", "3.10", "3.11", "4.6", "4.9", "5.9"]
     known = [0.94, 0.97, 0.03, 0.02, 0.60, 0.28]  # softmax, elu and fitted, from an independent script
     assert [row["accuracy"] for row in result.rows] == pytest.approx(known, abs=0.05)

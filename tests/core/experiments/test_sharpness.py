@@ -88,10 +88,10 @@ def test_hiding_the_first_token():
 
 
 def test_long_maps_are_pooled_by_their_peaks():
-    result = run("sharpness", length=400, dim=16)
-    view, row = result.extra["view"], result.extra["query_weights"]["softmax"]
-    assert view["block"] == 4 and len(row) == 400
-    assert result.extra["maps"]["softmax"][-1][view["target"] // 4] == max(row)
+    results = [run("sharpness", length=400, dim=16, query=query) for query in range(396, 400)]
+    view, rows = results[0].extra["view"], [each.extra["query_weights"]["softmax"] for each in results]
+    assert view["block"] == 4 and len(rows[-1]) == 400
+    assert results[0].extra["maps"]["softmax"][-1][view["target"] // 4] == max(map(max, rows))
 
 
 @pytest.mark.parametrize("options", [{"scale": 16, "gamma": 0}, {"length": 2, "dim": 1, "hide_first": True}])

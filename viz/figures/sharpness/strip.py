@@ -28,7 +28,7 @@ def tokens(result: Result) -> Chart:
         f"{words.percent(peak)}{'; orange is negative' * view.signed}. Click a token to make it the query."
     )
     markup = f'<div class="strips">{strips}</div>'
-    return Chart(_picture(view, peak), view.pointing(), note, markup, view.query_rows())
+    return Chart(_picture(view, peak), view.headed(view.pointing()), note, markup, view.query_rows())
 
 
 def _shade(weight: float, peak: float) -> float:
@@ -64,7 +64,7 @@ def _picture(view: View, peak: float) -> go.Figure:
             orientation="h",
             marker={"color": shades, "colorscale": theme.DIVERGING, "cmin": -1, "cmax": 1, "line": outline},
             text=text,
-            textfont={"color": [theme.PAPER if abs(shade) > 0.6 else theme.INK for shade in shades]},
+            textfont={"color": [theme.PAPER if abs(shade) > 0.5 else theme.INK for shade in shades]},
             textposition="inside",
             textangle=0,
             insidetextanchor="middle",

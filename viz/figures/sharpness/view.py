@@ -62,6 +62,16 @@ class View:
         shares = words.compared({name: w[key] for name, w in self.query_weights.items()}, words.percent)
         return f"The weight from {self.name(self['query'])} to {self.name(key)} is {shares}."
 
+    def headed(self, takeaway: str) -> str:
+        """`takeaway`, saying which head it is about. A slide has no small print to say it."""
+        if self["layers"] == 1:
+            return takeaway
+        return f"In head {self['layer']}.{self['head']}, {takeaway[:1].lower()}{takeaway[1:]}"
+
+    def key_title(self, block: int) -> str:
+        notes = [f"peaks of {block}"] * (block > 1) + ["first hidden"] * self.first_key
+        return f"Key ({', '.join(notes)})" if notes else "Key"
+
     def subject(self) -> str:
         """The small print that every figure of one head starts with."""
         head = f"layer {self['layer']}, head {self['head']}" if self["layers"] > 1 else f"head {self['head']}"

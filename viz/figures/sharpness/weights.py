@@ -26,7 +26,7 @@ def heatmaps(result: Result) -> Chart:
     ticks = 40 if roomy else 20
     figure = draw.facets(
         [theme.label(name) for name in maps],
-        view.token_axis("Key", N, ticks) | {"range": [-0.5, N - 0.5], **_upright(view)},
+        view.token_axis(view.key_title(block), N, ticks) | {"range": [-0.5, N - 0.5], **_upright(view)},
         view.token_axis("Query", N, ticks) | {"range": [N - 0.5, -0.5]},
         row_height=(520 if view["kind"] == "text" and N > 20 else 400) if roomy else 340,
         coloraxis={**scale, "cmax": peak, "colorbar": {"title": {"text": "Weight"}, "tickformat": ".0%"}},
@@ -48,12 +48,10 @@ def heatmaps(result: Result) -> Chart:
         )
     figure.layout.shapes = [_outline(query, block, draw.facet(index)) for index in range(len(maps))]
     tops = {name: _later_mean(rows, "top_weight") for name, rows in draw.grouped(result.rows).items()}
-    takeaway = (
-        f"In the later half, a query's strongest key gets on average {words.compared(tops, words.percent)}."
-    )
+    takeaway = f"A later query's strongest key gets on average {words.compared(tops, words.percent)}."
     pooled = f"Pooled: each cell is the peak of {block} × {block} weights. " if block > 1 else ""
     note = f"{view.subject()}{pooled}{_clamp_note(result)}One colour scale. Click a row to make it the query."
-    return Chart(figure, takeaway, note, rows=_cells(maps, block))
+    return Chart(figure, view.headed(takeaway), note, rows=_cells(maps, block))
 
 
 def _square(rows: list[list[float]]) -> Any:
@@ -125,7 +123,7 @@ def row(result: Result) -> Chart:
     figure = draw.canvas(
         "Key", "Weight", yaxis_tickformat=".0%", bargap=0.1, hovermode="x unified", showlegend=True
     )
-    figure.update_layout(xaxis=view.token_axis("Key", count) | _upright(view))
+    figure.update_layout(xaxis=view.token_axis(view.key_title(block), count) | _upright(view))
     for name, weights in view.query_weights.items():
         figure.add_bar(
             x=[start + (block - 1) // 2 for start in range(0, count, block)],
@@ -145,5 +143,8 @@ def row(result: Result) -> Chart:
         else ""
     )
     return Chart(
-        figure, view.spread(view["query"]), f"{view.subject()}{pooled}{output}", rows=view.query_rows()
+        figure,
+        view.headed(view.spread(view["query"])),
+        f"{view.subject()}{pooled}{output}",
+        rows=view.query_rows(),
     )

@@ -43,7 +43,7 @@ def score(result: Result) -> Chart | None:
         else ""
     )
     note = f"{view.subject()}Each point is a key, as scored by {view.name(view['query'])}. {thinned}"
-    return Chart(figure, takeaway, note, rows=view.query_rows())
+    return Chart(figure, view.headed(takeaway), note, rows=view.query_rows())
 
 
 def _ratio(best: float, middle: float) -> float | None:
@@ -92,4 +92,4 @@ def scale(result: Result) -> Chart:
         for name, values in lines.items()
         for s, value in zip(scales, values, strict=True)
     ]
-    return Chart(figure, takeaway, note, rows=rows)
+    return Chart(figure, view.headed(takeaway), note, rows=rows)
