@@ -48,6 +48,14 @@
     return 10 + 20 * (oneRow ? 1 : Math.ceil(names.length / Math.max(1, Math.floor(room / Math.max(...widths)))));
   }
 
+  // Plots in sight are painted at once. The others take turns, so that the page answers between them.
+  let line = Promise.resolve();
+  function turn(node) {
+    const { top, bottom } = node.getBoundingClientRect();
+    if (top < innerHeight && bottom >= 0) return;
+    return (line = line.then(() => new Promise((resolve) => setTimeout(resolve, 16))));
+  }
+
   async function paint(node) {
     const width = node.clientWidth;
     if (!node.plot || !width) return; // in a hidden tab: the observer paints it when it shows
@@ -61,8 +69,12 @@
     // Dragging would take the scroll from a finger.
     if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
     node.paintedWidth = width;
+    const painting = (node.painting = {}); // a newer paint of this node makes this one moot
     await linlens.plotlyReady;
+    await turn(node);
+    if (node.painting !== painting || !node.plot) return;
     await Plotly.react(node, data, layout, CONFIG);
+    node.style.minHeight = "";
     node.removeAllListeners("plotly_click");
     node.on("plotly_click", ({ points: [point] }) => {
       const { x, y, customdata, curveNumber: trace } = point;
@@ -135,6 +147,8 @@
     plot.hidden = !content.plot;
     plot.setAttribute("aria-label", content.takeaway);
     if (JSON.stringify(before.plot) === JSON.stringify(content.plot)) return;
+    // Room for a first plot, so that the page does not jump as plots arrive.
+    if (!before.plot && !document.body.classList.contains("ll-slides")) plot.style.minHeight = "300px";
     plot.plot = content.plot;
     plot.paintedWidth = undefined;
     await paint(plot);

@@ -31,7 +31,7 @@ class Page:
         )
         with self.blocks:
             mount("header", "", _header(notice))
-            with gr.Tabs(elem_classes="ll-tabs"):
+            with gr.Tabs(elem_classes="ll-tabs", overflow_behavior="wrap"):
                 for self._tab in TABS:
                     with gr.Tab(self._tab.capitalize(), id=self._tab):
                         import_module(f"linlens.viz.ui.{self._tab}").build(self)

@@ -42,8 +42,8 @@ def serve(host: str | None = None, port: int | None = None, remote: str | None =
             f"cannot start the server: {str(error).split('. ')[0]}; choose another --port"
         ) from None
     print(f"linlens is at {url}", flush=True)
-    if not remote:  # the first run then need not wait for torch
-        threading.Timer(2, load, ["linlens.core.mixing"]).start()
+    if not remote:  # once the first figures are out, so that the first run need not wait for torch
+        threading.Timer(4, load, ["linlens.core.mixing"]).start()
     page.blocks.block_thread()
 
 
