@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from linlens.core.experiments import Progress
 
-Step, Value = TypeVar("Step"), TypeVar("Value")
+Step = TypeVar("Step")
+Value = TypeVar("Value")
 
 
 def relay(

@@ -52,7 +52,7 @@ def test_recall_against_pairs(mechanism, scale, expected):
         ("relu", [10, 22, 40, 71], 0.9),
         ("dpfp", [28, 81, 199, 365], 1.2),
         ("delta", [20, 55, 134, 327], 1.3),
-        ("taylor", [61, 296], 2.3),
+        ("taylor", [61, 296, 928], 2),
     ],
 )
 def test_capacity_and_its_exponent(mechanism, capacities, exponent):

@@ -37,8 +37,8 @@ def growth(result: Result) -> Chart:
     if exponents:
         takeaway = f"Capacity grows as d to the power {ranked(exponents, lambda power: f'{power:.1f}')}."
     elif found:
-        own = {row["mechanism"]: row["capacity"] for row in found if row["dim"] == found[-1]["dim"]}
-        takeaway = f"Capacity at d = {found[-1]['dim']}, in pairs: {ranked(own, lambda n: f'{n:,.0f}')}."
+        sizes = {row["mechanism"]: row["capacity"] for row in found if row["dim"] == found[-1]["dim"]}
+        takeaway = f"Capacity at d = {found[-1]['dim']}, in pairs: {ranked(sizes, lambda n: f'{n:,.0f}')}."
     else:
         takeaway = "No curve crosses 50% in the range tried."
     notes = ["The theory is signal against noise, with nothing fitted.", *_out_of_range(result, rows)]
@@ -76,13 +76,13 @@ def collapse(result: Result) -> Chart:
     axis = {"title": {"text": "Pairs ÷ d²"}, "type": "log", "dtick": 2, "tickformat": "~g"}
     titles = [theme.label(mechanism) for mechanism in mechanisms]
     figure = draw.facets(titles, axis, RECALL_AXIS, row_height=300, legend=PADDED)
-    predicted = [_load(row) for row in theory], draw.column(theory, "accuracy")
+    x, y = [_load(row) for row in theory], draw.column(theory, "accuracy")
     for index, (mechanism, own) in enumerate(mechanisms.items()):
-        place = {"showlegend": index == 0, **draw.facet(index)}
+        place: Row = {"showlegend": index == 0, **draw.facet(index)}
         for dim, curve in draw.grouped(own, "dim").items():
             look = theme.SERIES[dims.index(dim) % len(theme.SERIES)]
             recall_line(figure, mechanism, curve, _load, name=f"d = {dim}", look=look, dash="solid", **place)
-        draw.guide(figure, _THEORY, *predicted, legendgroup=_THEORY, **place)
+        draw.guide(figure, _THEORY, x, y, legendgroup=_THEORY, **place)
         chance(figure, rows, _load, showlegend=False, **draw.facet(index))
     loads = {
         mechanism: [row["capacity"] / row["dim"] ** 2 for row in own]
