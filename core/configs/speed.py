@@ -29,7 +29,7 @@ class Defaults:
 
 
 DEFAULTS = {
-    "cpu": Defaults(1, 4, (64, 256, 512, 1024, 2048, 4096, 8192), 4096, ("torch",)),
+    "cpu": Defaults(1, 4, (64, 256, 512, 1024, 2048, 4096), 4096, ("torch",)),
     "cuda": Defaults(4, 16, (64, 256, 1024, 2048, 4096, 16384, 65536), 8192, ("triton", "torch", "fla")),
 }
 
@@ -47,7 +47,7 @@ class ThroughputConfig(Config):
         choices=MODES,
     )
     lengths: tuple[int, ...] | None = option(
-        None, "Tokens in a sequence. Blank: 64 to 8,192 on a CPU, to 65,536 on a GPU.", low=8, high=2**22
+        None, "Tokens in a sequence. Blank: 64 to 4,096 on a CPU, to 65,536 on a GPU.", low=8, high=2**22
     )
     batch: int | None = option(None, "Sequences at once. Blank: 1 on a CPU, 4 on a GPU.", low=1, high=1024)
     heads: int | None = option(None, "Blank: 4 on a CPU, 16 on a GPU.", low=1, high=256)
