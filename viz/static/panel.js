@@ -193,13 +193,14 @@
     async onStatus({ ticket, state, message, fraction }) {
       const { request } = this;
       if (ticket !== request?.ticket) return;
-      if (state === "running") return this.status.show(state, message, fraction);
+      if (state === "running") return request.dropped || this.status.show(state, message, fraction);
       await new Promise((resolve) => setTimeout(resolve)); // a view of the same batch comes first
       await this.painted;
       if (this.request !== request) return;
       const { next } = this;
       this.request = this.next = null;
       if (next) return this.run(next);
+      if (request.dropped) return;
       if (state === "done") this.remember();
       this.status.finish(state, message, this.drew);
     }
@@ -208,18 +209,23 @@
       const { request } = this;
       if (view.ticket !== request?.ticket || request.dropped) return;
       if (request.widgets) Object.assign(this.settled, this.asked);
-      if (!this.drew && !this.next && (!request.widgets || request.set)) this.setWidgets(view.controls);
+      if (!this.drew && !this.next && (!request.widgets || request.set)) this.setWidgets(this.followers(view));
       this.drew = true;
       this.show(view);
+    }
+
+    // The widgets that take a new view's values. A click spares what was typed but has not run yet.
+    followers({ controls }) {
+      const { click, set, widgets } = this.request;
+      const typed = (click || set) && !widgets ? this.edited() : [];
+      const spared = ([name, value]) => typed.includes(name) && same(value, this.view?.controls[name]);
+      return Object.fromEntries(Object.entries(controls).filter((entry) => !spared(entry)));
     }
 
     // Results
 
     async load(name, { opening = false } = {}) {
-      if (this.request) {
-        this.request.dropped = true;
-        this.stop();
-      }
+      this.drop();
       this.status.show("loading", "Loading");
       try {
         const view = await (await linlens.answer(`linlens/recorded/${this.name}/${name}`)).json();
@@ -235,7 +241,15 @@
       }
     }
 
+    // End the run in flight, and ignore whatever it still sends.
+    drop() {
+      if (this.request) this.request.dropped = true;
+      this.stop();
+    }
+
     async open(view) {
+      this.drop();
+      this.picked = [...linlens.picked];
       this.setWidgets(view.controls);
       await this.show({ ...view, opened: true });
       this.status.finish("done");

@@ -20,6 +20,8 @@ def opening(panel: Panel, recording: str | None = None) -> dict[str, Any]:
         values |= portable(panel, recorded.load(name).config)
     if name == first or panel.beside:
         values |= panel.defaults
+    if (models := panel.choices.get("model")) and values["model"] not in models:
+        values["model"] = next(iter(models))  # the host's list lacks the recorded one
     return values | dict(panel.fixed)
 
 

@@ -43,7 +43,9 @@ def serve(host: str | None = None, port: int | None = None, remote: str | None =
         ) from None
     print(f"linlens is at {url}", flush=True)
     if not remote:  # once the first figures are out, so that the first run need not wait for torch
-        threading.Timer(4, load, ["linlens.core.mixing"]).start()
+        warming = threading.Timer(4, load, ["linlens.core.mixing"])
+        warming.daemon = True
+        warming.start()
     page.blocks.block_thread()
 
 

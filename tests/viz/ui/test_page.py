@@ -80,6 +80,15 @@ def test_bad_input_is_named_and_the_last_result_stays(app, length, message):
     assert panel.traces("weights") == before
 
 
+def test_a_click_keeps_what_was_typed_but_not_run(app):
+    panel = app.open().panel("weights").set("length", 20)
+    assert panel.state == "stale"
+    panel.click_point("weights", x=2, y=40)
+    assert (panel.config["query"], panel.config["length"]) == (40, 64)
+    expect(panel.control("length").locator("input")).to_have_value("20")
+    assert (panel.run().config["query"], panel.config["length"]) == (None, 20)
+
+
 def test_the_picker_sets_the_mechanisms_of_every_tab(app):
     weights = app.open().panel("weights")
     with weights.updating():

@@ -26,7 +26,7 @@ def test_each_export_of_a_plot_draws_offline(app, tmp_path):
     panel = app.open("Memory").panel("pairs")
     files = {kind: panel.download("pairs", kind, tmp_path) for kind in ("png", "svg", "html", "csv", "json")}
     assert Image.open(files["png"]).size == (2560, 1440)
-    for words in ("How much", "Softmax", "Recorded", "seed 0"):
+    for words in ("How many pairs", "Softmax", "Recorded", "seed 0"):
         assert words in svg_text(files["svg"])
     rows = list(csv.DictReader(files["csv"].read_text(encoding="utf-8-sig").splitlines()))
     assert {float(row["accuracy"]) for row in rows} <= {
@@ -129,6 +129,6 @@ def test_the_deck_draws_every_slide_offline_and_inside_the_frame(app, tmp_path):
 
 def test_a_result_displays_in_a_notebook(app):
     cell = linlens.run("recall", dims=[8], pairs=[2, 4])._repr_html_()
-    assert "How much" in html.unescape(cell)
+    assert "How many pairs" in html.unescape(cell)
     app.page.set_content(cell)
     expect(app.page.frame_locator("iframe").locator(".scatterlayer .point").first).to_be_visible()
