@@ -31,7 +31,12 @@ def recall_curves(
             recall_line(figure, mechanism, own, x, showlegend=mechanism not in listed, **place)
             listed.add(mechanism)
         chance(figure, rows, x, showlegend=index == len(groups) - 1, **place)
-    return figure
+    return titled_once(figure)
+
+
+def titled_once(figure: go.Figure) -> go.Figure:
+    """Plots side by side need the title of their y axis only once, and on a slide have no room for more."""
+    return figure.update_yaxes(title_text="", selector=lambda axis: axis.plotly_name != "yaxis")
 
 
 def recall_line(

@@ -50,7 +50,12 @@ def trained(result: Result) -> Chart:
     said += [row for row in states[1:] if row["mechanism"] in ("identity", "elu")]
     scores = [f"{percent(row['accuracy'])} for {named(row['mechanism'])}" for row in said or rows]
     takeaway = f"After training, recall {_ON[task]} at d = {dim} is {listing(scores)}."
-    return Chart(figure, takeaway, _method(result) + " Bands run from the worst seed to the best.")
+    note = _method(result) + " Bands run from the worst seed to the best."
+    if "overwrite" in tasks:
+        note += (
+            " The models have no positions, so with no gate or recency bias they guess between two values."
+        )
+    return Chart(figure, takeaway, note)
 
 
 def gaps(rows: list[Row]) -> list[Row]:

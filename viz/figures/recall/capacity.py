@@ -4,7 +4,7 @@ from linlens.core.result import Result, Row
 from linlens.core.sampling import capacity_ladder
 from linlens.viz import draw, theme, ticks
 from linlens.viz.figures import Chart
-from linlens.viz.figures.curves import PADDED, RECALL_AXIS, chance, ranked, recall_line
+from linlens.viz.figures.curves import PADDED, RECALL_AXIS, chance, ranked, recall_line, titled_once
 from linlens.viz.figures.recall.method import method
 from linlens.viz.figures.words import listing, named
 
@@ -74,7 +74,10 @@ def collapse(result: Result) -> Chart:
     rows, theory = result.rows, result.extra["theory"]["recall"]
     mechanisms, dims = draw.grouped(rows), sorted(result.config["dims"])
     axis = {"title": {"text": "Pairs ÷ d²"}, "type": "log", "dtick": 2, "tickformat": "~g"}
-    titles = [theme.label(mechanism) for mechanism in mechanisms]
+    titles = [
+        theme.label(name).removeprefix("Linear, ").replace(", mean subtracted", " − mean")
+        for name in mechanisms
+    ]
     figure = draw.facets(titles, axis, RECALL_AXIS, row_height=300, legend=PADDED)
     x, y = [_load(row) for row in theory], draw.column(theory, "accuracy")
     for index, (mechanism, own) in enumerate(mechanisms.items()):
@@ -100,4 +103,4 @@ def collapse(result: Result) -> Chart:
             spread = max(loads[others[-1]]) / min(loads[others[-1]])
             takeaway += f" For {named(others[-1])} they lie {spread:.1f}× apart."
     note = f"The dotted curve is the identity map's theory at d = {dims[-1]}, and the dotted floor is chance."
-    return Chart(figure, takeaway, method(result, note))
+    return Chart(titled_once(figure), takeaway, method(result, note))

@@ -1,11 +1,12 @@
 """The needle in a haystack: recall over length and depth, a heatmap for each mechanism."""
 
+import math
 from statistics import fmean
 
 from linlens.core.result import Result
 from linlens.viz import draw, theme, ticks
 from linlens.viz.figures import Chart
-from linlens.viz.figures.curves import last, ranked, whole_percent
+from linlens.viz.figures.curves import last, ranked, titled_once, whole_percent
 from linlens.viz.figures.recall.method import best_case, method
 
 _HOVER = "%{text}<br>%{z:.0%} (%{customdata[0]:.0%} to %{customdata[1]:.0%})<extra></extra>"
@@ -20,13 +21,16 @@ def needle(result: Result) -> Chart:
     cells = {(row["mechanism"], row["dim"], row["length"], row["depth"]): row for row in result.rows}
     plots = [(mechanism, dim) for dim in dims for mechanism in draw.grouped(result.rows)]
     titles = [theme.label(name) + (f", d = {dim}" if len(dims) > 1 else "") for name, dim in plots]
-    xaxis = {"title": {"text": "Length"}, "tickvals": list(range(len(lengths))), "showgrid": False}
+    labelled = range(len(lengths) - 1, -1, -math.ceil(len(lengths) / 4))
+    xaxis = {"tickvals": list(labelled), "ticktext": [_length(lengths[i]) for i in labelled], "tickangle": 0}
     yaxis = {"title": {"text": "Depth"}, "tickvals": list(range(len(depths))), "showgrid": False}
-    xaxis["ticktext"] = [_length(length) for length in lengths]
     yaxis["ticktext"] = [{0: "start", 1: "end"}.get(depth, f"{100 * depth:g}%") for depth in depths]
     bar = {"tickformat": ".0%", "title": {"text": "Recall"}}
     scale = {"cmin": 0, "cmax": 1, "colorscale": theme.SEQUENTIAL, "colorbar": bar}
-    figure = draw.facets(titles, xaxis, {**yaxis, "autorange": "reversed"}, row_height=250, coloraxis=scale)
+    figure = draw.facets(titles, xaxis, {**yaxis, "autorange": "reversed"}, row_height=230, coloraxis=scale)
+    columns = min(len(plots), 3 if len(plots) <= 6 else 5)
+    figure.update_layout(grid={"columns": columns, "rows": math.ceil(len(plots) / columns), "ygap": 0.36})
+    figure.update_layout({f"xaxis{len(plots) if len(plots) > 1 else ''}": {"title": {"text": "Length"}}})
     for index, plot in enumerate(plots):
         grid = [[cells[*plot, length, depth] for length in lengths] for depth in depths]
         figure.add_heatmap(
@@ -46,5 +50,9 @@ def needle(result: Result) -> Chart:
         f"In {lengths[-1]:,} pairs at d = {dims[-1]}, the share of needles found over these depths is "
         f"{ranked(means, whole_percent)}."
     )
-    note = f"Each token is one pair. Chance is {result.rows[0]['chance']:.1%}."
-    return Chart(figure, takeaway + best_case(result), method(result, note, bands="Hover for 95% intervals"))
+    note = f"Length runs across. Each token is one pair. Chance is {result.rows[0]['chance']:.1%}."
+    return Chart(
+        titled_once(figure),
+        takeaway + best_case(result),
+        method(result, note, bands="Hover for 95% intervals"),
+    )

@@ -18,7 +18,9 @@ _ENOUGH = 0.9
 def pairs(result: Result) -> Chart:
     axis = {
         "title": {"text": "Pairs stored"},
-        **ticks.binary(draw.column(result.rows, "pairs"), ticks.tokens),
+        **ticks.binary(
+            draw.column(result.rows, "pairs"), ticks.tokens, most=5 if len(result.config["dims"]) > 2 else 7
+        ),
     }
     figure = recall_curves(by_width(result.rows), itemgetter("pairs"), axis)
     widest = last(result.rows, "dim")
@@ -45,13 +47,15 @@ def verdict(result: Result) -> Chart:
         **ticks.binary(draw.column(rows, "state_bytes"), units.size),
     }
     figure = recall_curves({"": rows}, itemgetter("state_bytes"), axis, height=440)
+    figure.update_traces(showlegend=False, selector={"name": "Chance"})
     for trace in figure.select_traces(lambda trace: bool(trace.meta and "mechanism" in trace.meta)):
         own = sorted(draw.grouped(rows)[trace.meta["mechanism"]], key=itemgetter("state_bytes"))
         trace.text = [f"d = {row['dim']}, {units.size(row['state_bytes'])}" for row in own]
         trace.hovertemplate = "%{text}: %{y:.1%}"
     note = (
         f"Each line runs over the widths d = {listing([str(dim) for dim in sorted(result.config['dims'])])}. "
-        "A state counts 4 bytes a number, and a cache 2. Softmax's cache grows with the pairs; a state "
+        "The dotted floor is chance. A state counts 4 bytes a number, and a cache 2. Softmax's cache "
+        "grows with the pairs; a state "
         "does not."
     )
     return Chart(figure, _verdict(rows), method(result, note, *softmax_blur(result)))
