@@ -170,23 +170,16 @@
       this.drew = false;
       this.status.show("running", "Running");
       this.trigger("run", this.request);
+      linlens.watchRun(this, this.request);
     }
 
-    async stop(next = null) {
+    stop(next = null) {
       this.next = next;
-      const { request } = this;
-      if (!request || request.stopping) return;
-      request.stopping = true;
-      while (this.request === request) {
-        const response = await fetch(`linlens/stop/${request.ticket}`, { method: "POST" }).catch(() => null);
-        if (!response?.ok) return this.lost();
-        if (await response.json()) return;
-        await new Promise((resolve) => setTimeout(resolve, 150)); // the run has not reached the server yet
-      }
+      if (this.request) linlens.stopRun(this, this.request);
     }
 
     lost() {
-      const message = "the server cannot be reached, or refused the upload";
+      const message = "the server cannot be reached, or has lost this run or its upload";
       if (this.request) this.onStatus({ ticket: this.request.ticket, state: "error", message });
     }
 

@@ -98,5 +98,10 @@ def widget(panel: Panel, option: Option, value: Any) -> gr.components.Component:
     if option.kind is str or option.many or option.optional:
         long = option.kind is str and not option.many and (option.high or 0) > 500
         hint = "auto" if option.optional and option.kind is not str else None
-        return gr.Textbox(lines=5 if long else 1, max_lines=9 if long else 1, placeholder=hint, **about)
+        return gr.Textbox(
+            lines=5 if long else 1,
+            max_lines=9 if long else 3 if option.many else 1,
+            placeholder=hint,
+            **about,
+        )
     return gr.Number(step=1 if option.kind is int else 0.01, **about)

@@ -49,7 +49,9 @@ class Page:
         specs = {
             name: {**self.wiring.specs[name], "tab": self.tabs[name].capitalize()} for name in self.panels
         }
-        code = assets.scripts("share.js", "links.js", "status.js", "panel.js", "page.js", "views/*.js")
+        code = assets.scripts(
+            "share.js", "links.js", "status.js", "runs.js", "panel.js", "page.js", "views/*.js"
+        )
         return f"{code}\nlinlens.specs = {script_json(specs)};\n"
 
 

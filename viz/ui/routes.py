@@ -50,6 +50,11 @@ def routes(page: Page) -> list[Route]:
         ),
         ("POST", "/linlens/open", reopen),
         ("POST", "/linlens/stop/{ticket}", stop),
+        (
+            "POST",
+            "/linlens/knows/{ticket}",
+            lambda r, _: _json(r.path_params["ticket"] in page.wiring.running),
+        ),
         ("POST", "/linlens/export/{figure}.{kind}", _export),
         ("GET", "/embed/{name}/{figure}", _embed_recorded),
         ("GET", "/embed/{figure}", _embed_carried),

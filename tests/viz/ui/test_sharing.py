@@ -68,6 +68,7 @@ def test_links_and_embeds_outlive_their_server_and_a_remote_can_go_away(browser,
     assert panel.run().state == "error" and "cannot be reached" in panel.message
 
     with Server(port=laptop.port) as restarted, Server("--remote", restarted.url) as second:
+        assert panel.run().state == "done"  # the open page carries on
         panel = app.open(url=link).panel("weights")
         expect(panel.card("row", "live")).to_be_visible(timeout=60_000)
         assert panel.settle().config["query"] == 9 and panel.traces("row") == traces
