@@ -132,7 +132,7 @@ class Config:
 
     @classmethod
     def options(cls) -> dict[str, Option]:
-        return _options(cls)
+        return _options(typing.cast(Any, cls))
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

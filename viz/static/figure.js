@@ -146,7 +146,9 @@
     const plot = part(".ll-plot");
     plot.hidden = !content.plot;
     plot.setAttribute("aria-label", content.takeaway);
-    if (JSON.stringify(before.plot) === JSON.stringify(content.plot)) return;
+    const text = JSON.stringify(content.plot);
+    if (text === card.plotText) return;
+    card.plotText = text;
     // Room for a first plot, so that the page does not jump as plots arrive.
     if (!before.plot && !document.body.classList.contains("ll-slides")) plot.style.minHeight = "300px";
     plot.plot = content.plot;

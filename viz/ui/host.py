@@ -89,6 +89,9 @@ def _noted(result: Result, **notes: Any) -> Result:
 def load(module: str) -> ModuleType:
     """Import in turns: threads that import torch's circular modules at once can each see half of them."""
     with _importing:
+        if module not in sys.modules:
+            import_module(module)
+            gc.freeze()  # or every full collection walks all of torch, in the middle of someone's click
         return import_module(module)
 
 

@@ -59,7 +59,7 @@ def test_every_tab_opens_filled_and_fits_without_a_run(app, width, dark):
     app.open(width=width, dark=dark)
     expect(app.page.locator("h1")).to_contain_text(", but ")
     for tab, name in TABS.items():
-        plot = app.tab(tab).panel(name).root.locator(".ll-plot:not([hidden])").first
+        plot = app.tab(tab).panel(name).root.locator(".ll-plot:visible").first
         plot.scroll_into_view_if_needed()
         drawn = plot.locator(".main-svg").first
         assert drawn.bounding_box()["width"] == pytest.approx(plot.bounding_box()["width"], abs=1)
