@@ -10,11 +10,9 @@ from torch import Tensor
 from linlens.core import checks, reference
 from linlens.core.forms import FORMS
 from linlens.core.state import State
-from linlens.core.widths import FEATURE_WIDTH
+from linlens.core.widths import FEATURE_WIDTH, KERNEL_CHUNKS, KERNEL_FEATURES
 
 BACKENDS = ("auto", "triton", "torch")
-KERNEL_CHUNKS = (16, 32, 64, 128)
-KERNEL_FEATURES = 256  # beyond this the state no longer fits a program's registers
 
 _HAS_TRITON = find_spec("triton") is not None
 
@@ -179,7 +177,7 @@ def _needs_grad(*tensors: Tensor | None) -> bool:
 
 
 def _autocast(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Under autocast q, k and v take its dtype, as they do in PyTorch's attention. Gates and states do not."""
+    """Under autocast q, k and v take its dtype, as in PyTorch's attention. Gates and states do not."""
     kind = "cuda" if getattr(q, "is_cuda", False) else "cpu"
     if not torch.is_autocast_enabled(kind):
         return q, k, v

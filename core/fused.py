@@ -7,6 +7,9 @@ from torch.nn.functional import pad
 from linlens.core.features import PHI
 from linlens.core.state import State
 from linlens.kernels import ops
+from linlens.kernels.delta import with_enough_precision
+from linlens.kernels.launch import Problem
+from linlens.kernels.plans import plan_for
 
 FUSED_MAPS = ("elu", "relu", "identity")
 
@@ -55,6 +58,14 @@ def delta_attention(
 ) -> tuple[Tensor, State]:
     out, S = ops.delta_rule(q, k, v, beta, log_gate, None if state is None else _dense(state.S), chunk)
     return out, State(S, None)
+
+
+def chunk_used(v: Tensor, F: int, chunk: int, delta: bool) -> int:
+    """What the kernels make of `chunk`, with values like `v`: it is halved until it fits shared memory."""
+    p = Problem.of(v, v, None)._replace(F=F)
+    return (
+        plan_for("delta", with_enough_precision(p), chunk) if delta else plan_for("forward", p, chunk)
+    ).chunk
 
 
 def _dense(x: Tensor | None) -> Tensor | None:

@@ -1,4 +1,4 @@
-"""How many features each map makes. Kept free of torch, so that settings can be checked before it loads."""
+"""Sizes that settings are checked against. Kept free of torch, so that a refusal need not wait for it."""
 
 from collections.abc import Callable
 
@@ -9,3 +9,6 @@ FEATURE_WIDTH: dict[str, Callable[[int], int]] = {
     "taylor": lambda D: (D + 1) * (D + 2) // 2,
     "dpfp": lambda D: 2 * D,
 }
+
+KERNEL_CHUNKS = (16, 32, 64, 128)
+KERNEL_FEATURES = 256  # beyond this the state no longer fits a program's registers

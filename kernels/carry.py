@@ -9,14 +9,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from linlens.kernels import gates, tiles
+from linlens.kernels import features, gates, tiles
 from linlens.kernels.launch import Problem, launch, view
 from linlens.kernels.plans import plan_for
 
 
 @triton.jit(do_not_specialize=["H", "N", "segments"])
 def _summarise(
-    k, v, gate, denominators, pulls, S_sums, z_sums, kept, bounds, H, N, segments,
+    k, v, gate, shares, pulls, S_sums, z_sums, kept, bounds, H, N, segments,
     F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, REVERSE: tl.constexpr,
     PRECISION: tl.constexpr, SEGMENT_CHUNK: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr,
 ):  # fmt: skip
@@ -37,11 +37,11 @@ def _summarise(
         # Against the direction of the main pass, so that what it reads first is still in L2.
         n = (i if REVERSE else chunks - 1 - i) * C
         live = t < count - n
-        k_c = tl.where(live[:, None], tiles.phi(tiles.load(k, n, live, f, F), f, F, PHI), 0.0)
+        k_c = features.load(k, n, live, f, F, PHI)
         v_c = tiles.operand(tiles.load(v, n, live, j, DV), PRECISION)
         tokens = (batch * H + head) * N + first + n + t
-        if denominators is not None:
-            k_c *= 1 / tl.maximum(tl.load(denominators + tokens, live, 1), tiles.EPS)[:, None]
+        if shares is not None:
+            k_c *= tl.load(shares + tokens, live, 0)[:, None]
         if GATE is not None:
             g = gates.load(gate, batch, head, first + n, live, f, F, GATE)
             since, until, _total = gates.fades(g, GATE, PRECISION)
@@ -105,7 +105,7 @@ def incoming_states(
     z: Tensor | None,
     *,
     reverse: bool = False,
-    denominators: Tensor | None = None,
+    shares: Tensor | None = None,
     pulls: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """S [rows, segments, F, Dv] and z [rows, segments, F]. `backward.py` explains the reverse arguments."""
@@ -116,7 +116,7 @@ def incoming_states(
     blocks = -(-p.F // plan.features) * -(-p.Dv // plan.values)
     launch(
         _summarise, p.rows * (segments - 1) * blocks, plan,
-        (view(k), view(v), view(gate), denominators, pulls, S_sums, z_sums, kept, p.bounds, p.H, p.N, segments),
+        (view(k), view(v), view(gate), shares, pulls, S_sums, z_sums, kept, p.bounds, p.H, p.N, segments),
         (p.F, p.Dv, p.phi, p.gate, int(reverse), p.precision, C, plan.chunk, plan.features, plan.values),
     )  # fmt: skip
     plan = plan_for("chain", p, None)

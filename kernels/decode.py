@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from linlens.kernels import tiles
+from linlens.kernels import features, tiles
 from linlens.kernels.launch import Problem, launch, view
 from linlens.kernels.plans import plan_for
 
@@ -30,8 +30,8 @@ def _step(
     f, j = tl.arange(0, BF), block * BV + tl.arange(0, BV)
     S = tiles.load_state(S_in, row, f[:, None], j[None, :], F, DV)
     z = tiles.load_state(z_in, row, f, 0, F, 1)
-    q_t = tiles.phi(_token(q, row, H, f, F), f, F, PHI)
-    k_t = tiles.phi(_token(k, row, H, f, F), f, F, PHI)
+    q_t = features.phi(_token(q, row, H, f, F), f < F, PHI)
+    k_t = features.phi(_token(k, row, H, f, F), f < F, PHI)
     v_t = _token(v, row, H, j, DV)
     if GATE is not None:
         kept = tl.exp(_token(gate, row, H, f if GATE == "feature" else 0 * f, F))

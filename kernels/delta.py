@@ -144,9 +144,15 @@ def _chain(
         tiles.store_state(S_starts, index + 1, f[:, None], j[None, :], F, DV, S)
 
 
+def with_enough_precision(p: Problem) -> Problem:
+    """Narrow keys overlap so much that each write mostly cancels a read, which magnifies rounding."""
+    return p._replace(precision="tf32") if p.precision == "bf16" and p.F <= 32 else p
+
+
 def forward(
     p: Problem, q: Tensor, k: Tensor, v: Tensor, beta: Tensor, gate: Tensor | None, S: Tensor | None
 ) -> tuple[Tensor, Tensor]:
+    p = with_enough_precision(p)
     plan = plan_for("delta", p, p.chunk)
     C, blocks = plan.chunk, -(-p.Dv // plan.values)
     inverses, scores = v.new_empty(2, p.B, p.H, p.N, C, dtype=p.operand_dtype)

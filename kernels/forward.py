@@ -10,8 +10,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from linlens.kernels import gates, tiles
+from linlens.kernels import features, gates, tiles
 from linlens.kernels.carry import incoming_states
+from linlens.kernels.forward_wide import forward_transposed
 from linlens.kernels.launch import Problem, launch, view
 from linlens.kernels.plans import plan_for, segments_for
 from linlens.kernels.scores import chunk_scores
@@ -19,7 +20,7 @@ from linlens.kernels.scores import chunk_scores
 
 @triton.jit(do_not_specialize=["H", "N", "segments"])
 def _forward(
-    q, k, v, gate, scores, S_in, z_in, out, denominators, S_out, z_out, bounds, H, N, segments,
+    q, k, v, gate, scores, S_in, z_in, out, remainder, denominators, S_out, z_out, bounds, H, N, segments,
     F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, NORMALIZE: tl.constexpr,
     PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr,
 ):  # fmt: skip
@@ -37,12 +38,11 @@ def _forward(
 
     for n in range(0, count, C):
         live = t < count - n
-        q_c = tiles.operand(tiles.phi(tiles.load(q, n, live, f, F), f, F, PHI), PRECISION)
-        k_c = tiles.phi(tiles.load(k, n, live, f, F), f, F, PHI)
-        k_c = tiles.shared_operand(tl.where(live[:, None], k_c, 0.0), PRECISION)
+        q_c = features.readers(q, n, live, f, F, PHI, PRECISION)
+        k_c = features.writers(k, n, live, f, F, PHI, PRECISION)
         v_c = tiles.operand(tiles.load(v, n, live, j, DV), PRECISION)
+        g = None if GATE is None else gates.load(gate, batch, head, first + n, live, f, F, GATE)
         if GATE is not None:
-            g = gates.load(gate, batch, head, first + n, live, f, F, GATE)
             since, until, total = gates.fades(g, GATE, PRECISION)
 
         # Inside the chunk: the masked C × C matrix.
@@ -50,12 +50,7 @@ def _forward(
             A = tiles.load(tiles.seek(scores, batch, head, first), n, live, t, C)
             q_c = tiles.operand(q_c * since, PRECISION)
         else:
-            A = tiles.dot(q_c, tl.trans(k_c), None, PRECISION)
-            A = (
-                A * gates.between(g, False, PRECISION)
-                if GATE == "head"
-                else tl.where(gates.causal(C, False), A, 0.0)
-            )
+            A = gates.mask(tiles.dot(q_c, tl.trans(k_c), None, PRECISION), g, False, PRECISION)
         A = tiles.operand(A, PRECISION)
 
         # Before the chunk: everything is in the state.
@@ -73,6 +68,8 @@ def _forward(
                 here = denominators + (batch * H + head) * N + first + n
                 tl.store(here + t[:, None], weight, live[:, None] & (block == 0))
         tiles.store(out, n, live, j, DV, o)
+        if remainder is not None:
+            tiles.store_remainder(tiles.seek(remainder, batch, head, first), n, live, j, DV, o)
 
         if GATE is not None:
             S, z = S * total[:, None], z * total[None, :]
@@ -94,9 +91,10 @@ def forward(
     gate: Tensor | None,
     S: Tensor | None,
     z: Tensor | None,
+    remainder: Tensor | None = None,
     denominators: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """(out, S, z). The backward pass needs `denominators` [B, H, N], which is filled if it is given."""
+    """(out, S, z). The last two arguments are filled for the backward pass, if they are given."""
     plan = plan_for("forward", p, p.chunk)
     C, blocks = plan.chunk, -(-p.Dv // plan.values)
     segments = segments_for(p, plan, blocks)
@@ -107,9 +105,9 @@ def forward(
     S_out = v.new_empty(p.sequences, p.H, p.F, p.Dv, dtype=torch.float32)
     z_out = S_out.new_empty(p.sequences, p.H, p.F)
     launch(
-        _forward, p.rows * segments * blocks, plan,
-        (view(q), view(k), view(v), view(gate), view(scores), S, z, view(out), denominators, S_out, z_out,
-         p.bounds, p.H, p.N, segments),
+        forward_transposed if plan.transposed else _forward, p.rows * segments * blocks, plan,
+        (view(q), view(k), view(v), view(gate), view(scores), S, z, view(out), view(remainder), denominators,
+         S_out, z_out, p.bounds, p.H, p.N, segments),
         (p.F, p.Dv, p.phi, p.gate, p.normalize, p.precision, C, plan.features, plan.values),
     )  # fmt: skip
     return out, S_out, z_out

@@ -61,6 +61,15 @@ def between(g, REVERSE: tl.constexpr, PRECISION: tl.constexpr):
 
 
 @triton.jit
+def mask(A, g, REVERSE: tl.constexpr, PRECISION: tl.constexpr):
+    """A chunk's C × C matrix, made causal and faded by a head's gate g, which may be None."""
+    if g is None:
+        return tl.where(causal(A.shape[0], REVERSE), A, 0.0)
+    else:
+        return A * between(g, REVERSE, PRECISION)
+
+
+@triton.jit
 def _split(g, PRECISION: tl.constexpr):
     """g as sixteenths, whose sums and differences are exact in fp32, plus a small rest.
 

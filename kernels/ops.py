@@ -101,10 +101,10 @@ def _train(
     phi: str,
     normalize: bool,
     chunk: int | None,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    denominators = _empty_denominators(q, normalize)
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    extras = _empty_extras(v, gate, normalize)
     p = Problem.of(q, v, gate, bounds, phi, normalize, chunk)
-    return *forward(p, q, k, v, gate, S, z, denominators if normalize else None), denominators
+    return *forward(p, q, k, v, gate, S, z, *map(_unless_empty, extras)), *extras
 
 
 @torch.library.custom_op("linlens::attention_backward", mutates_args=())
@@ -117,30 +117,30 @@ def _gradients(
     z: Tensor | None,
     bounds: Tensor | None,
     out: Tensor,
-    denominators: Tensor | None,
+    remainder: Tensor,
+    denominators: Tensor,
     do: Tensor,
     dS: Tensor | None,
     dz: Tensor | None,
     phi: str,
     gate_needs_grad: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
-    p = Problem.of(q, v, gate, bounds, phi, denominators is not None)
+    p = Problem.of(q, v, gate, bounds, phi, denominators.ndim > 1)
     dS, dz = (None if x is None else x.contiguous() for x in (dS, dz))
     do = do if do.stride(3) == 1 else do.contiguous()  # once, rather than in each of three launches
-    dq, dk, dv, dg, dS, dz = backward(
-        p, (q, k, v, gate, S, z), out, denominators, (do, dS, dz), gate_needs_grad
-    )
+    saved = out, _unless_empty(remainder), _unless_empty(denominators)
+    dq, dk, dv, dg, dS, dz = backward(p, (q, k, v, gate, S, z), saved, (do, dS, dz), gate_needs_grad)
     return dq, dk, dv, q.new_empty(0) if dg is None else dg, dS, dz
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    *tensors, ctx.phi, normalize, _ = inputs
-    ctx.save_for_backward(*tensors, output[0], output[3] if normalize else None)
+    *tensors, ctx.phi, _, _ = inputs
+    ctx.save_for_backward(*tensors, output[0], *output[3:])
     ctx.set_materialize_grads(False)
 
 
 def _differentiate(
-    ctx: Any, do: Tensor | None, dS: Tensor | None, dz: Tensor | None, _: Any
+    ctx: Any, do: Tensor | None, dS: Tensor | None, dz: Tensor | None, *_: Any
 ) -> tuple[Any, ...]:
     saved, needed = ctx.saved_tensors, ctx.needs_input_grad
     do = torch.zeros_like(saved[7]) if do is None else do
@@ -151,8 +151,21 @@ def _differentiate(
 _train.register_autograd(_differentiate, setup_context=_save)
 
 
-def _empty_denominators(q: Tensor, normalize: bool) -> Tensor:
-    return q.new_empty(q.shape[:3] if normalize else 0, dtype=torch.float32)
+def _empty_extras(v: Tensor, gate: Tensor | None, normalize: bool) -> tuple[Tensor, Tensor]:
+    """(remainder, denominators), which the backward pass needs; of size 0 where it does not.
+
+    A gate can put nearly all weight on one value. The gradient then rests on the small difference between
+    that value and the output, which rounding the output to half precision would spoil.
+    """
+    rounded = normalize and gate is not None and v.dtype != torch.float32
+    return v.new_empty(v.shape if rounded else 0), v.new_empty(
+        v.shape[:3] if normalize else 0, dtype=torch.float32
+    )
+
+
+def _unless_empty(x: Tensor) -> Tensor | None:
+    """An operator cannot return None, so a tensor of size 0 stands for it."""
+    return x if x.numel() else None
 
 
 def _empty_state(q: Tensor, v: Tensor, bounds: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -167,7 +180,7 @@ def _infer_shapes(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, 
 
 @_train.register_fake
 def _train_shapes(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-    return *_infer_shapes(q, k, v, *rest), _empty_denominators(q, normalize=rest[5])
+    return *_infer_shapes(q, k, v, *rest), *_empty_extras(v, gate=rest[0], normalize=rest[5])
 
 
 @_delta_op.register_fake

@@ -1,4 +1,4 @@
-"""What every kernel shares: finding its tokens, loading tiles, φ, and the precision of products.
+"""What every kernel shares: finding its tokens, loading tiles, and the precision of products.
 
 A tensor [B, H, N, D] arrives as a *view*, the tuple (pointer, batch stride, head stride, token stride).
 `PRECISION` says what the operands of a product are rounded to; sums are always fp32:
@@ -13,6 +13,7 @@ import triton.language as tl
 
 INTERPRETED = tl.constexpr(bool(triton.knobs.runtime.interpret))
 EPS = tl.constexpr(1e-6)  # the least a normaliser can be
+LOG2_E = tl.constexpr(1.4426950408889634)
 SHORTEST = tl.constexpr(1e-12)  # the least length that the delta rule divides q or k by
 
 
@@ -42,7 +43,8 @@ def seek(view, batch, head, token):
 
 
 @triton.jit
-def _tile(rows, n, live, columns, WIDTH: tl.constexpr):
+def tile(rows, n, live, columns, WIDTH: tl.constexpr):
+    """(pointers, mask) of the chunk that starts at token n."""
     t = tl.arange(0, live.shape[0])
     pointers = rows[0] + tl.cast(n, tl.int64) * rows[1] + (t[:, None] * rows[1] + columns[None, :])
     if tl.constexpr(WIDTH) % columns.shape[0] == 0:
@@ -53,15 +55,21 @@ def _tile(rows, n, live, columns, WIDTH: tl.constexpr):
 
 @triton.jit
 def load(rows, n, live, columns, WIDTH: tl.constexpr):
-    """The chunk that starts at token n, with zeros past the last token and the last column."""
-    pointers, mask = _tile(rows, n, live, columns, WIDTH)
+    """That chunk, with zeros past the last token and the last column."""
+    pointers, mask = tile(rows, n, live, columns, WIDTH)
     return tl.load(pointers, mask, 0)
 
 
 @triton.jit
 def store(rows, n, live, columns, WIDTH: tl.constexpr, x):
-    pointers, mask = _tile(rows, n, live, columns, WIDTH)
+    pointers, mask = tile(rows, n, live, columns, WIDTH)
     tl.store(pointers, narrow(x, rows[0].dtype.element_ty), mask)
+
+
+@triton.jit
+def store_remainder(rows, n, live, columns, WIDTH: tl.constexpr, x):
+    """What `store` rounds off x."""
+    store(rows, n, live, columns, WIDTH, x - narrow(x, rows[0].dtype.element_ty).to(tl.float32))
 
 
 @triton.jit
@@ -91,37 +99,14 @@ def store_state(S, index, f, j, F: tl.constexpr, DV: tl.constexpr, x):
 
 @triton.jit
 def exp(x):
-    return tl.exp2(x * 1.4426950408889634)  # one instruction; tl.exp spends three more on subnormals
-
-
-@triton.jit
-def phi(x, f, F: tl.constexpr, PHI: tl.constexpr):
-    """The features of a tile whose last axis is f, in fp32."""
-    x = x.to(tl.float32)
-    if PHI == "relu":
-        x = tl.where(x < 0, 0.0, x)
-    elif PHI == "elu":
-        x = tl.where(x > 0, x + 1, exp(tl.minimum(x, 0, tl.PropagateNan.ALL) if INTERPRETED else x))
-        if tl.constexpr(F) % f.shape[0] != 0:  # φ(0) = 1, so padding is masked after φ
-            x = tl.where(f < F, x, 0.0)
-    return x
-
-
-@triton.jit
-def through_phi(gradient, features, PHI: tl.constexpr):
-    """The gradient of x from that of φ(x). For elu + 1 the slope is min(φ, 1)."""
-    if PHI == "relu":
-        gradient = tl.where(features > 0, gradient, 0.0)
-    elif PHI == "elu":
-        gradient *= tl.minimum(features, 1.0)
-    return gradient
+    return tl.exp2(x * LOG2_E)  # one instruction; tl.exp spends three more on subnormals
 
 
 @triton.jit
 def operand(x, PRECISION: tl.constexpr):
     """x rounded for a product. Rounding it here lets a numerator and its normaliser see the same numbers."""
     if PRECISION == "bf16" and not INTERPRETED:
-        return x.to(tl.bfloat16)
+        return x if x.dtype == tl.bfloat16 else _to_bf16(x, True)
     elif PRECISION == "fp32" or x.dtype == tl.float16:
         return x.to(tl.float32)
     else:
@@ -140,10 +125,16 @@ def shared_operand(x, PRECISION: tl.constexpr):
     Left alone, the compiler reloads the tile and repeats φ for each product's layout. It will not move an
     instruction with side effects, so a copy that claims to have some makes it compute the tile once.
     """
-    x = operand(x, PRECISION)
-    if PRECISION == "bf16" and not INTERPRETED:
-        x = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [x], tl.bfloat16, is_pure=False, pack=2)
-    return x
+    if PRECISION == "bf16" and not INTERPRETED and x.dtype != tl.bfloat16:
+        return _to_bf16(x, False)
+    else:
+        return operand(x, PRECISION)
+
+
+@triton.jit
+def _to_bf16(x, MOVABLE: tl.constexpr):
+    """Two at a time. A plain cast whose result is widened again compiles to a much slower instruction."""
+    return tl.inline_asm_elementwise("cvt.rn.bf16x2.f32 $0, $2, $1;", "=r,r,r", [x], tl.bfloat16, MOVABLE, 2)
 
 
 @triton.jit

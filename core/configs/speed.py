@@ -6,13 +6,14 @@ from linlens.core.config import Config, option
 from linlens.core.configs.memory import RecallConfig
 from linlens.core.errors import InputError
 from linlens.core.mechanisms import MECHANISMS
+from linlens.core.widths import KERNEL_CHUNKS
 
 DEVICES = ("auto", "cpu", "cuda")
 MODES = ("prefill", "train", "decode", "forms", "chunks")
 # A recency bias has no fused kernel in PyTorch, and the centred read is a diagnostic: neither is timed.
 TIMED = tuple(m.name for m in MECHANISMS.values() if not m.centred and not (m.rule == "softmax" and m.gate))
 RECURRENT = tuple(name for name in TIMED if MECHANISMS[name].rule != "softmax")
-KERNEL_CHUNKS = (16, 32, 64, 128)
+
 MOST_STATE = 2**27  # elements, over the batch and the heads
 MOST_POINTS = 600
 

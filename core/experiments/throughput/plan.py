@@ -7,9 +7,10 @@ import torch
 
 from linlens.core import peer
 from linlens.core.attend import pick_backend
-from linlens.core.configs.speed import DEFAULTS, KERNEL_CHUNKS, ThroughputConfig
+from linlens.core.configs.speed import DEFAULTS, ThroughputConfig
 from linlens.core.device import pick_device
 from linlens.core.mechanisms import MECHANISMS, Mechanism
+from linlens.core.widths import KERNEL_CHUNKS
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,17 @@ class Line:
         if self.backend == "triton":
             m = self.mechanism
             q = torch.empty(1, 1, 1, shape.dim, dtype=shape.dtype, device=shape.device)
-            about = {"delta": m.rule == "delta", "needs_grad": self.job == "train"}
+            F, delta, trains = m.features(shape.dim), m.rule == "delta", self.job == "train"
             try:
-                pick_backend(q, m.features(shape.dim), chunk=self.chunk, backend="triton", **about)  # type: ignore[arg-type]
+                pick_backend(q, F, chunk=self.chunk, backend="triton", delta=delta, needs_grad=trains)
             except (ValueError, TypeError, RuntimeError) as error:
                 return str(error)
+            from linlens.core.fused import chunk_used
+
+            if self.chunk and chunk_used(q, F, self.chunk, delta) != self.chunk:
+                return (
+                    f"a chunk of {self.chunk} does not fit the kernel's shared memory at this width and dtype"
+                )
         return None
 
 

@@ -1,0 +1,97 @@
+"""Compiles every launch plan for a GPU that is not here, and prints the shared memory of each as JSON.
+
+    python -m tests.kernels.ahead CAPABILITY [--assemble]
+
+It runs in its own process, as the interpreter must be off. Shared memory is settled early in a compile;
+the slow rest, down to machine code, runs for the default shape only, or with --assemble for all.
+"""
+
+import itertools
+import json
+import sys
+import tempfile
+
+import torch
+import triton
+from triton._C.libtriton import ir, nvidia, passes
+from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import CUDABackend, get_ptx_version_from_options
+
+from linlens.kernels import backward, decode, delta, forward, launch
+
+
+class AbsentDriver:
+    def __init__(self, capability):
+        self.capability = capability
+
+    def get_current_target(self):
+        return GPUTarget("cuda", self.capability, 32)
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, device):
+        return 0
+
+
+class Allocated(Exception):
+    """Ends a compile, with the bytes of shared memory."""
+
+
+def stop_after_allocation(backend, module, metadata, options, capability):
+    manager = ir.pass_manager(module.context)
+    passes.convert.add_scf_to_cf(manager)
+    version = get_ptx_version_from_options(options, capability)
+    nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(manager, capability, version)
+    manager.run(module, "allocate")
+    raise Allocated(module.get_int_attr("ttg.shared"))
+
+
+def run_every_kernel(dtype, D, gate, chunk):
+    """On CPU tensors, one long head, so that it is split. Nothing is computed."""
+    x, per_token = torch.empty(1, 1, 4096, D, dtype=dtype), torch.empty(1, 1, 4096)
+    v = x[..., :128].contiguous()
+    g = {None: None, "head": per_token, "feature": x.float()}[gate]
+    S, z = torch.empty(1, 1, D, v.shape[3]), torch.empty(1, 1, D)
+    p = launch.Problem.of(x, v, g, None, "elu", True, chunk)
+    forward.forward(p, x, x, v, g, S, z, None if g is None else v, per_token)
+    if gate == "head":
+        delta.forward(p, x, x, v, per_token, g, S)
+    if chunk is None:
+        backward.backward(p, (x, x, v, g, S, z), (v, None, per_token), (v, S, z), g is not None)
+        decode.step(p, x, x, v, g, S, z)
+
+
+def main(capability, assemble_all):
+    found, seen, lower = [], set(), CUDABackend.make_llir
+
+    def compile_only(kernel, programs, plan, arguments):
+        # A kernel that sees only a tile of the features needs the same memory at every width.
+        key = kernel.fn, plan, dtype, gate, tuple(x is None or x is True for x in arguments)
+        if key in seen:
+            return
+        seen.add(key)
+        try:
+            options = {"grid": (programs,), "num_warps": plan.warps, "num_stages": plan.stages}
+            shared = kernel.warmup(*arguments, **options).metadata.shared
+        except Allocated as early:
+            shared = early.args[0]
+        found.append({"kernel": kernel.fn.__name__, "case": f"{dtype} {D=} {gate=} {plan}", "shared": shared})
+
+    triton.runtime.driver.set_active(AbsentDriver(capability))
+    launch.gpu = lambda index: launch.Gpu(capability, 132)
+    launch.dispatch = compile_only
+    # fp16 takes the plans of fp32 and needs less memory, but it is a T4's only half precision.
+    dtypes = (torch.bfloat16 if capability >= 80 else torch.float16, torch.float32)
+    for dtype, D, gate, chunk in itertools.product(
+        dtypes, (64, 128, 256), (None, "head", "feature"), (None, 128)
+    ):
+        assemble = assemble_all or (dtype, D, gate, chunk) == (dtypes[0], 64, None, None)
+        CUDABackend.make_llir = lower if assemble else stop_after_allocation
+        run_every_kernel(dtype, D, gate, chunk)
+    print(json.dumps(found))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as triton.knobs.cache.dir:
+        main(int(sys.argv[1]), "--assemble" in sys.argv)
