@@ -33,5 +33,12 @@
       : `${root()}embed/${figure}?${query}#${view.result}`;
   }
 
-  Object.assign(linlens, { link, readLink, embed });
+  // Chromium was seen to fetch the page again after its address changes, so wait for a pause in the clicking.
+  let timer;
+  function showAddress(address) {
+    clearTimeout(timer);
+    if (address) timer = setTimeout(() => history.replaceState(null, "", address), 1500);
+  }
+
+  Object.assign(linlens, { showAddress, link, readLink, embed });
 })();

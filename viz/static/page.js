@@ -70,8 +70,6 @@
       if (action === "theme") document.body.classList.toggle("dark");
       if (mechanism !== undefined) toggle(mechanism);
     });
-    // With a manifest, Chromium fetches the whole page again each time that a run changes the address.
-    document.querySelector("link[rel=manifest]")?.remove();
     addEventListener("hashchange", followLink);
     followLink();
   }

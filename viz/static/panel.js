@@ -249,8 +249,7 @@
     }
 
     remember(view = this.view) {
-      const address = view && linlens.link(this, view);
-      if (address) history.replaceState(null, "", address);
+      linlens.showAddress(view && linlens.link(this, view));
     }
 
     show(view) {
