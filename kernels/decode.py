@@ -44,7 +44,7 @@ def _step(
     z += k_t
     tiles.store_state(S_out, row, f[:, None], j[None, :], F, DV, S)
     if z_out is not None:
-        tl.store(z_out + row * F + f, z, (f < F) & (block == 0))
+        tl.store(z_out + row * F + f, z, f < tl.where(block == 0, F, 0))
     o = tl.sum(q_t[:, None] * S, 0)
     if NORMALIZE:
         o /= tl.maximum(tl.sum(q_t * z, 0), tiles.EPS)

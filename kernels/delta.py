@@ -105,7 +105,7 @@ def _scan(
     for n in range(0, count, C):
         live = t < count - n
         k_c = tiles.operand(tiles.load(k, n, live, f, F), PRECISION)
-        v_c = tiles.load(v, n, live & (block * BV < DV), j, DV).to(tl.float32)
+        v_c = tiles.load(v, n, t < tl.where(block * BV < DV, count - n, 0), j, DV).to(tl.float32)
         inverse = tiles.operand(tiles.load(inverses, n, live, t, C), PRECISION)
         beta_c = tl.load(beta[0] + (n + t).to(tl.int64) * beta[1], live, 0).to(tl.float32)
         S_c = tiles.operand(S, PRECISION)

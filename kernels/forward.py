@@ -66,7 +66,7 @@ def _forward(
             o *= 1 / tl.maximum(weight, tiles.EPS)
             if denominators is not None:
                 here = denominators + (batch * H + head) * N + first + n
-                tl.store(here + t[:, None], weight, live[:, None] & (block == 0))
+                tl.store(here + t[:, None], weight, t[:, None] < tl.where(block == 0, count - n, 0))
         tiles.store(out, n, live, j, DV, o)
         if remainder is not None:
             tiles.store_remainder(tiles.seek(remainder, batch, head, first), n, live, j, DV, o)

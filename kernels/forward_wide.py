@@ -54,7 +54,11 @@ def forward_transposed(
         if NORMALIZE:
             o *= 1 / tl.maximum(weight, tiles.EPS)[None, :]
             if denominators is not None:
-                tl.store(denominators + (batch * H + head) * N + first + n + t, weight, live & (block == 0))
+                tl.store(
+                    denominators + (batch * H + head) * N + first + n + t,
+                    weight,
+                    t < tl.where(block == 0, count - n, 0),
+                )
         tiles.store(out, n, live, j, DV, tl.trans(o))
         if remainder is not None:
             tiles.store_remainder(tiles.seek(remainder, batch, head, first), n, live, j, DV, tl.trans(o))
