@@ -8,6 +8,7 @@ Further arguments go to `app.py` or to pytest. Only the standard library is need
 
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -42,16 +43,24 @@ def install(target: str) -> None:
 
 
 def install_chromium() -> None:
-    if any(map(shutil.which, BROWSERS)):
+    """Debian's package where that can be installed, and otherwise Playwright's own build."""
+    if any(map(shutil.which, BROWSERS)) or debian_install("chromium"):
         return
     if python("-m", "playwright", "install", "--with-deps", "chromium"):
         sys.exit("Chromium could not be installed; put chromium or google-chrome on PATH")
-    where = (
-        "from playwright.sync_api import sync_playwright as p; print(p().start().chromium.executable_path)"
-    )
-    os.environ["BROWSER_PATH"] = subprocess.check_output(
-        [str(PYTHON), "-c", where], text=True
-    ).strip()  # Kaleido's
+    ask = "from playwright.sync_api import sync_playwright as p; print(p().start().chromium.executable_path)"
+    # Kaleido looks for its browser here.
+    os.environ["BROWSER_PATH"] = subprocess.check_output([str(PYTHON), "-c", ask], text=True).strip()
+
+
+def debian_install(package: str) -> bool:
+    if sys.platform != "linux" or os.geteuid() != 0 or not shutil.which("apt-get"):
+        return False
+    if platform.freedesktop_os_release()["ID"] != "debian":  # Ubuntu's package only points at a snap
+        return False
+    quiet = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+    subprocess.call(["apt-get", "update", "-qq"])
+    return subprocess.call(["apt-get", "install", "-y", "-qq", package], env=quiet) == 0
 
 
 def main(arguments: list) -> int:

@@ -33,6 +33,8 @@ def serve(host: str | None, port: int | None, remote: str | None) -> None:
 
 def run(experiment_name: str, out: str | None, **flags: Any) -> None:
     chosen = experiment(experiment_name)
+    if "save" in chosen.config.options() and not flags.get("save") and out and not out.startswith("/dev/"):
+        flags["save"] = str(Path(out).with_suffix(".safetensors"))  # trained weights are never thrown away
     config = chosen.config.parse({k: " ".join(v) if isinstance(v, list) else v for k, v in flags.items()})
     for path in (Path(flags[name]) for name in READS if flags.get(name)):
         if not path.exists() or path.is_dir():

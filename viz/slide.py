@@ -33,6 +33,7 @@ def poster(card: Card, style: Style) -> Plot | None:
     if (plot := card.plot()) is None:
         return None
     layout = plot["layout"]
+    layout.pop("sliders", None)  # an image cannot be scrubbed, and the slider would cover the footer
     width, size = (WIDTH, TYPE_SIZE) if style.slide else (900, 14)
     edge, small = 2 * size, max(11, round(size * 0.7))
     takeaway = _wrap(card.chart.takeaway, width - 2 * edge, size)

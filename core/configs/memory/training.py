@@ -57,7 +57,9 @@ class TrainConfig(_Training):
         "plain", "MQAR as it is, with random filler, or with each key written twice", choices=TASKS
     )
     learning_rate: float = option(0.01, "The peak of the schedule", low=0, high=1)
-    save: str | None = option(None, "Write the weights to this .safetensors file", high=4096, local=True)
+    save: str | None = option(
+        None, "A .safetensors file for the weights; else beside --out", high=4096, local=True
+    )
     load: str | None = option(None, "Start from the weights in this .safetensors file", high=4096, local=True)
 
     def check(self) -> None:
