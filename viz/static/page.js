@@ -12,8 +12,11 @@
   // Gradio builds a tab when it is first opened.
   async function reach(name) {
     const find = () => [...document.querySelectorAll("[role=tab]")].find((tab) => tab.textContent.trim() === linlens.specs[name].tab);
-    while (!find()) await new Promise((resolve) => setTimeout(resolve, 50));
-    find().click();
+    // A click that comes while the page is still starting is lost, so it is repeated until the tab opens.
+    do {
+      find()?.click();
+      await new Promise((resolve) => setTimeout(resolve, 50));
+    } while (find()?.ariaSelected !== "true");
     await panel(name).ready();
     document.getElementById(`panel-${name}`).scrollIntoView({ block: "start" });
     return panel(name);
@@ -64,6 +67,7 @@
   function header(_, { element }) {
     const input = element.querySelector("input[type=file]");
     input.onchange = () => openFile(input.files[0]).finally(() => (input.value = ""));
+    if (input.files.length) input.onchange(); // chosen before this script ran
     element.addEventListener("click", ({ target }) => {
       const { action, mechanism } = target.closest("button")?.dataset ?? {};
       if (action === "open") input.click();
