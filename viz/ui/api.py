@@ -13,7 +13,7 @@ from linlens.core.config import Option
 from linlens.core.errors import InputError
 from linlens.core.experiments import EXPERIMENTS, Experiment
 from linlens.core.result import Result
-from linlens.viz.ui.host import Host
+from linlens.viz.ui.host import COMMAND_LINE_ONLY, Host
 from linlens.viz.ui.panel import Panel
 
 MOST_UPLOAD_BYTES = 64 * 2**20
@@ -22,7 +22,8 @@ MOST_UPLOAD_BYTES = 64 * 2**20
 def add_endpoints(host: Host, panels: Iterable[Panel]) -> None:
     uploadable = {(panel.experiment, name) for panel in panels for name in panel.uploads}
     for each in EXPERIMENTS.values():
-        gr.api(_endpoint(host, each), api_name=each.name, api_description=each.summary)
+        if each.name not in COMMAND_LINE_ONLY:
+            gr.api(_endpoint(host, each), api_name=each.name, api_description=each.summary)
 
     async def stream(experiment: str, options: dict, files: dict) -> AsyncIterator[dict]:
         """Progress and partial results. `files` maps an option to its file's `name` and base64 `data`."""

@@ -21,6 +21,7 @@ from linlens.core.experiments import Steps, experiment
 from linlens.core.result import Result
 from linlens.viz.ui.jobs import ALONE, Job, Queue
 
+COMMAND_LINE_ONLY = ("sweep",)  # holds the device for minutes, and starts a process for each kernel
 RUN_SECONDS = 900
 ZERO_GPU_SECONDS = 60
 ZERO_GPU_MARGIN = 10  # for the step in flight to end before the GPU is taken away
@@ -47,6 +48,8 @@ class Host:
         self, name: str, options: Mapping[str, Any], uploads: Mapping[str, str] | None = None
     ) -> Config:
         """A visitor's options as a valid config. `uploads` holds the only paths that may be read."""
+        if name in COMMAND_LINE_ONLY:
+            raise InputError(f"a server does not run {name}; use the command line: linlens {name}")
         config = experiment(name).config
         for key, option in config.options().items():
             if option.local and options.get(key, option.default) not in (option.default, None, ""):
@@ -72,7 +75,7 @@ def _lane(name: str, config: Config) -> str:
     """A run that measures time is alone. Others take turns by area, since an area's runs share a model."""
     if name == "throughput" or getattr(config, "timings", None) == "here":
         return ALONE
-    return "training" if name in ("train", "sweep") else experiment(name).area
+    return "training" if name == "train" else experiment(name).area
 
 
 def _without_paths(result: Result) -> Result:

@@ -20,9 +20,15 @@ def client(server):
 
 def test_each_experiment_is_a_named_endpoint_without_its_local_options(client):
     endpoints = client.view_api(return_format="dict")["named_endpoints"]
-    for name, experiment in EXPERIMENTS.items():
-        public = [key for key, option in experiment.config.options().items() if not option.local]
+    assert "/sweep" not in endpoints
+    for name in EXPERIMENTS.keys() - {"sweep"}:
+        public = [key for key, option in EXPERIMENTS[name].config.options().items() if not option.local]
         assert [each["parameter_name"] for each in endpoints[f"/{name}"]["parameters"]] == public
+
+
+def test_a_visitor_cannot_start_a_sweep(client):
+    refusal = client.predict("sweep", {}, {}, api_name="/stream")
+    assert refusal == {"error": "a server does not run sweep; use the command line: linlens sweep"}
 
 
 def test_the_api_gives_the_rows_that_the_library_does(client):
