@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -85,8 +85,9 @@ def theirs(job: str, x: Inputs) -> dict[str, Call]:
     g, beta = (None if t is None else peer.native(t) for t in (x.log_gate, x.beta))
 
     def gated(op: Callable[..., tuple[Tensor, Tensor]], q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        widen, divide = _normaliser()
-        return divide(op(*peer.features(q, k), widen(v), g=g, scale=1.0)[0])
+        wide = peer.compiled(_with_ones)(peer.rows(v)).view(*v.shape[:3], -1)
+        out = op(*peer.features(q, k), wide, g=g, scale=1.0)[0]
+        return peer.compiled(_normalised)(peer.rows(out)).view(v.shape)
 
     def bare(op: Callable[..., tuple[Tensor, Tensor]], q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         return op(q, k, v, scale=1.0, normalize=False)[0]
@@ -125,14 +126,10 @@ def _call(job: str, attend: peer.Attend, q: Tensor, k: Tensor, v: Tensor) -> Cal
     return step
 
 
-@cache
-def _normaliser() -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
-    """The gated ops have none, so v gets columns of ones: 16, since one would break the rows' alignment."""
+def _with_ones(v: Tensor) -> Tensor:
+    """The gated ops have no normaliser, so v gets columns of ones: 16, as one would misalign the rows."""
+    return pad(v, (0, 16), value=1.0)
 
-    def widen(v: Tensor) -> Tensor:
-        return pad(v, (0, 16), value=1.0)
 
-    def divide(out: Tensor) -> Tensor:
-        return (out[..., :-16].float() / out[..., -1:].float().clamp(min=1e-6)).to(out.dtype)
-
-    return torch.compile(widen, dynamic=False), torch.compile(divide, dynamic=False)
+def _normalised(out: Tensor) -> Tensor:
+    return (out[:, :-16].float() / out[:, -1:].float().clamp(min=1e-6)).to(out.dtype)

@@ -15,7 +15,11 @@ import signal
 import statistics
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import BrokenBarrierError
 from typing import Any
 
 import torch
@@ -47,6 +51,7 @@ def milliseconds(call: Callable[[], Any], calls: int = 1) -> Row:
 def measure(
     make: Callable[[str, jobs.Inputs], dict[str, jobs.Call]], job: str, shape: jobs.Shape
 ) -> list[Row]:
+    peer_tuning.tune_for((*shape[:2], shape[3]))
     copies = timing.copies_needed(jobs.floor_bytes(shape), GPU)
     inputs = [jobs.Inputs.draw(job, shape) for _ in range(copies)]
     calls, rows = [make(job, x) for x in inputs], []
@@ -97,8 +102,10 @@ def warm_up(make: Any, job: str, shapes: list[jobs.Shape], patience: int) -> lis
     signal.alarm(patience)
     try:
         for shape in shapes:
-            B, H, N, D = shape  # nothing is tuned for a length, and all processes must fit the GPU at once
-            for call in make(job, jobs.Inputs.draw(job, (B, H, N // 4, D))).values():
+            B, H, N, D = shape
+            peer_tuning.tune_for((B, H, D))
+            # Shorter, as all processes must fit the GPU at once.
+            for call in make(job, jobs.Inputs.draw(job, (B, H, min(N // 4, 8192), D))).values():
                 call()
             torch.cuda.empty_cache()
             ready.append(shape)
@@ -109,7 +116,7 @@ def warm_up(make: Any, job: str, shapes: list[jobs.Shape], patience: int) -> lis
     return ready
 
 
-def worker(library: str, job: str, D: int, options: Any, warm: Any, turn: Any, results: Any) -> None:
+def worker(library: str, job: str, D: int, options: Any, warm: Any, turn: Any, folder: str) -> None:
     make = {"linlens": jobs.ours, "cuDNN": softmax}.get(library, jobs.theirs)
     shapes, rows = [shape for shape in jobs.SHAPES if shape[3] == D], []
     try:
@@ -118,20 +125,20 @@ def worker(library: str, job: str, D: int, options: Any, warm: Any, turn: Any, r
                 sys.path.insert(0, library)
                 library = f"fla-core {peer.version()}"
                 peer_tuning.take_turns(turn)
-                if options.quick:
-                    peer_tuning.search_by_axis()
             ready = warm_up(make, job, shapes, options.patience)
         finally:
-            warm.wait()
+            with suppress(BrokenBarrierError):  # another process has died
+                warm.wait(options.patience)
         rows += [{"job": job, "shape": s, "missing": "still tuning"} for s in shapes if s not in ready]
         with turn:
+            peer_tuning.take_turns(nullcontext())  # this process has the turn already
             for shape in ready:
                 rows += measure(make, job, shape)
             torch.cuda.empty_cache()
     except Exception as error:  # one library's failure is a row; the others still run
         done = {row["shape"] for row in rows}
         rows += [{"job": job, "shape": s, "missing": repr(error)[:200]} for s in shapes if s not in done]
-    results.put([{"library": library, **row} for row in rows])
+    Path(folder, str(os.getpid())).write_text(json.dumps([{"library": library, **row} for row in rows]))
 
 
 def main() -> None:
@@ -140,22 +147,22 @@ def main() -> None:
     )
     parser.add_argument("--peer", action="append", default=[], metavar="FOLDER")
     parser.add_argument("--patience", type=int, default=1800, help="seconds for warming up")
-    parser.add_argument("--quick", action="store_true", help="tune the peer one setting at a time")
     parser.add_argument("--out", type=Path, help="also write every measurement as JSON")
     options = parser.parse_args()
 
-    tasks = [(library, job) for library in ("linlens", *options.peer) for job in jobs.JOBS] + [
-        ("cuDNN", "forward")
-    ]
+    tasks = [("cuDNN", "forward"), *product(("linlens", *options.peer), jobs.JOBS)]
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     spawn = multiprocessing.get_context("spawn")
-    shared = options, spawn.Barrier(2 * len(tasks)), spawn.Lock(), (results := spawn.Queue())
-    workers = [spawn.Process(target=worker, args=(*task, D, *shared)) for task in tasks for D in (64, 128)]
-    for each in workers:
-        each.start()
-    rows = [row for _ in workers for row in results.get()]
-    for each in workers:
-        each.join()
+    with TemporaryDirectory() as folder:
+        shared = options, spawn.Barrier(2 * len(tasks)), spawn.Lock(), folder
+        workers = [
+            spawn.Process(target=worker, args=(*task, D, *shared)) for task in tasks for D in (64, 128)
+        ]
+        for each in workers:
+            each.start()
+        for each in workers:
+            each.join()
+        rows = [row for path in Path(folder).iterdir() for row in json.loads(path.read_text())]
 
     run = {
         "provenance": provenance(GPU, torch.bfloat16, 0, ["triton"]),

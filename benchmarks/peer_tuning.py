@@ -1,7 +1,9 @@
-"""Changes to Triton's autotuner, which only the peer uses, so that many processes can tune side by side."""
+"""Changes to Triton's autotuner, which only the peer uses."""
 
-from collections.abc import Callable
-from functools import cache
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -9,46 +11,35 @@ from triton.runtime.autotuner import Autotuner
 
 from linlens.core import timing
 
+os.environ["FLA_CACHE_RESULTS"] = "0"  # a choice kept on disk would outlive the shape that it was made for
+_run = Autotuner.run
+_choices: dict[Hashable, dict[Any, Any]] = defaultdict(dict)
+
+
+def tune_for(shape: Hashable) -> None:
+    """Tune afresh for `shape`. Left alone, the peer would keep for few heads what it chose for many."""
+
+    def run(tuner: Autotuner, *arguments: Any, **keywords: Any) -> Any:
+        tuner.cache = _choices[tuner, shape]
+        return _run(tuner, *arguments, **keywords)
+
+    Autotuner.run = run
+
 
 def take_turns(turn: Any) -> None:
     """Compile beside the other processes, but time only while holding the lock `turn`."""
 
     def bench(call: Callable[[], None], quantiles: list[float]) -> list[float]:
         call()
+        marks = [torch.cuda.Event(enable_timing=True) for _ in range(timing.LEAST_SAMPLES + 1)]
         with turn:
             torch.cuda._sleep(1_000_000)  # lets the host get ahead, so that its launch time is not measured
-            start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-            start.record()
-            for _ in range(timing.LEAST_SAMPLES):
+            marks[0].record()
+            for mark in marks[1:]:
                 call()
-            end.record()
-            end.synchronize()
-        return [start.elapsed_time(end)] * len(quantiles)
+                mark.record()
+            marks[-1].synchronize()
+        # The fastest, since another process's first call can still fall among these.
+        return [min(a.elapsed_time(b) for a, b in pairwise(marks))] * len(quantiles)
 
     Autotuner.do_bench = property(lambda _: bench)
-
-
-def search_by_axis() -> None:
-    """Try a kernel's configurations one setting at a time, which compiles about a quarter of them."""
-    prune = Autotuner.prune_configs
-
-    def search(tuner: Autotuner, keywords: dict[str, Any]) -> list[Any]:
-        arguments = tuple(tuner.nargs.values())
-        timed = cache(lambda config: tuner._bench(*arguments, config=config, **keywords)[0])
-        return [descend(prune(tuner, keywords), timed)]
-
-    Autotuner.prune_configs = search
-
-
-def descend(configs: list[Any], timed: Callable[[Any], float]) -> Any:
-    """From the largest tiles with four warps, move to the fastest neighbour until none is faster."""
-    best = min(reversed(configs), key=lambda c: (abs(c.num_warps - 4), abs(c.num_stages - 3)))
-    while True:
-        before = best
-        for axis in best.all_kwargs():
-            fixed = {name: value for name, value in best.all_kwargs().items() if name != axis}
-            best = min((c for c in configs if fixed.items() <= c.all_kwargs().items()), key=timed)
-        if best is before:
-            break
-    # Some kernels list a few hand-picked configurations instead of a grid.
-    return min(configs, key=timed) if len(configs) <= 6 or timed(best) == float("inf") else best

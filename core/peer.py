@@ -7,6 +7,7 @@ and dtype, which can take minutes, and keeps the outcome in Triton's cache on di
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import metadata, util
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,12 +42,20 @@ def candidates(length: int) -> dict[str, Attend]:
 
 def features(q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
     """elu + 1 of contiguous q and k, in one kernel that is compiled once for every length."""
-    rows = q.view(-1, q.shape[-1]), k.view(-1, k.shape[-1])
-    # Only the row count is dynamic. With the width known, the compiler still vectorises its loads.
-    for x in rows:
-        torch._dynamo.maybe_mark_dynamic(x, 0)
-    phi_q, phi_k = _compiled()(*rows)
+    phi_q, phi_k = compiled(_elu)(rows(q), rows(k))
     return phi_q.view(q.shape), phi_k.view(k.shape)
+
+
+def rows(x: Tensor) -> Tensor:
+    """x as a matrix. Only its row count is dynamic: with the width known, the compiler vectorises loads."""
+    x = x.view(-1, x.shape[-1])
+    torch._dynamo.maybe_mark_dynamic(x, 0)
+    return x
+
+
+@cache
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(function, fullgraph=True)
 
 
 def _attend(op: Callable[..., tuple[Tensor, object]], q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -56,8 +65,3 @@ def _attend(op: Callable[..., tuple[Tensor, object]], q: Tensor, k: Tensor, v: T
 def _elu(q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
     elu = torch.nn.functional.elu
     return (elu(q.float()) + 1).to(q.dtype), (elu(k.float()) + 1).to(k.dtype)
-
-
-@cache
-def _compiled() -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
-    return torch.compile(_elu, fullgraph=True)

@@ -225,7 +225,7 @@ def test_the_peer_gets_its_own_layout_and_only_a_right_op_counts(monkeypatch):
         chunk_linear_attn=lambda q, k, v, **_: (q + k + v, None), fused_chunk_linear_attn=right
     )
     monkeypatch.setitem(sys.modules, "fla.ops.linear_attn", ops)
-    monkeypatch.setattr(peer, "_compiled", lambda: peer._elu)
+    monkeypatch.setattr(peer, "compiled", lambda function: function)
     monkeypatch.setattr(peer, "version", lambda: "0.6.0")
     monkeypatch.setattr(plan.Line, "obstacle", lambda *given: None)
     monkeypatch.setitem(bench.FIRST_LENGTH, "cpu", 100)
