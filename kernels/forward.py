@@ -55,9 +55,8 @@ def _forward(
 
         # Before the chunk: everything is in the state.
         o = tiles.dot(q_c, tiles.operand(S, PRECISION), None, PRECISION)
-        weight = tl.sum(q_c.to(tl.float32) * (z if PRECISION == "bf16" else tiles.operand(z, PRECISION)), 1)[
-            :, None
-        ]
+        z_c = z if PRECISION == "bf16" else tiles.operand(z, PRECISION)
+        weight = tl.sum(q_c.to(tl.float32) * z_c, 1)[:, None]
         if GATE == "head":
             o, weight = o * since, weight * since
         o = tiles.dot(A, v_c, o, PRECISION)

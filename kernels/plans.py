@@ -40,14 +40,11 @@ _MEASURED: dict[tuple[str, str | None, int, int], Plan] = {
 # wide and narrow ones (wrong answers, bad addresses), so from that chunk on no tile is narrower than this.
 _WARP_GROUP = 64
 _FEWEST_CHUNKS = 4  # in a segment; below this, its extra launches cost more than they save
-OVERRIDE: dict = {}
 
 
 def plan_for(kernel: str, p: Problem, chunk: int | None) -> Plan:
     """A `chunk` that would not fit shared memory is halved until it does."""
-    return OVERRIDE.get(kernel) or _plan(
-        kernel, p.gpu.capability, p.precision, p.gate, _tile(p.F), _tile(p.Dv), chunk
-    )
+    return _plan(kernel, p.gpu.capability, p.precision, p.gate, _tile(p.F), _tile(p.Dv), chunk)
 
 
 def segments_for(p: Problem, plan: Plan, blocks: int) -> int:

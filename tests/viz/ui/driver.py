@@ -73,6 +73,9 @@ def launch(playwright):
         "--disable-quic",
         "--disable-background-networking",
         "--disable-component-update",
+        # Each new window would otherwise spend most of a second on toolbars that nobody sees.
+        "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
+        "WebUIReloadButton,PreloadTopChromeWebUI",
     ]
     root = hasattr(os, "geteuid") and os.geteuid() == 0
     return playwright.chromium.launch(
