@@ -148,23 +148,19 @@ class DecideConfig(Config):
         choices=RECURRENT,
     )
     layers: int = option(32, "Attention layers.", low=1, high=1024)
-    heads: int = option(32, "Query heads in a layer.", low=1, high=256)
-    kv_heads: int = option(
-        8, "Key-value heads. Each has one cache or one state.", label="Key-value heads", low=1, high=256
-    )
+    heads: int = option(32, "Query heads a layer.", low=1, high=256)
+    kv_heads: int = option(8, "Each has one cache or one state.", label="Key-value heads", low=1, high=256)
     dim: int = option(128, "Width of one head, not of the model.", label="Head width", low=4, high=256)
     context: int = option(131072, "Tokens in a sequence.", low=1, high=2**27)
     batch: int = option(1, "Sequences served at once.", low=1, high=65536)
     budget: float = option(
         8.0,
-        "Memory left for caches or states, after the weights.",
-        label="Memory budget (GiB)",
+        "Memory left after the weights.",
+        label="Budget (GiB)",
         low=0.001,
         high=10**6,
     )
-    pairs: int = option(
-        256, "Key-value pairs that one head must recall.", label="Pairs to recall", low=1, high=16384
-    )
+    pairs: int = option(256, "Pairs that one head must recall.", label="Pairs to recall", low=1, high=16384)
     timings: str = option(
         "recorded",
         "recorded: the timings that ship with linlens. here: time this shape on this device now.",

@@ -130,10 +130,11 @@ def build(page: Page) -> None:
 
 def finding() -> str:
     rows = last(recorded.load("recall_pairs").rows, "dim")
-    half = half_point([row for row in rows if row["mechanism"] == "identity"])
+    states = {row["mechanism"] for row in rows if MECHANISMS[row["mechanism"]].rule != "softmax"}
+    halves = {name: half_point([row for row in rows if row["mechanism"] == name]) or 0 for name in states}
     softmax = last([row for row in rows if row["mechanism"] == "softmax"], "pairs")[0]
     dim = softmax["dim"]
     return (
-        f"a {dim} × {dim} state loses half its pairs by {half:,.0f}, "
-        f"where softmax recalls {softmax['accuracy']:.0%} of {softmax['pairs']:,}"
+        f"a {dim} × {dim} state recalls only half of {max(halves.values()):,.0f} pairs at best, "
+        f"and of {halves['elu']:,.0f} with elu+1, where softmax recalls {softmax['accuracy']:.0%} of {softmax['pairs']:,}"
     )

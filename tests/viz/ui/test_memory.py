@@ -1,12 +1,16 @@
 import pytest
 
-from linlens.viz.ui.memory import PANELS
+from linlens.viz.ui.memory import PANELS, finding
 
 pytestmark = pytest.mark.browser
 
 
 def curve(panel, figure, mechanism):
     return next(t["y"] for t in panel.traces(figure) if t.get("meta", {}).get("mechanism") == mechanism)
+
+
+def test_the_finding_names_the_best_state_and_the_one_that_is_timed():
+    assert "half of 386 pairs at best, and of 8 with elu+1" in finding()
 
 
 def test_the_tab_opens_filled_and_the_gate_moves_what_is_kept(app):
