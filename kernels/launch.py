@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 import triton.language as tl
 from torch import Tensor
+from triton.runtime import driver
 
 if TYPE_CHECKING:
     from linlens.kernels.plans import Plan
@@ -96,6 +97,7 @@ def view(x: Tensor | None) -> View | None:
 
 _compiled: dict[tuple[Any, ...], Any] = {}
 _MOST_REMEMBERED = 4096
+_NO_HOOKS = None, None, None  # for Triton's own profiler, which therefore sees only the first such call
 
 
 def launch(
@@ -121,7 +123,11 @@ def launch(
             return launch(kernel, programs, plan, arguments, constants)
     signature = (device, *key)
     if compiled := _compiled.get(signature):
-        compiled[programs, 1, 1](*arguments, *constants)
+        stream = driver.active.get_current_stream(device)
+        compiled.run(
+            programs, 1, 1, stream, compiled.function, compiled.packed_metadata, *_NO_HOOKS,
+            *arguments, *constants,
+        )  # fmt: skip
         return
     if len(_compiled) >= _MOST_REMEMBERED:
         _compiled.clear()
