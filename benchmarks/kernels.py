@@ -167,10 +167,13 @@ def main() -> None:
     run = {
         "provenance": provenance(GPU, torch.bfloat16, 0, ["triton"]),
         "copy_rate": timing.copy_rate(GPU),
-        "rows": rows + [{"library": "linlens", **row} for row in latencies()],
+        "rows": rows,
     }
-    if options.out:
-        options.out.write_text(json.dumps(run))
+    try:
+        rows += [{"library": "linlens", **row} for row in latencies()]
+    finally:  # the rest took minutes
+        if options.out:
+            options.out.write_text(json.dumps(run))
     print(report(run))
 
 
