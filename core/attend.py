@@ -1,7 +1,7 @@
 """The public calls, and the only place that picks a backend. docs/api.md describes every argument."""
 
 import os
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 
 import torch
@@ -149,7 +149,8 @@ def _obstacle(q: Tensor, F: int, form: str, chunk: int | None, trains_delta: boo
     if not _HAS_TRITON:
         return "Triton is not installed (it exists for Linux only)"
     if q.is_cuda:
-        if torch.version.hip or torch.cuda.get_device_capability(q.device) < _oldest_gpu(q.dtype):
+        capability = torch.cuda.get_device_capability if torch.compiler.is_compiling() else _capability
+        if torch.version.hip or capability(q.device) < _oldest_gpu(q.dtype):
             return f"{q.dtype} needs an NVIDIA GPU of compute capability {_oldest_gpu(q.dtype)} or later"
     elif not q.is_cpu or os.environ.get("TRITON_INTERPRET") != "1":
         return f"q is on {q.device}; the kernels need a CUDA GPU, or the CPU with TRITON_INTERPRET=1"
@@ -166,6 +167,11 @@ def _obstacle(q: Tensor, F: int, form: str, chunk: int | None, trains_delta: boo
     if torch.autograd.forward_ad._current_level >= 0:
         return "the kernels have no forward-mode derivative"
     return None
+
+
+@cache
+def _capability(device: torch.device) -> tuple[int, int]:
+    return torch.cuda.get_device_capability(device)
 
 
 def _oldest_gpu(dtype: torch.dtype) -> tuple[int, int]:

@@ -42,7 +42,7 @@ def sequence(q: Any, k: Any, v: Any) -> None:
     queries_and_keys(q, k)
     floating("v", v, q)
     shape = v.shape
-    if len(shape) != 4 or shape[:3] != q.shape[:3] or shape[3] == 0:
+    if shape != q.shape and (len(shape) != 4 or shape[:3] != q.shape[:3] or shape[3] == 0):
         B, H, N, _ = q.shape
         raise ValueError(f"v must be [{B}, {H}, {N}, Dv] with Dv ≥ 1 to match q, not {list(shape)}")
     if v.dtype != q.dtype:

@@ -79,7 +79,7 @@ def backward(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor, Tensor]:
     """The gradients of `inputs`, (q, k, v, gate, S, z), from `upstream`, those of the returned (out, S, z).
 
-    `saved` is the forward pass's (out, remainder, denominators).
+    `saved` is the forward pass's (out, remainder, denominators). The gate's comes as `GateGradient.parts`.
     """
     (q, k, v, gate, S, z), (out, remainder, denominators), (do, dS, dz) = inputs, saved, upstream
     plan = plan_for("features", p, None)
@@ -110,4 +110,4 @@ def backward(
         (p.F, p.Dv, p.phi, p.gate, p.precision, C, plan.features, plan.values),
     )  # fmt: skip
     assert dS_first is not None and dz_first is not None
-    return dq, dk, dv, None if dg is None or gate is None else dg.total(gate), dS_first, dz_first
+    return dq, dk, dv, None if dg is None else dg.parts, dS_first, dz_first

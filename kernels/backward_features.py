@@ -178,9 +178,6 @@ class GateGradient(NamedTuple):
             v.new_empty(p.B, p.H, slots, p.F, dtype=torch.float32),
         )
 
-    def total(self, gate: Tensor) -> Tensor:
-        return (self.parts if gate.ndim == 4 else self.parts.sum(-1)).to(gate.dtype)
-
 
 def feature_gradient(
     p: Problem,

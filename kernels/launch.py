@@ -1,12 +1,14 @@
-"""The host's side of a launch: describing the problem, passing tensors, and skipping Triton's dispatch."""
+"""The host's side of a launch: describing the problem, and passing its tensors."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 import triton.language as tl
 from torch import Tensor
-from triton.runtime import driver
 
 if TYPE_CHECKING:
     from linlens.kernels.plans import Plan
@@ -78,64 +80,58 @@ class Problem(NamedTuple):
 def _precision(v: Tensor) -> str:
     if v.dtype != torch.float32:
         return "bf16" if v.dtype == torch.bfloat16 else "tf32"
+    return "tf32" if v.is_cuda and tf32_allowed() else "fp32"
+
+
+def tf32_allowed() -> bool:
     matmul = torch.backends.cuda.matmul
-    asked = matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32
-    return "tf32" if asked and v.is_cuda else "fp32"
+    return matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32
+
+
+def with_dense_rows(x: Tensor) -> Tensor:
+    """x, or a copy if `view` could not take it: offsets within a tile are 32-bit, and its rows are dense."""
+    far_apart = x.ndim >= 3 and x.stride(2) >= 2**23
+    if far_apart or (x.ndim == 4 and x.stride(3) != 1 and x.shape[3] > 1):
+        return x.clone(memory_format=torch.contiguous_format)
+    return x
 
 
 def view(x: Tensor | None) -> View | None:
     """x [B, H, N] or [B, H, N, D] as the kernels take it. Any strides will do for B, H and N."""
-    if x is None:
-        return None
-    strides = x.stride()
-    # Offsets within a tile are 32-bit, and its rows must be dense.
-    if strides[2] >= 2**23 or (len(strides) == 4 and strides[3] != 1 and x.shape[3] > 1):
-        x = x.clone(memory_format=torch.contiguous_format)
-        strides = x.stride()
-    return x, strides[0], strides[1], strides[2]
+    return None if x is None else (x, x.stride(0), x.stride(1), x.stride(2))
 
 
-_compiled: dict[tuple[Any, ...], Any] = {}
-_MOST_REMEMBERED = 4096
-_NO_HOOKS = None, None, None  # for Triton's own profiler, which therefore sees only the first such call
+class Launched(NamedTuple):
+    compiled: Any
+    programs: int
+    arguments: tuple[Any, ...]
+
+
+_notes: ContextVar[list[Launched] | None] = ContextVar("launches", default=None)
+
+
+@contextmanager
+def noting() -> Iterator[list[Launched]]:
+    """The launches that this thread makes inside the block."""
+    launches: list[Launched] = []
+    token = _notes.set(launches)
+    try:
+        yield launches
+    finally:
+        _notes.reset(token)
 
 
 def launch(
     kernel: Any, programs: int, plan: "Plan", arguments: tuple[Any, ...], constants: tuple[Any, ...]
 ) -> None:
-    """Run `kernel` on a one-dimensional grid (the other axes stop at 65,535).
-
-    Triton's own dispatch takes longer than a small kernel runs, so a call that matches an earlier one in
-    everything Triton specialises on goes straight to the compiled kernel.
-    """
-    key: list[Any] = [kernel.fn, plan, constants]
-    for x in arguments:
-        if x is None or type(x) is int:
-            key.append(x)
-        elif type(x) is tuple:
-            key.append((x[0].dtype, x[0].data_ptr() % 16, x[1:]))
-        else:
-            key.append((x.dtype, x.data_ptr() % 16))
-            last = x
-    device = (arguments[0][0] if type(arguments[0]) is tuple else last).get_device()
-    if device >= 0 and device != torch.cuda.current_device():
-        with torch.cuda.device(device):
-            return launch(kernel, programs, plan, arguments, constants)
-    signature = (device, *key)
-    if compiled := _compiled.get(signature):
-        stream = driver.active.get_current_stream(device)
-        compiled.run(
-            programs, 1, 1, stream, compiled.function, compiled.packed_metadata, *_NO_HOOKS,
-            *arguments, *constants,
-        )  # fmt: skip
-        return
-    if len(_compiled) >= _MOST_REMEMBERED:
-        _compiled.clear()
+    """Run `kernel` on a one-dimensional grid (the other axes stop at 65,535)."""
     # A token stride does not change with the length, and as a constant it frees the registers of addresses.
-    arguments = tuple((*x[:3], tl.constexpr(x[3])) if type(x) is tuple else x for x in arguments)
-    _compiled[signature] = dispatch(kernel, programs, plan, (*arguments, *constants))
+    fixed = tuple((*x[:3], tl.constexpr(x[3])) if type(x) is tuple else x for x in arguments)
+    compiled = dispatch(kernel, programs, plan, (*fixed, *constants))
+    if (launches := _notes.get()) is not None:
+        launches.append(Launched(compiled, programs, (*arguments, *constants)))
 
 
 def dispatch(kernel: Any, programs: int, plan: "Plan", arguments: tuple[Any, ...]) -> Any:
-    """Compile if need be, and run. The interpreter returns None, so it always comes through here."""
+    """Compile if need be, and run. Returns the compiled kernel, or None in the interpreter."""
     return kernel[(programs,)](*arguments, num_warps=plan.warps, num_stages=plan.stages)

@@ -1,14 +1,15 @@
-"""The kernels as PyTorch operators, so that autograd, torch.compile and CUDA graphs can use them."""
+"""The kernels as PyTorch operators, so that autograd, torch.compile and CUDA graphs can use them.
+
+An operator's dispatch costs more host time than the launches, so a call takes it only while being traced.
+"""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from linlens.kernels import decode, delta
-from linlens.kernels.backward import backward
-from linlens.kernels.forward import forward
-from linlens.kernels.launch import Problem
+from linlens.kernels import passes
+from linlens.kernels.replay import replayed
 
 # The backward kernels hold a whole row of values in one tile.
 WIDEST_TRAINED_VALUES = 128
@@ -29,17 +30,17 @@ def linear(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """(out, S, z). S and z are contiguous fp32, and `phi` is one of the maps that the kernels fuse."""
     if not needs_grad:
-        # An operator's dispatch costs more host time than the launch, so it is used only where it is needed.
         run = _infer_op if _traced(q) else _infer
         return run(q, k, v, gate, S, z, bounds, phi, normalize, chunk)
+    train = _train_op if _traced(q) else _Train.apply
     if v.shape[3] <= WIDEST_TRAINED_VALUES:
-        return _train(q, k, v, gate, S, z, bounds, phi, normalize, chunk)[:3]
+        return train(q, k, v, gate, S, z, bounds, phi, normalize, chunk)[:3]
     values = v.split(WIDEST_TRAINED_VALUES, dim=3)
     states = (
         [None] * len(values) if S is None else [x.contiguous() for x in S.split(WIDEST_TRAINED_VALUES, 3)]
     )
     parts = [
-        _train(q, k, v_i, gate, S_i, z, bounds, phi, normalize, chunk)
+        train(q, k, v_i, gate, S_i, z, bounds, phi, normalize, chunk)
         for v_i, S_i in zip(values, states, strict=True)
     ]
     return torch.cat([x[0] for x in parts], dim=3), torch.cat([x[1] for x in parts], dim=3), parts[0][2]
@@ -68,28 +69,15 @@ def _infer(
     normalize: bool,
     chunk: int | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    p = Problem.of(q, v, gate, bounds, phi, normalize, chunk)
-    if p.N > 1 or bounds is not None:
-        return forward(p, q, k, v, gate, S, z)
-    out, S, z = decode.step(p, q, k, v, gate, S, z)
-    assert z is not None
-    return out, S, z
+    return replayed(passes.infer, (q, k, v, gate, S, z, bounds), (phi, normalize, chunk))
 
 
 def _delta(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, gate: Tensor | None, S: Tensor | None, chunk: int | None
 ) -> tuple[Tensor, Tensor]:
-    p = Problem.of(q, v, gate, chunk=chunk)
-    if p.N > 1:
-        return delta.forward(p, q, k, v, beta, gate, S)
-    return decode.step(p, q, k, v, gate, S, None, beta)[:2]
+    return replayed(passes.delta_rule, (q, k, v, beta, gate, S), (chunk,))
 
 
-_infer_op = torch.library.custom_op("linlens::attention", _infer, mutates_args=())
-_delta_op = torch.library.custom_op("linlens::delta", _delta, mutates_args=())
-
-
-@torch.library.custom_op("linlens::attention_train", mutates_args=())
 def _train(
     q: Tensor,
     k: Tensor,
@@ -102,12 +90,10 @@ def _train(
     normalize: bool,
     chunk: int | None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    extras = _empty_extras(v, gate, normalize)
-    p = Problem.of(q, v, gate, bounds, phi, normalize, chunk)
-    return *forward(p, q, k, v, gate, S, z, *map(_unless_empty, extras)), *extras
+    results = replayed(passes.train, (q, k, v, gate, S, z, bounds), (phi, normalize, chunk))
+    return _or_empty(results, v)
 
 
-@torch.library.custom_op("linlens::attention_backward", mutates_args=())
 def _gradients(
     q: Tensor,
     k: Tensor,
@@ -125,12 +111,24 @@ def _gradients(
     phi: str,
     gate_needs_grad: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
-    p = Problem.of(q, v, gate, bounds, phi, denominators.ndim > 1)
     dS, dz = (None if x is None else x.contiguous() for x in (dS, dz))
-    do = do if do.stride(3) == 1 else do.contiguous()  # once, rather than in each of three launches
-    saved = out, _unless_empty(remainder), _unless_empty(denominators)
-    dq, dk, dv, dg, dS, dz = backward(p, (q, k, v, gate, S, z), saved, (do, dS, dz), gate_needs_grad)
-    return dq, dk, dv, q.new_empty(0) if dg is None else dg, dS, dz
+    extras = (x if x.numel() else None for x in (remainder, denominators))
+    tensors = (q, k, v, gate, S, z, bounds, out, *extras, do, dS, dz)
+    dq, dk, dv, dg, dS, dz = replayed(passes.gradients, tensors, (phi, gate_needs_grad))
+    if gate is not None and dg is not None:
+        dg = (dg if gate.ndim == 4 else dg.sum(-1)).to(gate.dtype)
+    return _or_empty((dq, dk, dv, dg, dS, dz), v)
+
+
+def _or_empty(results: tuple[Tensor | None, ...], v: Tensor) -> Any:
+    """An operator cannot return None, so a tensor of size 0 stands for it."""
+    return tuple(v.new_empty(0) if x is None else x for x in results)
+
+
+_infer_op = torch.library.custom_op("linlens::attention", _infer, mutates_args=())
+_delta_op = torch.library.custom_op("linlens::delta", _delta, mutates_args=())
+_train_op = torch.library.custom_op("linlens::attention_train", _train, mutates_args=())
+_gradients_op = torch.library.custom_op("linlens::attention_backward", _gradients, mutates_args=())
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
@@ -144,28 +142,23 @@ def _differentiate(
 ) -> tuple[Any, ...]:
     saved, needed = ctx.saved_tensors, ctx.needs_input_grad
     do = torch.zeros_like(saved[7]) if do is None else do
-    gradients = _gradients(*saved, do, dS, dz, ctx.phi, needed[3])
+    # Under create_graph the operator is what refuses a second derivative.
+    run: Any = _gradients_op if _traced(do) or torch.is_grad_enabled() else _gradients
+    gradients = run(*saved, do, dS, dz, ctx.phi, needed[3])
     return *(x if need else None for x, need in zip(gradients, needed, strict=False)), None, None, None, None
 
 
-_train.register_autograd(_differentiate, setup_context=_save)
+_train_op.register_autograd(_differentiate, setup_context=_save)
 
 
-def _empty_extras(v: Tensor, gate: Tensor | None, normalize: bool) -> tuple[Tensor, Tensor]:
-    """(remainder, denominators), which the backward pass needs; of size 0 where it does not.
+class _Train(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
+        output = _train(*inputs)
+        _save(ctx, inputs, output)
+        return output
 
-    A gate can put nearly all weight on one value. The gradient then rests on the small difference between
-    that value and the output, which rounding the output to half precision would spoil.
-    """
-    rounded = normalize and gate is not None and v.dtype != torch.float32
-    return v.new_empty(v.shape if rounded else 0), v.new_empty(
-        v.shape[:3] if normalize else 0, dtype=torch.float32
-    )
-
-
-def _unless_empty(x: Tensor) -> Tensor | None:
-    """An operator cannot return None, so a tensor of size 0 stands for it."""
-    return x if x.numel() else None
+    backward = staticmethod(_differentiate)
 
 
 def _empty_state(q: Tensor, v: Tensor, bounds: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -178,9 +171,10 @@ def _infer_shapes(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, 
     return v.new_empty(v.shape), *_empty_state(q, v, bounds=rest[3])
 
 
-@_train.register_fake
+@_train_op.register_fake
 def _train_shapes(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-    return *_infer_shapes(q, k, v, *rest), *_empty_extras(v, gate=rest[0], normalize=rest[5])
+    extras = passes.empty_extras(v, gate=rest[0], normalize=rest[5])
+    return _or_empty((*_infer_shapes(q, k, v, *rest), *extras), v)
 
 
 @_delta_op.register_fake
@@ -188,7 +182,7 @@ def _delta_shapes(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, 
     return v.new_empty(v.shape), _empty_state(q, v, None)[0]
 
 
-@_gradients.register_fake
+@_gradients_op.register_fake
 def _gradient_shapes(q: Tensor, k: Tensor, v: Tensor, gate: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-    dg = gate.new_empty(gate.shape) if rest[-1] else q.new_empty(0)
+    dg = gate.new_empty(gate.shape) if rest[-1] else v.new_empty(0)
     return q.new_empty(q.shape), k.new_empty(k.shape), v.new_empty(v.shape), dg, *_empty_state(q, v, rest[2])

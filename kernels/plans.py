@@ -1,6 +1,6 @@
 """Launch plans: tile sizes, warps and pipeline stages. Nothing is tuned at run time.
 
-The plans in `_MEASURED` were the fastest of a sweep on an H100. Every other case gets a plan by rule, sized
+The plans in `_MEASURED` beat the rule in a sweep on an H100. Every other case gets a plan by rule, sized
 to the GPU's shared memory; tests/kernels/test_plans.py compiles them for each GPU and checks that they fit.
 """
 
@@ -26,14 +26,13 @@ SHARED_BYTES = {75: 65_536, 80: 166_912, 86: 101_376, 89: 101_376, 90: 232_448, 
 # Compute capability 9.0 and bf16: (kernel, gate, feature tile, value tile).
 _MEASURED: dict[tuple[str, str | None, int, int], Plan] = {
     ("forward", None, 128, 128): Plan(64, 128, 128, 8, 3, resident=1, transposed=True),
-    ("forward", "head", 128, 128): Plan(64, 128, 128, 8, 3, resident=1, transposed=True),
+    ("forward", "head", 128, 128): Plan(32, 128, 128, 8, 4, resident=1, transposed=True),
     ("forward", "feature", 128, 128): Plan(32, 128, 128, 8, 3, resident=1, transposed=True),
     ("summarise", None, 64, 64): Plan(64, 64, 64, 4, 4),
     ("summarise", None, 128, 128): Plan(64, 128, 128, 8, 4),
     ("summarise", "head", 128, 128): Plan(64, 64, 128, 4, 3),
     ("summarise", "feature", 128, 128): Plan(64, 64, 128, 4, 2),
-    **{("delta", gate, 64, 64): Plan(64, 64, 64, 4, 2) for gate in (None, "head")},
-    **{("delta", gate, 128, 128): Plan(64, 128, 64, 4, 3, resident=1) for gate in (None, "head")},
+    **{("delta", gate, D, D): Plan(32, D, 64, 4, 3) for gate in (None, "head") for D in (64, 128)},
 }
 
 # From 64 rows on, an H100 multiplies with its warp-group instructions. Triton 3.6 miscompiles loops that mix

@@ -25,7 +25,7 @@ from tests.exact import (
 )
 
 pytest.importorskip("triton")
-from linlens.kernels import launch, ops
+from linlens.kernels import launch, ops, replay
 
 attend = partial(linlens.attention, **KERNEL)
 
@@ -39,7 +39,7 @@ def launched(monkeypatch):
         names.append(kernel.fn.__name__)
         dispatch(kernel, *rest)
 
-    monkeypatch.setattr(launch, "_compiled", {})
+    monkeypatch.setattr(replay, "_tapes", {})
     monkeypatch.setattr(launch, "dispatch", spy)
     return names
 
@@ -118,7 +118,7 @@ def test_the_operators_describe_themselves_truly(needs_grad):
     x = draw(40, gate="head", state=True)
     tensors = [t.requires_grad_(needs_grad) for t in (x["q"], x["k"], x["v"], x["log_gate"], *x["state"])]
     report = torch.library.opcheck(
-        ops._train if needs_grad else ops._infer_op, (*tensors, None, "elu", True, None)
+        ops._train_op if needs_grad else ops._infer_op, (*tensors, None, "elu", True, None)
     )
     assert set(report.values()) == {"SUCCESS"}
 

@@ -136,5 +136,6 @@ def finding() -> str:
     dim = softmax["dim"]
     return (
         f"a {dim} × {dim} state recalls only half of {max(halves.values()):,.0f} pairs at best, "
-        f"and of {halves['elu']:,.0f} with elu+1, where softmax recalls {softmax['accuracy']:.0%} of {softmax['pairs']:,}"
+        f"and of {halves['elu']:,.0f} with elu+1, "
+        f"where softmax recalls {softmax['accuracy']:.0%} of {softmax['pairs']:,}"
     )
