@@ -1,5 +1,8 @@
 """The kernel benchmark's measurements as Markdown tables."""
 
+import json
+import sys
+from pathlib import Path
 from typing import Any
 
 from benchmarks.kernel_jobs import JOBS, SHAPES, Shape, floor_bytes
@@ -7,8 +10,9 @@ from benchmarks.kernel_jobs import JOBS, SHAPES, Shape, floor_bytes
 Row = dict[str, Any]
 
 
-def report(run: dict[str, Any]) -> str:
-    about, rate, rows = run["provenance"], run["copy_rate"], run["rows"]
+def report(path: Path) -> str:
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    about, rate = next((r["provenance"], r["rate"]) for r in rows if r["job"] == "copy")
     versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
     parts = [f"{about['device']}; {versions}; {about['date']}. A copy moves {rate / 1e12:.2f} TB/s."]
     for job in JOBS:
@@ -67,3 +71,7 @@ def _name(shape: Shape) -> str:
 def _table(lines: list[dict[str, str]]) -> str:
     cells = [list(lines[0]), ["---"] * len(lines[0]), *(line.values() for line in lines)]
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+
+
+if __name__ == "__main__":
+    print(report(Path(sys.argv[1])))
