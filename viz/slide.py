@@ -37,9 +37,8 @@ def poster(card: Card, style: Style) -> Plot | None:
     width, size = (WIDTH, TYPE_SIZE) if style.slide else (900, 14)
     edge, small = 2 * size, max(11, round(size * 0.7))
     takeaway = _wrap(card.chart.takeaway, width - 2 * edge, size)
-    footer = [
-        line for text in (_note(card), card.provenance) for line in _wrap(text, width - 2 * edge, small)
-    ]
+    note = re.sub(r"; hover [^.]*|(?:^|(?<=\. ))(?:Hover|Drag) [^.]*\.\s*", "", _note(card))
+    footer = [line for text in (note, card.provenance) for line in _wrap(text, width - 2 * edge, small)]
     top = round(size * (5.8 + 1.3 * len(takeaway) + 1.2 * ("grid" in layout)))
     bottom = round(size * 4.4 + 1.3 * small * len(footer) + _turned_ticks(layout, size))
     rows = layout.get("grid", {}).get("rows", 1)
@@ -51,7 +50,8 @@ def poster(card: Card, style: Style) -> Plot | None:
         top += size
     if "grid" in layout:
         layout["grid"] = {"xgap": 0.3, "ygap": 0.4, **layout["grid"]}
-    margin = {"l": 6 * size, "r": max(edge, layout.get("margin", {}).get("r", 0)), "t": top, "b": bottom}
+    right = max(edge, layout.get("margin", {}).get("r", 0))
+    margin = {"l": _left_margin(layout, size), "r": right, "t": top, "b": bottom}
     layout |= {"width": width, "height": height, "margin": margin}
     layout["title"] = {
         "text": f"<b>{theme.escape(card.question)}</b>",
@@ -79,6 +79,15 @@ def _wrap(text: str, pixels: float, size: float) -> list[str]:
     return [theme.escape(line) for line in textwrap.wrap(text, int(pixels / (0.53 * size)))]
 
 
+def _left_margin(layout: Plot, size: int) -> int:
+    """Enough for the y axis. If Plotly had to widen it, the footer would move along and off the picture."""
+    axis = layout.get("yaxis", {})
+    lines = [line for text in axis.get("ticktext", ()) for line in str(text).split("<br>")]
+    longest = max((len(html.unescape(re.sub("<.*?>", "", line))) for line in lines), default=0)
+    title = 2.5 * size if axis.get("title", {}).get("text") else size
+    return round(max(6 * size, title + 0.6 * axis.get("tickfont", {}).get("size", size) * longest))
+
+
 def _turned_ticks(layout: Plot, size: int) -> float:
     """The room under the plot for tick labels, such as tokens, that are turned on end."""
     axis = layout.get("xaxis", {})
@@ -91,9 +100,15 @@ def _turned_ticks(layout: Plot, size: int) -> float:
 def _legend_aside(plot: Plot, size: int, plot_height: float) -> None:
     """A column on the right, in type small enough that no entry is cut off."""
     if entries := len(in_legend(plot)):
-        font = {"size": max(10, min(size, int(plot_height / entries / 1.3) - 2))}
+        # Plotly gives an entry 1.3 lines and 3 px, and the column 10 px more.
+        font = {"size": max(10, min(size, int(((plot_height - 10) / entries - 3) / 1.3) - 2))}
         place = {"orientation": "v", "x": 1.02, "y": 1, "yref": "paper", "yanchor": "top", "tracegroupgap": 0}
-        plot["layout"]["legend"] = {**plot["layout"].get("legend", {}), **place, "font": font}
+        plot["layout"]["legend"] = {
+            **plot["layout"].get("legend", {}),
+            **place,
+            "font": font,
+            "borderwidth": 0,
+        }
 
 
 def _enlarge(plot: Plot, plot_height: float) -> bool:

@@ -50,6 +50,8 @@ def trained(result: Result) -> Chart:
     said += [row for row in states[1:] if row["mechanism"] in ("identity", "elu")]
     scores = [f"{percent(row['accuracy'])} for {named(row['mechanism'])}" for row in said or rows]
     takeaway = f"After training, recall {_ON[task]} at d = {dim} is {listing(scores)}."
+    if states and (larger := states[0]["state_bytes"] / min(draw.column(states, "state_bytes"))) >= 1.5:
+        takeaway += f" The best of these states is {larger:.0f} times the size of the smallest."
     note = _method(result) + " Bands run from the worst seed to the best."
     if "overwrite" in tasks:
         note += (
@@ -88,7 +90,9 @@ def recovered(result: Result) -> Chart | None:
         return None
     lowest = min(0, *draw.column(rows, "low")) - 0.08
     highest = max(1, *draw.column(rows, "high")) + 0.08
-    figure = draw.canvas(y="Share of the gap closed", barmode="group", barcornerradius=2)
+    figure = draw.canvas(
+        y="Share of the gap closed", barmode="group", bargap=0.12, bargroupgap=0.1, barcornerradius=2
+    )
     figure.update_layout(
         yaxis={
             "tickformat": ".0%",
@@ -105,6 +109,7 @@ def recovered(result: Result) -> Chart | None:
             marker_color=theme.look(gate).colour,
             text=[f"{round(100 * row['recovered'])}%" for row in own],
             textposition="outside",
+            textfont_size=13,
             customdata=[(row["low"], row["high"], row["gap"]) for row in own],
             hovertemplate="%{y:.0%} (seeds %{customdata[0]:.0%} to %{customdata[1]:.0%}) of a gap of "
             "%{customdata[2]:.0%}",

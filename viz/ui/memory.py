@@ -135,7 +135,7 @@ def finding() -> str:
     softmax = last([row for row in rows if row["mechanism"] == "softmax"], "pairs")[0]
     dim = softmax["dim"]
     return (
-        f"a {dim} × {dim} state recalls only half of {max(halves.values()):,.0f} pairs at best, "
+        f"a {dim}\u00a0×\u00a0{dim} state recalls only half of {max(halves.values()):,.0f} pairs at best, "
         f"and of {halves['elu']:,.0f} with elu+1, "
         f"where softmax recalls {softmax['accuracy']:.0%} of {softmax['pairs']:,}"
     )

@@ -81,6 +81,7 @@ def test_a_long_table_is_sampled_and_says_so():
 def swept(**scores):
     return [
         {"mechanism": name, "dim": dim, "task": "overwrite", "accuracy": x, "low": x, "high": x, "chance": 0}
+        | {"state_bytes": MECHANISMS[name].state_bytes(dim, dim, 192)}
         for name, each in scores.items()
         for dim, x in zip((8, 16), each, strict=False)
     ]
@@ -90,6 +91,15 @@ def test_the_gap_runs_from_the_ungated_state_to_the_better_softmax():
     rows = swept(softmax=(0.5, 0.5), recency=(1, 1), identity=(0.2, 0.4), gated=(0.4, 0.9), delta=(0.1,))
     assert [(row["mechanism"], row["recovered"]) for row in gaps(rows)] == [("gated", 0.5), ("delta", -0.125)]
     assert gaps(swept(softmax=(1, 1), identity=(0.99, 1), gated=(1, 1))) == []
+
+
+def test_a_state_that_wins_by_its_size_is_said_to():
+    whole = recorded.load("sweep")
+    rows = swept(taylor=(0.9,), identity=(0.1,))
+    takeaway = card(
+        Result("sweep", whole.config, whole.provenance, rows, whole.extra), "trained"
+    ).chart.takeaway
+    assert "is 6 times the size" in takeaway  # 45 × 9 numbers against 8 × 8
 
 
 def test_an_unfinished_sweep_draws_what_it_has_and_names_the_rest():

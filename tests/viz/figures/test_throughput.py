@@ -124,3 +124,11 @@ def test_the_recording_draws_every_figure_and_so_does_each_stage_of_a_run():
 def test_a_run_that_timed_nothing_says_why():
     rows = [row("softmax", "torch", 2**22, None, status="skipped", reason="too large")]
     assert "Softmax was skipped: too large." in chart(rows).note
+
+
+def test_memory_is_called_unsaved_only_where_it_is():
+    said = {
+        name: figures.card(recorded.load("throughput"), name).chart.takeaway
+        for name in ("memory", "train-memory")
+    }
+    assert ["Little or nothing is saved" in each for each in said.values()] == [True, False]

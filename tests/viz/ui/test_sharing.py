@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 import linlens
 from linlens.cli import main
 from linlens.core.result import Result
+from linlens.viz import assets, figures, recorded
+from linlens.viz.slide import WIDTH, Style, poster
 from tests.viz.ui.driver import App, Server
 
 pytestmark = pytest.mark.browser
@@ -37,6 +39,20 @@ def test_each_export_of_a_plot_draws_offline(app, tmp_path):
     app.page.goto(files["html"].as_uri())
     expect(app.page.locator(".scatterlayer .trace")).to_have_count(count)
     expect(app.page.locator(".ll-takeaway")).to_have_text(takeaway)
+
+
+def test_no_recorded_slide_cuts_off_its_legend_or_footer(app):
+    app.page.add_script_tag(content=assets.plotly())
+    for name in ("sweep", "facts", "agreement"):  # the longest legend, and the longest labels on a y axis
+        for card in figures.cards(recorded.load(name)):
+            if (plot := poster(card, Style(slide=True))) is None:
+                continue
+            app.page.evaluate("plot => Plotly.newPlot(document.body, plot).then(() => {})", plot)
+            footer = app.page.locator(".annotation", has_text="Recorded")
+            box = footer.bounding_box()
+            assert box["x"] < 60 and box["x"] + box["width"] < WIDTH, card.name
+            assert "slider" not in footer.text_content()
+            assert not app.page.locator(".legend .scrollbar").is_visible(), card.name
 
 
 def test_a_users_text_stays_text_in_every_export(app, tmp_path):

@@ -48,7 +48,7 @@ def peak(result: Result, mode: str) -> Chart | None:
         f"At {ours['length']:,} tokens softmax peaks at {units.size(softmax['peak_bytes'])} "
         f"and {lines.name(ours)} at {units.size(ours['peak_bytes'])}."
     )
-    if ours["peak_bytes"] > 0.5 * softmax["peak_bytes"]:
+    if ours["peak_bytes"] > 0.8 * softmax["peak_bytes"]:
         takeaway += " Little or nothing is saved here: fused softmax never stores its N × N matrix."
     note = "The allocator's measured peak during one call, with outputs and gradients but without the inputs."
     return _bytes(lines.by_backend(rows), "peak_bytes", "Peak memory", rows, takeaway, note)
