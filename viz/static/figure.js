@@ -48,12 +48,23 @@
     return 10 + 20 * (oneRow ? 1 : Math.ceil(names.length / Math.max(1, Math.floor(room / Math.max(...widths)))));
   }
 
-  // Plots in sight are painted at once. The others take turns, so that the page answers between them.
-  let line = Promise.resolve();
+  // Plots take turns, those in sight first, so that each shows when it is ready and the page answers between them.
+  const waiting = [];
   function turn(node) {
-    const { top, bottom } = node.getBoundingClientRect();
-    if (top < innerHeight && bottom >= 0) return;
-    return (line = line.then(() => new Promise((resolve) => setTimeout(resolve, 16))));
+    return new Promise((go) => waiting.push({ node, go }) === 1 && queueMicrotask(next));
+  }
+
+  function next() {
+    const inSight = ({ node }) => {
+      const { top, bottom } = node.getBoundingClientRect();
+      return top < innerHeight && bottom >= 0;
+    };
+    const chosen = waiting.find(inSight) ?? waiting[0];
+    chosen.go();
+    setTimeout(() => {
+      waiting.splice(waiting.indexOf(chosen), 1);
+      if (waiting.length) next();
+    }, 16);
   }
 
   async function paint(node) {

@@ -62,7 +62,7 @@ class Job:
                     yield Update(progress, output if fresh else None)
                 if finished:
                     return
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(0.01)
         finally:
             self.cancelled = True
 

@@ -1,5 +1,6 @@
 """Build the page and serve it."""
 
+import gc
 import os
 import threading
 
@@ -18,6 +19,7 @@ from linlens.viz.ui.routes import routes
 def serve(host: str | None = None, port: int | None = None, remote: str | None = None) -> None:
     """Serve until interrupted: on localhost, unless `host`, GRADIO_SERVER_NAME or a Space says otherwise."""
     page = Page(Host(Remote(remote)), f"Runs are computed by {remote}") if remote else Page(Host())
+    gc.set_threshold(50_000)  # drawing makes many small objects, and a full collection walks all of torch's
     everywhere = "0.0.0.0" if os.environ.get("SPACE_ID") else None
     try:
         _, url, _ = page.blocks.launch(
@@ -30,7 +32,7 @@ def serve(host: str | None = None, port: int | None = None, remote: str | None =
             footer_links=["api"],
             max_file_size=MOST_UPLOAD_BYTES,
             max_threads=MOST_JOBS + 20,  # Gradio starts no more events at once than this
-            state_session_capacity=500,
+            state_session_capacity=64,  # each is a 0.7 MB copy of the page, which no run needs
             ssr_mode=False,
             run_history=False,
             enable_monitoring=False,

@@ -4,6 +4,7 @@ import math
 import unicodedata
 from html import escape
 
+import numpy as np
 import plotly.graph_objects as go
 
 from linlens.core.result import Result
@@ -54,9 +55,11 @@ def _picture(view: View, peak: float) -> go.Figure:
     ]
     line, base, width = zip(*places.values(), strict=True)
     text = [theme.escape(words.token(view.tokens[t])) for t in places]
-    outline = {"color": theme.INK, "width": [2 * (t == view["query"]) for t in places]}
+    outline = {"color": theme.INK, "width": 2 * (np.array(list(places)) == view["query"])}
     for i, weights in enumerate(view.query_weights.values()):
-        shades = [round(_shade(weights[t], peak), 2) for t in places]
+        shades = np.array(
+            [_shade(weights[t], peak) for t in places], np.float32
+        )  # a list is checked item by item
         figure.add_bar(
             x=width,
             y=[i * lines + 1 + each for each in line],
@@ -64,7 +67,6 @@ def _picture(view: View, peak: float) -> go.Figure:
             orientation="h",
             marker={"color": shades, "colorscale": theme.DIVERGING, "cmin": -1, "cmax": 1, "line": outline},
             text=text,
-            textfont={"color": [theme.PAPER if abs(shade) > 0.5 else theme.INK for shade in shades]},
             textposition="inside",
             textangle=0,
             insidetextanchor="middle",
