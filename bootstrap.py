@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -42,10 +43,11 @@ def install(target: str) -> None:
     stamp.touch()
 
 
-def install_chromium() -> None:
-    """Debian's package where that can be installed, and otherwise Playwright's own build."""
-    if any(map(shutil.which, BROWSERS)) or debian_install("chromium"):
-        return
+def system_chromium() -> bool:
+    return any(map(shutil.which, BROWSERS)) or debian_install("chromium")
+
+
+def playwright_chromium() -> None:
     if python("-m", "playwright", "install", "--with-deps", "chromium"):
         sys.exit("Chromium could not be installed; put chromium or google-chrome on PATH")
     ask = "from playwright.sync_api import sync_playwright as p; print(p().start().chromium.executable_path)"
@@ -69,8 +71,11 @@ def main(arguments: list) -> int:
     if arguments[:1] != ["test"]:
         install(".")
         return python("app.py", *arguments)
-    install(".[dev]")
-    install_chromium()
+    with ThreadPoolExecutor() as pool:
+        packaged = pool.submit(system_chromium)  # while pip works
+        install(".[dev]")
+    if not packaged.result():
+        playwright_chromium()
     return python("-m", "pytest", *arguments[1:])
 
 

@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -10,6 +11,27 @@ if not torch.cuda.is_available():
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quicker_interpreter():
+    """It patches Triton's language anew at every call inside a kernel, which is half of its time."""
+    if os.environ.get("TRITON_INTERPRET") != "1" or find_spec("triton") is None:
+        return
+    from triton.runtime import interpreter
+
+    patched, patch, run = set(), interpreter._patch_lang, interpreter.GridExecutor.__call__
+
+    def patch_once(function):
+        if function.__module__ not in patched:
+            patched.add(function.__module__)
+            return patch(function)
+
+    def run_afresh(*arguments, **keywords):
+        patched.clear()
+        return run(*arguments, **keywords)
+
+    interpreter._patch_lang, interpreter.GridExecutor.__call__ = patch_once, run_afresh
 
 
 def pytest_collection_modifyitems(items):

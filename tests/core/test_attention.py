@@ -14,6 +14,7 @@ from linlens.core.features import PHI
 from linlens.core.widths import FEATURE_WIDTH
 from tests.exact import (
     DEVICE,
+    KERNEL,
     OUTPUT,
     assert_close,
     assert_exact,
@@ -71,10 +72,11 @@ def test_a_key_sum_past_the_range_of_fp16(way):
 
 @fast_ways
 def test_decoding_after_a_prefill_equals_one_call(way):
-    x = draw(2100, H=1)
+    N = 400 if way == KERNEL and DEVICE == "cpu" else 2100  # the interpreter is slow
+    x = draw(N, H=1)
     out, state = linlens.attention(**span(x, 0, 100), **way)
     outs = [out]
-    for t in range(100, 2100):
+    for t in range(100, N):
         out, state = linlens.attention(**span(x, t, t + 1), state=state, **way)
         outs.append(out)
     assert_same((torch.cat(outs, dim=2), state), oracle.linear(**x), OUTPUT[fp32])

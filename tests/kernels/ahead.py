@@ -1,14 +1,14 @@
 """Compiles every launch plan for a GPU that is not here, and prints the shared memory of each as JSON.
 
-    python -m tests.kernels.ahead CAPABILITY [--assemble]
+    python -m tests.kernels.ahead CAPABILITY [--widths D ...] [--assemble]
 
 It runs in its own process, as the interpreter must be off. Shared memory is settled early in a compile;
 the slow rest, down to machine code, runs for the default shape only, or with --assemble for all.
 """
 
+import argparse
 import itertools
 import json
-import sys
 import tempfile
 
 import torch
@@ -62,7 +62,7 @@ def run_every_kernel(dtype, D, gate, chunk):
         decode.step(p, x, x, v, g, S, z)
 
 
-def main(capability, assemble_all):
+def main(capability, widths, assemble_all):
     found, seen, lower = [], set(), CUDABackend.make_llir
 
     def compile_only(kernel, programs, plan, arguments):
@@ -83,15 +83,20 @@ def main(capability, assemble_all):
     launch.dispatch = compile_only
     # fp16 takes the plans of fp32 and needs less memory, but it is a T4's only half precision.
     dtypes = (torch.bfloat16 if capability >= 80 else torch.float16, torch.float32)
-    for dtype, D, gate, chunk in itertools.product(
-        dtypes, (64, 128, 256), (None, "head", "feature"), (None, 128)
-    ):
-        assemble = assemble_all or (dtype, D, gate, chunk) == (dtypes[0], 64, None, None)
+    default = dtypes[0], 64, None, None
+    for case in (default, *itertools.product(dtypes, widths, (None, "head", "feature"), (None, 128))):
+        dtype, D, gate, chunk = case
+        assemble = assemble_all or case == default
         CUDABackend.make_llir = lower if assemble else stop_after_allocation
         run_every_kernel(dtype, D, gate, chunk)
     print(json.dumps(found))
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("capability", type=int)
+    parser.add_argument("--widths", type=int, nargs="+", default=[64, 128, 256])
+    parser.add_argument("--assemble", action="store_true")
+    flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as triton.knobs.cache.dir:
-        main(int(sys.argv[1]), "--assemble" in sys.argv)
+        main(flags.capability, flags.widths, flags.assemble)
