@@ -9,7 +9,6 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import psutil
 from playwright.sync_api import expect
@@ -66,11 +65,13 @@ class Server:
 
 
 def launch(playwright):
-    """The Chromium on PATH, or else Playwright's own."""
+    """The Chromium on PATH, or else Playwright's own. It reaches nothing but this machine."""
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     flags = [
         "--disable-gpu",
         "--disable-quic",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
         "--disable-background-networking",
         "--disable-component-update",
         # Each new window would otherwise spend most of a second on toolbars that nobody sees.
@@ -84,14 +85,12 @@ def launch(playwright):
 
 
 class App:
-    """One visitor, whose browser reaches nothing but this machine."""
+    """One visitor."""
 
     def __init__(self, browser, url):
         self.url = url
         self.context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
         self.context.set_default_timeout(30_000)
-        outside = lambda url: urlsplit(url).hostname not in (None, "127.0.0.1", "localhost")  # noqa: E731
-        self.context.route(outside, lambda route: route.abort())
         self.page = self.context.new_page()
         self.errors = []
         self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
