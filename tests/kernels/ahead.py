@@ -3,7 +3,7 @@
     python -m tests.kernels.ahead CAPABILITY [--widths D ...] [--assemble]
 
 It runs in its own process, as the interpreter must be off. Shared memory is settled early in a compile;
-the slow rest, down to machine code, runs for the default shape only, or with --assemble for all.
+the slow rest, down to machine code, runs for the default forward only, or with --assemble for all.
 """
 
 import argparse
@@ -83,7 +83,7 @@ def main(capability, widths, assemble_all):
     launch.dispatch = compile_only
     # fp16 takes the plans of fp32 and needs less memory, but it is a T4's only half precision.
     dtypes = (torch.bfloat16 if capability >= 80 else torch.float16, torch.float32)
-    default = dtypes[0], 64, None, None
+    default = dtypes[0], 64, None, 64
     for case in (default, *itertools.product(dtypes, widths, (None, "head", "feature"), (None, 128))):
         dtype, D, gate, chunk = case
         assemble = assemble_all or case == default
