@@ -59,13 +59,13 @@ def milliseconds(call: Callable[[], Any], calls: int = 1) -> Row:
 def warm_up(make: Make, job: str, shape: jobs.Shape) -> None:
     """On a shorter sequence, since the peer times hundreds of configurations."""
     B, H, N, D = shape
-    peer_tuning.tune_for((B, H, D))
+    peer_tuning.tune_for(shape)
     for call in make(job, jobs.Inputs.draw(job, (B, H, min(N // 4, 8192), D))).values():
         call()
 
 
 def measure(make: Make, job: str, shape: jobs.Shape) -> Iterator[Row]:
-    peer_tuning.tune_for((*shape[:2], shape[3]))
+    peer_tuning.tune_for(shape)
     copies = timing.copies_needed(jobs.floor_bytes(shape), GPU)
     inputs = [jobs.Inputs.draw(job, shape) for _ in range(copies)]
     calls = [make(job, x) for x in inputs]

@@ -16,11 +16,12 @@ _run = Autotuner.run
 _choices: dict[Hashable, dict[Any, Any]] = defaultdict(dict)
 
 
-def tune_for(shape: Hashable) -> None:
-    """Tune afresh for `shape`. Left alone, the peer would keep for few heads what it chose for many."""
+def tune_for(shape: tuple[int, int, int, int]) -> None:
+    """Tune afresh for each B, H and D. Left alone, the peer keeps for few heads what it chose for many."""
+    B, H, _, D = shape
 
     def run(tuner: Autotuner, *arguments: Any, **keywords: Any) -> Any:
-        tuner.cache = _choices[tuner, shape]
+        tuner.cache = _choices[tuner, B, H, D]
         return _run(tuner, *arguments, **keywords)
 
     Autotuner.run = run

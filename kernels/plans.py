@@ -1,6 +1,6 @@
 """Launch plans: tile sizes, warps and pipeline stages. Nothing is tuned at run time.
 
-The plans in `_MEASURED` beat the rule in a sweep on an H100. Every other case gets a plan by rule, sized
+The plans in `_MEASURED` come from sweeps on an H100 and an H200. Every other case gets a plan by rule, sized
 to the GPU's shared memory; tests/kernels/test_plans.py compiles them for each GPU and checks that they fit.
 """
 

@@ -22,7 +22,7 @@ class Style:
 
 def staged(card: Card, style: Style) -> dict[str, Any]:
     """The card for an HTML document, which sets the words around the plot and applies dark mode."""
-    shown = {**card.to_dict(), "note": _note(card)}
+    shown = {**card.to_dict(), "note": _note(card, "Click")}
     if style.slide and (plot := shown["plot"]) is not None and not _enlarge(plot, plot_height=340):
         _legend_aside(plot, TYPE_SIZE, plot_height=340)
     return shown
@@ -37,7 +37,7 @@ def poster(card: Card, style: Style) -> Plot | None:
     width, size = (WIDTH, TYPE_SIZE) if style.slide else (900, 14)
     edge, small = 2 * size, max(11, round(size * 0.7))
     takeaway = _wrap(card.chart.takeaway, width - 2 * edge, size)
-    note = re.sub(r"; hover [^.]*|(?:^|(?<=\. ))(?:Hover|Drag) [^.]*\.\s*", "", _note(card))
+    note = _note(card, "Click", "Hover", "Drag")
     footer = [line for text in (note, card.provenance) for line in _wrap(text, width - 2 * edge, small)]
     top = round(size * (5.8 + 1.3 * len(takeaway) + 1.2 * ("grid" in layout)))
     bottom = round(size * 4.4 + 1.3 * small * len(footer) + _turned_ticks(layout, size))
@@ -70,9 +70,11 @@ def poster(card: Card, style: Style) -> Plot | None:
     return theme.darken(plot) if style.dark else plot
 
 
-def _note(card: Card) -> str:
-    """Outside the page there is nothing to click."""
-    return re.sub(r"(?:^|(?<=\. ))Click [^.]*\.\s*", "", card.chart.note).strip()
+def _note(card: Card, *gestures: str) -> str:
+    """The note without the sentences and clauses that ask for `gestures`, which an export does not answer."""
+    verbs = "|".join(gestures)
+    asking = rf"; (?:{verbs.lower()}) [^.]*|(?:^|(?<=\. ))(?:{verbs}) [^.]*\.\s*"
+    return re.sub(asking, "", card.chart.note).strip()
 
 
 def _wrap(text: str, pixels: float, size: float) -> list[str]:

@@ -57,9 +57,8 @@ def _picture(view: View, peak: float) -> go.Figure:
     text = [theme.escape(words.token(view.tokens[t])) for t in places]
     outline = {"color": theme.INK, "width": 2 * (np.array(list(places)) == view["query"])}
     for i, weights in enumerate(view.query_weights.values()):
-        shades = np.array(
-            [_shade(weights[t], peak) for t in places], np.float32
-        )  # a list is checked item by item
+        # An array, since Plotly checks a list item by item.
+        shades = np.array([_shade(weights[t], peak) for t in places], np.float32)
         figure.add_bar(
             x=width,
             y=[i * lines + 1 + each for each in line],
