@@ -1,0 +1,63 @@
+"""What has been released stays as it is: numbers, flags, routes and saved weights. Additions are allowed.
+
+tests/fixtures/release1/ was written by the first release, and is never regenerated.
+"""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+import linlens
+from linlens.core.experiments import EXPERIMENTS
+from linlens.viz.ui.host import Host
+from linlens.viz.ui.page import Page
+from linlens.viz.ui.routes import routes
+
+FOLDER = Path(__file__).parent / "fixtures" / "release1"
+RELEASED = json.loads(gzip.decompress((FOLDER / "released.json.gz").read_bytes()))
+
+
+def assert_holds(new, old, where=""):
+    """`new` has all that `old` has. Numbers may differ by rounding, as they do between processors."""
+    if isinstance(old, dict):
+        for key in old:
+            assert_holds(new[key], old[key], f"{where}/{key}")
+    elif isinstance(old, list):
+        assert len(new) == len(old), where
+        for i, pair in enumerate(zip(new, old, strict=True)):
+            assert_holds(*pair, f"{where}/{i}")
+    else:
+        assert new == (pytest.approx(old, rel=2e-4, abs=2e-5) if isinstance(old, float) else old), where
+
+
+@pytest.mark.parametrize("name", RELEASED["runs"])
+def test_a_run_gives_the_released_numbers(name):
+    case = RELEASED["runs"][name]
+    result = linlens.run(case["experiment"], **case["options"])
+    assert_holds(json.loads(result.to_json()), case["result"])
+
+
+@pytest.mark.parametrize("name", RELEASED["options"])
+def test_options_keep_their_order_defaults_and_range(name):
+    """The API also takes them by position."""
+    options = EXPERIMENTS[name].config.options().values()
+    for new, old in zip(options, RELEASED["options"][name], strict=False):
+        assert (new.name, json.loads(json.dumps(new.default))) == (old["name"], old["default"])
+        assert (new.low, new.high) == (old["low"], old["high"])
+        assert set(new.choices or ()) >= set(old["choices"] or ())
+    assert len(options) >= len(RELEASED["options"][name])
+
+
+def test_routes_panels_and_recordings_stay():
+    page = Page(Host())
+    assert {route.path for route in routes(page)} >= set(RELEASED["routes"])
+    for name, recordings in RELEASED["panels"].items():
+        assert set(page.panels[name].recorded) >= set(recordings)
+
+
+def test_saved_weights_still_recall_what_they_did():
+    case = RELEASED["weights"]
+    result = linlens.run("train", **case["options"] | {"steps": 1}, load=str(FOLDER / "model.safetensors"))
+    assert [row["accuracy"] for row in result.extra["recall"] if row["stage"] == "before"] == case["recall"]
