@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
 import linlens
-from linlens.core import oracle, peer
+from linlens.core.attention import oracle
+from linlens.core.experiments.throughput import fla
 
 Shape = tuple[int, int, int, int]
 Call = Callable[[], Tensor]
@@ -82,12 +83,12 @@ def theirs(job: str, x: Inputs) -> dict[str, Call]:
     from fla.ops.linear_attn import chunk_linear_attn, fused_chunk_linear_attn
     from fla.ops.simple_gla import chunk_simple_gla
 
-    g, beta = (None if t is None else peer.native(t) for t in (x.log_gate, x.beta))
+    g, beta = (None if t is None else fla.native(t) for t in (x.log_gate, x.beta))
 
     def gated(op: Callable[..., tuple[Tensor, Tensor]], q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        wide = peer.compiled(_with_ones)(peer.rows(v)).view(*v.shape[:3], -1)
-        out = op(*peer.features(q, k), wide, g=g, scale=1.0)[0]
-        return peer.compiled(_normalised)(peer.rows(out)).view(v.shape)
+        wide = fla.compiled(_with_ones)(fla.rows(v)).view(*v.shape[:3], -1)
+        out = op(*fla.features(q, k), wide, g=g, scale=1.0)[0]
+        return fla.compiled(_normalised)(fla.rows(out)).view(v.shape)
 
     def bare(op: Callable[..., tuple[Tensor, Tensor]], q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         return op(q, k, v, scale=1.0, normalize=False)[0]
@@ -95,7 +96,7 @@ def theirs(job: str, x: Inputs) -> dict[str, Call]:
     def delta(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         return chunk_gated_delta_rule(q, k, v, g, beta, scale=1.0, use_qk_l2norm_in_kernel=True)[0]
 
-    textbook = peer.candidates(x.q.shape[2])
+    textbook = fla.candidates(x.q.shape[2])
     without = {
         "bare chunk": partial(bare, chunk_linear_attn),
         "bare fused chunk": partial(bare, fused_chunk_linear_attn),
@@ -107,12 +108,12 @@ def theirs(job: str, x: Inputs) -> dict[str, Call]:
         "feature gate": {"chunk_gla": partial(gated, chunk_gla)},
         "delta": {"chunk_gated_delta_rule": delta},
     }[job]
-    q, k, v = (peer.native(t) for t in (x.q, x.k, x.v))
+    q, k, v = (fla.native(t) for t in (x.q, x.k, x.v))
     calls = {name: _call(job, op, q, k, v) for name, op in ops.items()}
     return {name: partial(lambda call: call().transpose(1, 2), call) for name, call in calls.items()}
 
 
-def _call(job: str, attend: peer.Attend, q: Tensor, k: Tensor, v: Tensor) -> Call:
+def _call(job: str, attend: fla.Attend, q: Tensor, k: Tensor, v: Tensor) -> Call:
     if job != "train":
         return partial(attend, q, k, v)
     upstream = torch.randn_like(v)

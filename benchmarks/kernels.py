@@ -1,9 +1,9 @@
 """Times the kernels, fla-core, cuDNN softmax and the memory floor in one run on one GPU.
 
-    python -m benchmarks.kernels --peer FOLDER [--peer FOLDER] --out rows.jsonl
+    python -m benchmarks.kernels --fla FOLDER [--fla FOLDER] --out rows.jsonl
 
 Each FOLDER holds one version of fla-core (pip install --no-deps --target FOLDER fla-core==VERSION).
-A process for each version and width tunes the peer; when all are warm they measure one at a time.
+A process for each version and width tunes fla; when all are warm they measure one at a time.
 Rows are saved as they come; `python -m benchmarks.kernel_report rows.jsonl` prints the tables again.
 """
 
@@ -22,11 +22,11 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import linlens
+from benchmarks import fla_tuning
 from benchmarks import kernel_jobs as jobs
-from benchmarks import peer_tuning
 from benchmarks.kernel_report import report
-from linlens.core import peer, timing
-from linlens.core.device import provenance
+from linlens.core.experiments.throughput import fla, timing
+from linlens.core.runs.device import captured, provenance
 
 GPU = torch.device("cuda")
 Row = dict[str, Any]
@@ -52,20 +52,20 @@ def milliseconds(call: Callable[[], Any], calls: int = 1) -> Row:
         "eager": 1e3 * statistics.median(s.seconds for s in eager),
         "host": 1e3 * statistics.median(s.host for s in eager),
     }
-    replayed = timing.samples(timing.captured(call, calls, GPU).replay, GPU)
+    replayed = timing.samples(captured(call, calls, GPU).replay, GPU)
     return times | {"graph": 1e3 * statistics.median(s.seconds for s in replayed) / calls}
 
 
 def warm_up(make: Make, job: str, shape: jobs.Shape) -> None:
-    """On a shorter sequence, since the peer times hundreds of configurations."""
+    """On a shorter sequence, since fla times hundreds of configurations."""
     B, H, N, D = shape
-    peer_tuning.tune_for(shape)
+    fla_tuning.tune_for(shape)
     for call in make(job, jobs.Inputs.draw(job, (B, H, min(N // 4, 8192), D))).values():
         call()
 
 
 def measure(make: Make, job: str, shape: jobs.Shape) -> Iterator[Row]:
-    peer_tuning.tune_for(shape)
+    fla_tuning.tune_for(shape)
     copies = timing.copies_needed(jobs.floor_bytes(shape), GPU)
     inputs = [jobs.Inputs.draw(job, shape) for _ in range(copies)]
     calls = [make(job, x) for x in inputs]
@@ -102,19 +102,19 @@ def latencies() -> Iterator[Row]:
         yield {"job": "host", "of": job, "shape": (1, 4, N, 64), **milliseconds(call)}
 
 
-def time_the_peer(folder: str, D: int, shared: Shared) -> None:
+def time_fla(folder: str, D: int, shared: Shared) -> None:
     sys.path.insert(0, folder)
     work = list(product(jobs.JOBS, (shape for shape in jobs.SHAPES if shape[3] == D)))
     try:
-        peer_tuning.take_turns(shared.turn)
+        fla_tuning.take_turns(shared.turn)
         for job, shape in work:
             warm_up(jobs.theirs, job, shape)
     finally:
         shared.warm.wait()
-    peer_tuning.take_turns(nullcontext())  # from here on, whatever it runs has the turn already
+    fla_tuning.take_turns(nullcontext())  # from here on, whatever it runs has the turn already
     for job, shape in work:
         with shared.turn:
-            shared.save(f"fla-core {peer.version()}", measure(jobs.theirs, job, shape))
+            shared.save(f"fla-core {fla.version()}", measure(jobs.theirs, job, shape))
             torch.cuda.empty_cache()
 
 
@@ -139,18 +139,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--peer", action="append", default=[], metavar="FOLDER")
+    parser.add_argument("--fla", "--peer", action="append", default=[], metavar="FOLDER")
     parser.add_argument("--out", type=Path, required=True, help="for the measurements, as JSON lines")
     options = parser.parse_args()
 
     options.out.write_text("")
-    spawn, tasks = multiprocessing.get_context("spawn"), list(product(options.peer, (64, 128)))
+    spawn, tasks = multiprocessing.get_context("spawn"), list(product(options.fla, (64, 128)))
     shared = Shared(spawn.Barrier(len(tasks) + 1), spawn.Lock(), options.out)
-    peers = [spawn.Process(target=time_the_peer, args=(*task, shared)) for task in tasks]
-    for each in peers:
+    workers = [spawn.Process(target=time_fla, args=(*task, shared)) for task in tasks]
+    for each in workers:
         each.start()
     time_the_rest(shared)
-    for each in peers:
+    for each in workers:
         each.join()
     print(report(options.out))
 

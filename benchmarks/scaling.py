@@ -8,8 +8,8 @@ import math
 import statistics
 
 import linlens
-from linlens.core import units
-from linlens.core.result import Row
+from linlens.core.runs import units
+from linlens.core.runs.result import Row
 
 LENGTHS = (16_384, 32_768, 65_536, 131_072, 163_840)
 

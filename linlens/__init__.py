@@ -8,20 +8,25 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
-
 # In a checkout core/, kernels/, viz/ and examples/ sit beside this folder; a wheel has them inside it.
 _here = Path(__file__).resolve().parent
 if not (_here / "core").is_dir():
     __path__.append(str(_here.parent))
 
+from linlens.core.runs.result import Result  # noqa: E402
+from linlens.core.runs.version import __version__ as __version__  # noqa: E402
+
 if TYPE_CHECKING:
-    from linlens.core.attend import attention, attention_weights, delta_attention, linear_attention_chunked
+    from linlens.core.attention.calls import (
+        attention,
+        attention_weights,
+        delta_attention,
+        linear_attention_chunked,
+    )
+    from linlens.core.attention.softmax import softmax_attention
+    from linlens.core.attention.state import State
     from linlens.core.experiments import run
-    from linlens.core.result import Result
-    from linlens.core.softmax import softmax_attention
-    from linlens.core.state import State
-    from linlens.viz.notebook import figure
+    from linlens.viz.export.notebook import figure
 
 __all__ = [
     "Result",
@@ -36,15 +41,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Result": "core.result",
-    "State": "core.state",
-    "attention": "core.attend",
-    "attention_weights": "core.attend",
-    "delta_attention": "core.attend",
-    "figure": "viz.notebook",
-    "linear_attention_chunked": "core.attend",
+    "State": "core.attention.state",
+    "attention": "core.attention.calls",
+    "attention_weights": "core.attention.calls",
+    "delta_attention": "core.attention.calls",
+    "figure": "viz.export.notebook",
+    "linear_attention_chunked": "core.attention.calls",
     "run": "core.experiments",
-    "softmax_attention": "core.softmax",
+    "softmax_attention": "core.attention.softmax",
 }
 
 
@@ -59,6 +63,9 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-def _notebook_html(result: "Result") -> str | None:
+def _notebook_html(result: Result) -> str | None:
     """None, which makes a notebook print the result instead, where plotly is not installed."""
-    return import_module("linlens.viz.notebook").html(result) if find_spec("plotly") else None
+    return import_module("linlens.viz.export.notebook").html(result) if find_spec("plotly") else None
+
+
+Result.draw_with(_notebook_html)

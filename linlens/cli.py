@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from linlens import __version__, commands
-from linlens.core.config import Option
-from linlens.core.errors import InputError, out_of_memory
 from linlens.core.experiments import EXPERIMENTS
+from linlens.core.runs.errors import InputError, out_of_memory
+from linlens.core.runs.options import Option
 
 
 class _Parser(argparse.ArgumentParser):

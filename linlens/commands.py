@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from linlens.core.errors import InputError
-from linlens.core.experiments import Progress, Steps, experiment
-from linlens.core.files import check_writable, write_whole
-from linlens.core.result import Result
-from linlens.viz import recorded
+from linlens.core.experiments import experiment
+from linlens.core.runs import recorded
+from linlens.core.runs.errors import InputError
+from linlens.core.runs.files import check_writable, write_whole
+from linlens.core.runs.progress import Progress, Steps
+from linlens.core.runs.result import Result
 
 FORMATS = ("html", "svg", "png", "pdf", "csv", "json")
 READS = ("file", "load")  # options that name a file to read
@@ -93,8 +94,9 @@ def plot(result: str, out: str | None, figure: str | None, slide: bool, dark: bo
             raise InputError(f"--out must end in .{', .'.join(FORMATS)}, not {Path(out).name!r}")
         check_writable(out)
     loaded = _result(result)
-    from linlens.viz import documents, export, figures
-    from linlens.viz.slide import Style
+    from linlens.viz import figures
+    from linlens.viz.export import documents, files
+    from linlens.viz.export.slide import Style
 
     if out is None:
         for each in figures.cards(loaded):
@@ -104,9 +106,9 @@ def plot(result: str, out: str | None, figure: str | None, slide: bool, dark: bo
     if figure is None and kind == "html":
         write_whole(out, documents.page(figures.cards(loaded), style).encode())
     elif figure is None and kind == "csv":
-        write_whole(out, export.to_csv(loaded.rows))
+        write_whole(out, files.to_csv(loaded.rows))
     else:
-        write_whole(out, export.render(loaded, card, kind, style))
+        write_whole(out, files.render(loaded, card, kind, style))
 
 
 def deck(results: list[str], out: str, dark: bool) -> None:
@@ -114,7 +116,7 @@ def deck(results: list[str], out: str, dark: bool) -> None:
         raise InputError(f"--out must end in .html, not {Path(out).name!r}")
     check_writable(out)
     loaded = [_result(each) for each in results]
-    from linlens.viz.deck import deck
+    from linlens.viz.export.deck import deck
 
     write_whole(out, deck(loaded, dark).encode())
     print(f"wrote {out}", file=sys.stderr)
@@ -127,7 +129,7 @@ def record(names: list[str], folder: str | None, gpu: bool | None, allow_cpu: bo
     target = Path(folder or recorded.FOLDER)
     target.mkdir(parents=True, exist_ok=True)
     chosen = [name for name in names or recipes if gpu in (None, recipes[name].gpu)]
-    from linlens.core.device import pick_device
+    from linlens.core.runs.device import pick_device
 
     if not allow_cpu and pick_device().type != "cuda" and (needy := [n for n in chosen if recipes[n].gpu]):
         if names or gpu:

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import linlens
-from linlens.core import oracle
-from linlens.core.widths import FEATURE_WIDTH
+from linlens.core.attention import oracle
+from linlens.core.attention.features import FEATURE_MAPS
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 bf16, fp16, fp32, fp64 = torch.bfloat16, torch.float16, torch.float32, torch.float64
@@ -40,7 +40,7 @@ every_dtype = pytest.mark.parametrize("dtype", [bf16, fp16, fp32], ids=["bf16", 
 def draw(N, D=16, Dv=None, *, B=1, H=2, dtype=fp32, gate=None, feature_map="elu", state=False, seed=0):
     """Keyword arguments for `linlens.attention`. `state` may be a number of states."""
     generator = torch.Generator().manual_seed(seed)
-    Dv, F = Dv or D, FEATURE_WIDTH[feature_map](D)
+    Dv, F = Dv or D, FEATURE_MAPS[feature_map].width(D)
 
     def normal(*shape):
         return torch.randn(shape, generator=generator).to(DEVICE)

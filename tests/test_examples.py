@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from linlens.core.experiments import EXPERIMENTS
-from linlens.core.result import Result
-from linlens.viz import documents, export, figures, recorded, slide
+from linlens.core.runs import recorded
+from linlens.core.runs.result import Result
+from linlens.viz import figures
+from linlens.viz.export import documents, files, slide
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -53,6 +55,6 @@ def test_a_file_of_the_first_format_still_draws_and_exports(name):
     cards = figures.cards(result)
     assert result.experiment == name and cards
     for card in cards:
-        assert card.chart.takeaway and export.to_csv(card.rows).count(b"\n") > 1
+        assert card.chart.takeaway and files.to_csv(card.rows).count(b"\n") > 1
         assert card.chart.figure is None or slide.poster(card, slide.Style(slide=True))["data"]
     assert documents.page(cards, slide.Style()).count("</script>") <= 3

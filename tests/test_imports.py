@@ -1,51 +1,102 @@
-"""Imports point one way: page → figures → experiments → maths → kernels."""
+"""Imports point one way, against the flow of data, and each decision is made in one place."""
 
 import ast
+import re
 import subprocess
 import sys
 import tomllib
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
 
-from linlens.core.experiments import EXPERIMENTS
-
 ROOT = Path(__file__).resolve().parent.parent
-PAGE = ("gradio", "gradio_client", "spaces", "linlens.viz.ui")
-ABOVE_CORE = ("linlens.viz", "linlens.cli", "linlens.commands", "plotly", *PAGE)
-FORBIDDEN = {
-    "kernels": ("linlens.core", "transformers", "numpy", *ABOVE_CORE),
-    "core": ABOVE_CORE,
-    "core/configs": ("torch", "transformers"),
-    "core/sequences": tuple(f"linlens.core.experiments.{name}" for name in EXPERIMENTS),
-    "viz": ("linlens.kernels", "linlens.cli", "linlens.commands", "torch", "triton", "transformers"),
-    "viz/figures": PAGE,
-    "linlens": ("gradio",),
+# Each may import those before it.
+LAYERS = (
+    *(
+        "kernels/common",
+        "kernels",
+        "core/runs",
+        "core/attention",
+        "core/mechanisms",
+        "core/sequences",
+        "core",
+    ),
+    *("viz/figures", "viz/export", "viz", "linlens"),
+)
+# The only folders that may import these libraries.
+LIBRARIES = {
+    "gradio": "viz/ui",
+    "gradio_client": "viz/ui",
+    "spaces": "viz/ui",
+    "plotly": "viz",
+    "transformers": "core/sequences",
+    "triton": "kernels",
+    "torch": ("core", "kernels"),
+    "numpy": ("core", "viz"),
+}
+SOURCES = {
+    path.relative_to(ROOT).as_posix(): ast.parse(path.read_text(encoding="utf-8"))
+    for top in ("core", "kernels", "viz", "linlens")
+    for path in (ROOT / top).rglob("*.py")
 }
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+def nodes(kind):
+    return [
+        (path, node) for path, tree in SOURCES.items() for node in ast.walk(tree) if isinstance(node, kind)
+    ]
 
 
-def offences(paths, banned):
-    prefixes = tuple(f"{name}." for name in banned)
-    assert paths
-    return [(path.name, name) for path in paths for name in imports(path) if f"{name}.".startswith(prefixes)]
+def imports():
+    """(file, the full name that it imports)."""
+    for path, node in nodes(ast.Import):
+        yield from ((path, alias.name) for alias in node.names)
+    for path, node in nodes(ast.ImportFrom):
+        package = ".".join(["linlens", *path.removeprefix("linlens/").split("/")[:-1]])
+        module = resolve_name("." * node.level + (node.module or ""), package)
+        yield from ((path, f"{module}.{alias.name}") for alias in node.names)
 
 
-@pytest.mark.parametrize("folder", FORBIDDEN)
-def test_a_layer_imports_nothing_above_it(folder):
-    assert offences(list((ROOT / folder).rglob("*.py")), FORBIDDEN[folder]) == []
+def height(path):
+    return next((i for i, layer in enumerate(LAYERS) if f"{path}/".startswith(f"{layer}/")), len(LAYERS) - 1)
 
 
-def test_only_the_page_imports_gradio():
-    assert offences(list((ROOT / "viz").glob("*.py")), PAGE) == []
+def test_no_import_runs_upwards():
+    ours = [(path, name.removeprefix("linlens.")) for path, name in imports() if name.startswith("linlens")]
+    assert len(ours) > 500
+    assert [(path, name) for path, name in ours if height(name.replace(".", "/")) > height(path)] == []
+
+
+def test_each_library_stays_in_its_layer():
+    assert [
+        (p, name) for p, name in imports() if not p.startswith(LIBRARIES.get(name.split(".")[0], ""))
+    ] == []
+
+
+def test_the_packages_import_each_other_relatively():
+    """An editor can follow those in a checkout, where `linlens.core` exists only at run time."""
+    absolute = [(path, node.module) for path, node in nodes(ast.ImportFrom) if not node.level]
+    absolute += [(path, alias.name) for path, node in nodes(ast.Import) for alias in node.names]
+    banned = {"core", "kernels", "viz"}
+    assert [
+        (path, name)
+        for path, name in absolute
+        if (top := name.split(".")[0]) in banned or (top == "linlens" and not path.startswith("linlens/"))
+    ] == []
+
+
+def test_no_module_reaches_for_anothers_private_name():
+    imported = [(path, name) for path, name in imports() if name.startswith("linlens")]
+    assert [(path, name) for path, name in imported if re.search(r"\._[^_]", name)] == []
+    written = [(path, node) for path, node in nodes(ast.Attribute) if isinstance(node.ctx, ast.Store)]
+    private = [(path, ast.unparse(node)) for path, node in written if node.attr.startswith("_")]
+    assert [(path, x) for path, x in private if not re.match(r"(self|cls)\.|.*__$", x)] == []
+
+
+def test_only_mechanisms_ask_which_rule_a_row_has():
+    asking = {path for path, node in nodes(ast.Attribute) if node.attr == "rule"}
+    assert asking and all(path.startswith(("core/mechanisms/", "viz/figures/")) for path in asking)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from linlens.core.errors import InputError
-from linlens.core.sequences.files import container
+from ..runs.errors import InputError
+from .files import container
 
 MOST_BYTES = 256 * 2**20  # of the file, and of its q, k and v as fp32
 LARGEST = 65_504  # fp16's largest; beyond it, products of features can overflow fp32

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from linlens.core.configs.sharpness import MOST_CHARACTERS
-from linlens.core.errors import InputError
-from linlens.core.textfile import read_text
+from ..runs.errors import InputError
+from ..runs.textfile import read_text
+from .limits import MOST_CHARACTERS
 
 _SUFFIXES = (".npz", ".safetensors", ".npy", ".pt", ".pth", ".pkl", ".pickle", ".bin", ".ckpt")
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))

@@ -2,7 +2,7 @@
 
 import re
 
-from linlens.core.errors import InputError
+from ..runs.errors import InputError
 
 Heads = dict[int, list[int]]  # layer -> its heads, in order
 

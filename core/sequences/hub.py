@@ -10,9 +10,9 @@ from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, t
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from tqdm import tqdm
 
-from linlens.core.errors import InputError
-from linlens.core.experiments import Progress
-from linlens.core.sequences.background import Report
+from ..runs.background import Report
+from ..runs.errors import InputError
+from ..runs.progress import Progress
 
 _ANSWER_SECONDS = 5
 _WEIGHTS, _SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"

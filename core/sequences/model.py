@@ -15,12 +15,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from linlens.core.errors import InputError
-from linlens.core.experiments import Progress
-from linlens.core.sequences.background import Report, Working, in_background
-from linlens.core.sequences.cache import BoundedCache
-from linlens.core.sequences.sequence import QKV
-from linlens.core.sequences.tokens import Reader, first_line
+from ..runs.background import Report, in_background
+from ..runs.cache import BoundedCache
+from ..runs.errors import InputError
+from ..runs.progress import Progress, Working
+from .sequence import Layer
+from .tokens import Reader, first_line
 
 # (layer, q, k, v) -> the layer's output [B, H, N, Dv]. k and v may have fewer, shared heads.
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
@@ -68,12 +68,12 @@ class LanguageModel:
         """[B, last or N, vocabulary] for `ids` [B, N], with `attend` in place of every layer's attention."""
         return in_background(lambda report: self._forward(ids, attend, report, progress, last), progress)
 
-    def capture(self, ids: Tensor, progress: Progress, layers: int | None = None) -> Working[list[QKV]]:
+    def capture(self, ids: Tensor, progress: Progress, layers: int | None = None) -> Working[list[Layer]]:
         """q, k and v of the first `layers` layers, or of all."""
-        seen: list[QKV] = []
+        seen: list[Layer] = []
 
         def watch(layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-            seen.append((q.contiguous(), k.contiguous(), v.contiguous()))
+            seen.append(Layer(q.contiguous(), k.contiguous(), v.contiguous()))
             if len(seen) == (layers or self.layers):
                 raise _Enough
             return own_attention(q, k, v)

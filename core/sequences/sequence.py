@@ -1,41 +1,76 @@
 """What every source of queries, keys and values returns."""
 
+import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from linlens.core.sequences.cache import BoundedCache
+from ..mechanisms.gates import Gates
+from ..mechanisms.mixer import Mixer
+from ..mechanisms.table import MECHANISMS, Mechanism
+from ..runs.cache import BoundedCache
 
-QKV = tuple[Tensor, Tensor, Tensor]
+
+@dataclass(frozen=True)
+class Layer:
+    """q, k and v in fp32, as [B, H, N, D], with the mechanism and the gates that they were made for.
+
+    k and v may have fewer, shared heads. The layers of one model may differ in everything but B and N.
+    """
+
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    gates: Gates = Gates()  # noqa: RUF009
+    mechanism: Mechanism = MECHANISMS["softmax"]
+
+    @property
+    def heads(self) -> int:
+        return self.q.shape[1]
+
+    @property
+    def dim(self) -> int:
+        return self.q.shape[3]
+
+    def select(self, heads: range, length: int | None = None) -> "Layer":
+        """Those heads, each with its own keys, values and gates, over the first `length` tokens."""
+
+        def own(x: Tensor) -> Tensor:
+            return x[:, [head * x.shape[1] // self.heads for head in heads], :length]
+
+        return Layer(own(self.q), own(self.k), own(self.v), self.gates.map(own), self.mechanism)
+
+    def scaled(self, factor: float | Tensor) -> "Layer":
+        return replace(self, q=self.q * factor, k=self.k * factor)
+
+    def weights(self, mixer: Mixer) -> Tensor:
+        return mixer.weights(self.q, self.k, self._gates(mixer))
+
+    def attend(self, mixer: Mixer) -> Tensor:
+        """The real output: from the kernel, where it applies."""
+        return mixer.attend(self.q, self.k, self.v, self._gates(mixer))
+
+    def _gates(self, mixer: Mixer) -> Gates:
+        return self.gates if mixer.mechanism == self.mechanism else mixer.untrained_gates(self.k)
 
 
 @dataclass(frozen=True)
 class Sequence:
-    """q, k and v for each layer, in fp32, as [B, H, N, D]. k and v may have fewer, shared heads."""
-
     key: Hashable  # equal keys mean equal tensors
-    layers: list[QKV]
+    layers: list[Layer]
     # Where a head that recalls should look: query positions, and the key position for each.
     targets: tuple[list[int], list[int]] | None = None
 
     @property
-    def heads(self) -> int:
-        return self.layers[0][0].shape[1]
-
-    @property
     def length(self) -> int:
-        return self.layers[0][0].shape[2]
+        return self.layers[0].q.shape[2]
 
-    @property
-    def width(self) -> int:
-        return self.layers[0][0].shape[3]
-
-    def select(self, layer: int, heads: range, length: int | None = None) -> QKV:
-        """Those heads, each with its own keys and values, over the first `length` tokens."""
-        q, k, v = (x[:, :, :length] for x in self.layers[layer])
-        shared = [head * k.shape[1] // self.heads for head in heads]
-        return q[:, list(heads)], k[:, shared], v[:, shared]
+    def by_layer(self, values: Tensor) -> Tensor:
+        """One value for each head as [layers, most heads], with NaN where a layer has fewer."""
+        rows = values.split([layer.heads for layer in self.layers])
+        return pad_sequence(list(rows), batch_first=True, padding_value=math.nan)
 
 
 _kept: BoundedCache[Sequence] = BoundedCache(most_bytes=2**30, most_entries=64)
@@ -47,4 +82,6 @@ def recall(key: Hashable) -> Sequence | None:
 
 def keep(sequence: Sequence) -> Sequence:
     """Remember a sequence that was slow to make, so that looking at another head is quick."""
-    return _kept.put(sequence.key, sequence, sum(x.nbytes for layer in sequence.layers for x in layer))
+    return _kept.put(
+        sequence.key, sequence, sum(x.q.nbytes + x.k.nbytes + x.v.nbytes for x in sequence.layers)
+    )

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from linlens.core.sequences.sequence import Sequence
+from .sequence import Layer, Sequence
 
 HEADS = 12
 
@@ -11,7 +11,7 @@ HEADS = 12
 def random_vectors(length: int, dim: int, seed: int, device: torch.device) -> Sequence:
     """Standard normal q, k and v, so that softmax's scores q·k / √D have unit variance."""
     q, k, v = _normal(length, dim, seed).to(device)
-    return Sequence(("random", length, dim, seed, device), [(q, k, v)])
+    return Sequence(("random", length, dim, seed, device), [Layer(q, k, v)])
 
 
 def planted_needle(length: int, dim: int, depth: float, seed: int, device: torch.device) -> Sequence:
@@ -23,7 +23,7 @@ def planted_needle(length: int, dim: int, depth: float, seed: int, device: torch
     k[:, :, needle] *= dim**0.5 / k[:, :, needle].norm(dim=-1, keepdim=True)
     q[:, :, asking[0] :] = k[:, :, needle, None]
     key = ("needle", length, dim, needle, seed, device)
-    return Sequence(key, [(q, k, v)], (asking, [needle] * len(asking)))
+    return Sequence(key, [Layer(q, k, v)], (asking, [needle] * len(asking)))
 
 
 def _normal(length: int, dim: int, seed: int) -> Tensor:

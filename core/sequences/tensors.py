@@ -5,10 +5,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from linlens.core.configs.sharpness import MOST_TOKENS, MOST_WIDTH
-from linlens.core.errors import InputError
-from linlens.core.sequences.arrays import read_arrays
-from linlens.core.sequences.sequence import Sequence, keep, recall
+from ..runs.errors import InputError
+from .arrays import read_arrays
+from .limits import MOST_TOKENS, MOST_WIDTH
+from .sequence import Layer, Sequence, keep, recall
 
 MOST_HEADS = 4096  # over all layers
 
@@ -16,20 +16,11 @@ MOST_HEADS = 4096  # over all layers
 def uploaded_tensors(path: Path, layout: str, device: torch.device) -> Sequence:
     """A first axis before the heads, be it batch or layer, is shown as layers."""
     stat = path.stat()
-    key = (
-        "file",
-        path.resolve(),
-        stat.st_ino,
-        stat.st_size,
-        stat.st_mtime_ns,
-        stat.st_ctime_ns,
-        layout,
-        device,
-    )
+    key = path.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, layout, device
     if known := recall(key):
         return known
     q, k, v = (x.to(device).split(1) for x in arrange(read_arrays(path), layout))
-    return keep(Sequence(key, list(zip(q, k, v, strict=True))))
+    return keep(Sequence(key, list(map(Layer, q, k, v))))
 
 
 def arrange(arrays: list[Tensor], layout: str) -> list[Tensor]:

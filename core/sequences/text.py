@@ -3,11 +3,10 @@
 import torch
 from torch import Tensor
 
-from linlens.core.experiments import Progress
-from linlens.core.sequences.background import Working
-from linlens.core.sequences.model import LanguageModel, load_model
-from linlens.core.sequences.sequence import Sequence, keep, recall
-from linlens.core.sequences.tokens import Reader, Tokens
+from ..runs.progress import Progress, Working
+from .model import LanguageModel, load_model
+from .sequence import Sequence, keep, recall
+from .tokens import Reader, Tokens
 
 PROBE_LENGTH, PROBE_TRIALS = 32, 4
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from linlens.core.configs.sharpness import MOST_TOKENS
-from linlens.core.errors import InputError
-from linlens.core.experiments import Progress
-from linlens.core.sequences.background import Report, Working, in_background
-from linlens.core.sequences.cache import BoundedCache
-from linlens.core.sequences.hub import ModelFiles, find_model
+from ..runs.background import Report, in_background
+from ..runs.cache import BoundedCache
+from ..runs.errors import InputError
+from ..runs.progress import Progress, Working
+from .hub import ModelFiles, find_model
+from .limits import MOST_TOKENS
 
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "n_ctx")
 _OLDER_FILES = ("vocab.json", "merges.txt", "tokenizer.model", "tokenizer_config.json")

@@ -17,7 +17,11 @@ from triton._C.libtriton import ir, nvidia, passes
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend, get_ptx_version_from_options
 
-from linlens.kernels import backward, decode, delta, forward, launch
+from linlens.kernels.common import call, decode, launch
+from linlens.kernels.delta.forward import delta_forward
+from linlens.kernels.linear import backward, forward
+from linlens.kernels.linear.backward import Upstream
+from linlens.kernels.linear.normaliser import Saved
 
 
 class AbsentDriver:
@@ -53,13 +57,13 @@ def run_every_kernel(dtype, D, gate, chunk):
     v = x[..., :128].contiguous()
     g = {None: None, "head": per_token, "feature": x.float()}[gate]
     S, z = torch.empty(1, 1, D, v.shape[3]), torch.empty(1, 1, D)
-    p = launch.Problem.of(x, v, g, None, "elu", True, chunk)
-    forward.forward(p, x, x, v, g, S, z, None if g is None else v, per_token)
+    linear = call.Call(x, x, v, g, S=S, z=z, phi="elu", normalize=True, chunk=chunk)
+    forward.forward(linear, None if g is None else v, per_token)
     if gate == "head":
-        delta.forward(p, x, x, v, per_token, g, S)
+        delta_forward(linear._replace(beta=per_token))
     if chunk is None:
-        backward.backward(p, (x, x, v, g, S, z), (v, None, per_token), (v, S, z), g is not None)
-        decode.step(p, x, x, v, g, S, z)
+        backward.backward(linear, Saved(v, None, per_token), Upstream(v, S, z, g is not None))
+        decode.decode(linear)
 
 
 def main(capability, widths, assemble_all):
@@ -79,7 +83,7 @@ def main(capability, widths, assemble_all):
         found.append({"kernel": kernel.fn.__name__, "case": f"{dtype} {D=} {gate=} {plan}", "shared": shared})
 
     triton.runtime.driver.set_active(AbsentDriver(capability))
-    launch.gpu = lambda index: launch.Gpu(capability, 132)
+    call.gpu = lambda index: call.Gpu(capability, 132)
     launch.dispatch = compile_only
     # fp16 takes the plans of fp32 and needs less memory, but it is a T4's only half precision.
     dtypes = (torch.bfloat16 if capability >= 80 else torch.float16, torch.float32)

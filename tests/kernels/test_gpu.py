@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import linlens
-from linlens.core import oracle
+from linlens.core.attention import oracle
 from tests.exact import (
     GRADIENT,
     KERNEL,

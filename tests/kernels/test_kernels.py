@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import linlens
-from linlens.core import oracle
+from linlens.core.attention import oracle
 from tests.exact import (
     DEVICE,
     KERNEL,
@@ -25,7 +25,8 @@ from tests.exact import (
 )
 
 pytest.importorskip("triton")
-from linlens.kernels import launch, ops, replay
+from linlens.kernels.common import launch, replay
+from linlens.kernels.linear import ops
 
 attend = partial(linlens.attention, **KERNEL)
 
@@ -116,10 +117,11 @@ def test_every_element_is_written_and_the_bits_repeat(gate):
 @pytest.mark.parametrize("needs_grad", [False, True])
 def test_the_operators_describe_themselves_truly(needs_grad):
     x = draw(40, gate="head", state=True)
-    tensors = [t.requires_grad_(needs_grad) for t in (x["q"], x["k"], x["v"], x["log_gate"], *x["state"])]
-    report = torch.library.opcheck(
-        ops._train_op if needs_grad else ops._infer_op, (*tensors, None, "elu", True, None)
+    *tensors, S, z = (
+        t.requires_grad_(needs_grad) for t in (x["q"], x["k"], x["v"], x["log_gate"], *x["state"])
     )
+    call = ops.Call(*tensors, S=S, z=z, phi="elu", normalize=True)
+    report = torch.library.opcheck(ops._train_op if needs_grad else ops._infer_op, tuple(call))
     assert set(report.values()) == {"SUCCESS"}
 
 

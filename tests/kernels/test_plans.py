@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 pytest.importorskip("triton")
-from linlens.kernels.plans import SHARED_BYTES
+from linlens.kernels.common.plans import SHARED_BYTES
 
 # A width takes half a minute. 86, 89 and 120 have one limit, hence the same plans, and share the widths out.
 WIDTHS = {75: "64 128 256", 80: "128", 86: "256", 89: "128", 120: "64", 90: "128"}

@@ -11,7 +11,7 @@ import linlens
 from tests.exact import DEVICE, KERNEL, assert_exact, bf16, draw, draw_delta, every_gate, fp32, gradients
 
 pytest.importorskip("triton")
-from linlens.kernels import launch, replay
+from linlens.kernels.common import launch, replay
 
 attend = partial(linlens.attention, **KERNEL)
 
@@ -36,8 +36,8 @@ def planned(monkeypatch):
     kernels, dispatch = [], launch.dispatch
 
     def spy(kernel, programs, plan, noted):
-        def run(programs, *rest):
-            dispatch(kernel, programs, plan, [rebuilt(*pair) for pair in zip(rest[8:], noted, strict=True)])
+        def run(gridX, gridY, gridZ, stream, function, *rest):
+            dispatch(kernel, gridX, plan, [rebuilt(*pair) for pair in zip(rest[4:], noted, strict=True)])
 
         kernels.append(kernel)
         compiled = dispatch(kernel, programs, plan, noted)
@@ -101,3 +101,19 @@ def test_a_second_derivative_is_refused():
     (dq,) = torch.autograd.grad(attend(**x)[0].square().sum(), q, create_graph=True)
     with pytest.raises(RuntimeError, match="no autograd formula"):
         dq.sum().backward()
+
+
+@pytest.mark.parametrize("unknown", ["release", "signature", "attributes"])
+def test_an_unknown_launcher_gets_plain_launches(unknown, planned, monkeypatch):
+    spy = launch.dispatch
+    strangers = {
+        "signature": SimpleNamespace(run=lambda grid, *_: pytest.fail("ran"), function=0, packed_metadata=0),
+        "attributes": SimpleNamespace(),
+    }
+    if unknown == "release":
+        monkeypatch.setattr("triton.__version__", "4.0.0")
+    else:
+        monkeypatch.setattr(launch, "dispatch", lambda *given: spy(*given) and strangers[unknown])
+    for seed in range(3):
+        assert_exact(draw(40, seed=seed), **KERNEL)
+    assert len(planned) == 3

@@ -7,9 +7,9 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from linlens.core.errors import InputError
-from linlens.core.experiments import experiment
-from linlens.core.result import Result, Row
+from ...core.experiments import experiment
+from ...core.runs.errors import InputError
+from ...core.runs.result import Result, Row
 
 
 @dataclass(frozen=True)

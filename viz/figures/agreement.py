@@ -2,10 +2,9 @@
 
 import math
 
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme, ticks
-from linlens.viz.figures import Chart, Figure
-from linlens.viz.figures.throughput.costs import WAYS, way
+from ...core.runs.result import Result, Row
+from . import Chart, Figure, draw, theme, ticks
+from .throughput.costs import WAYS, way
 
 _CHUNKS, _CHUNK = 4, 4  # of the sketch
 

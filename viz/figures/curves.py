@@ -5,10 +5,10 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from linlens.core.mechanisms import MECHANISMS
-from linlens.core.result import Row
-from linlens.viz import draw
-from linlens.viz.figures.words import listing, named
+from ...core.mechanisms.table import MECHANISMS
+from ...core.runs.result import Row
+from . import draw
+from .words import listing, named
 
 RECALL_AXIS = {"title": {"text": "Recall"}, "range": [-0.03, 1.04], "tickformat": ".0%"}
 # An unseen border keeps a legend clear of the titles of the plots under it.
@@ -64,7 +64,7 @@ def last(rows: Sequence[Row], key: str) -> list[Row]:
 
 
 def has_state(mechanism: str) -> bool:
-    return mechanism not in MECHANISMS or MECHANISMS[mechanism].rule != "softmax"
+    return mechanism not in MECHANISMS or MECHANISMS[mechanism].has_state
 
 
 def ranked(values: Mapping[str, float], spell: Callable[[float], str], most: int = 5) -> str:

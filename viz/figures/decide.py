@@ -3,12 +3,11 @@
 from html import escape
 from typing import Any
 
-from linlens.core import units
-from linlens.core.mechanisms import MECHANISMS
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme, ticks
-from linlens.viz.figures import Chart, Figure
-from linlens.viz.figures.throughput.race import times
+from ...core.mechanisms.table import MECHANISMS
+from ...core.runs import units
+from ...core.runs.result import Result, Row
+from . import Chart, Figure, draw, theme, ticks
+from .throughput.race import times
 
 _COLUMNS = {
     "bytes": "Cache or state",

@@ -1,8 +1,7 @@
 """Accuracy on a repeated sequence: as trained, with heads swapped, and with a fitted feature map."""
 
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme
-from linlens.viz.figures import Chart, Figure, words
+from ...core.runs.result import Result, Row
+from . import Chart, Figure, draw, theme, words
 
 _FITTED_LOOKS = [theme.SERIES[index] for index in (0, 2, 3, 5)]
 

@@ -3,9 +3,8 @@
 import math
 from statistics import fmean
 
-from linlens.core.result import Result
-from linlens.viz import draw, theme
-from linlens.viz.figures import Chart, Figure, words
+from ...core.runs.result import Result
+from . import Chart, Figure, draw, theme, words
 
 _MOST_POINTS = 2048  # over all lines
 

@@ -3,11 +3,10 @@
 from operator import itemgetter
 from statistics import fmean
 
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme
-from linlens.viz.figures import Chart, Figure
-from linlens.viz.figures.curves import has_state, recall_curves
-from linlens.viz.figures.words import listing, named, percent
+from ...core.runs.result import Result, Row
+from . import Chart, Figure, draw, theme
+from .curves import has_state, recall_curves
+from .words import listing, named, percent
 
 _TASKS = {"plain": "Plain MQAR", "filler": "With filler", "overwrite": "With overwriting"}
 _ON = {"plain": "on plain MQAR", "filler": "with filler", "overwrite": "with overwriting"}

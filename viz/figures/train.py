@@ -3,12 +3,11 @@
 import math
 from operator import itemgetter
 
-from linlens.core.configs.memory.training import VOCABULARY
-from linlens.core.result import Result
-from linlens.viz import draw, theme, ticks
-from linlens.viz.figures import Chart, Figure
-from linlens.viz.figures.curves import RECALL_AXIS, chance, recall_line
-from linlens.viz.figures.words import named, percent
+from ...core.experiments.train.config import VOCABULARY
+from ...core.runs.result import Result
+from . import Chart, Figure, draw, theme, ticks
+from .curves import RECALL_AXIS, chance, recall_line
+from .words import named, percent
 
 TASKS = {"plain": "plain MQAR", "filler": "MQAR with filler", "overwrite": "MQAR with overwriting"}
 

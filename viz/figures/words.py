@@ -4,8 +4,9 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from linlens.core.result import Result
-from linlens.viz import theme
+from ...core.runs.result import Result
+from ...core.runs.units import significant
+from . import theme
 
 _MARKS = {"\n": "↵", "\t": "⇥", " ": "␣"}
 _MOST_NAMED = 4
@@ -74,4 +75,4 @@ def swapped_heads(view: Mapping[str, Any]) -> str:
 
 def short(value: float | None) -> float | None:
     """Four digits, which is all that a plot can show."""
-    return None if value is None else float(f"{value:.4g}")
+    return None if value is None else significant(value, 4)

@@ -9,12 +9,12 @@ from typing import Any
 
 import gradio as gr
 
-from linlens.core.config import Option
-from linlens.core.errors import InputError
-from linlens.core.experiments import EXPERIMENTS, Experiment
-from linlens.core.result import Result
-from linlens.viz.ui.host import COMMAND_LINE_ONLY, Host
-from linlens.viz.ui.panel import Panel
+from ...core.experiments import EXPERIMENTS, Experiment
+from ...core.runs.errors import InputError
+from ...core.runs.options import Option
+from ...core.runs.result import Result
+from .host import COMMAND_LINE_ONLY, Host
+from .panel import Panel
 
 MOST_UPLOAD_BYTES = 64 * 2**20
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from linlens.core.config import Config
-from linlens.core.errors import InputError
-from linlens.core.experiments import experiment
-from linlens.core.result import Result
-from linlens.viz.figures import cards
-from linlens.viz.pack import pack
-from linlens.viz.ui.controls import opening, portable, shown_values, visible
-from linlens.viz.ui.host import Host
-from linlens.viz.ui.panel import Click, Panel
+from ...core.experiments import experiment
+from ...core.runs.errors import InputError
+from ...core.runs.options import Config
+from ...core.runs.result import Result
+from ..export.pack import pack
+from ..figures import cards
+from .controls import opening, portable, shown_values, visible
+from .host import Host
+from .panel import Click, Panel
 
 
 def view(panel: Panel, result: Result) -> dict[str, Any]:

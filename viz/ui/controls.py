@@ -5,10 +5,10 @@ from typing import Any
 
 import gradio as gr
 
-from linlens.core.config import Option
-from linlens.core.mechanisms import MECHANISMS
-from linlens.viz import recorded
-from linlens.viz.ui.panel import Panel
+from ...core.mechanisms.table import MECHANISMS
+from ...core.runs import recorded
+from ...core.runs.options import Option
+from .panel import Panel
 
 
 def opening(panel: Panel, recording: str | None = None) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The Decide tab."""
 
-from linlens.viz.ui.page import Page
-from linlens.viz.ui.panel import Panel
+from .page import Page
+from .panel import Panel
 
 _SHAPE = ("layers", "heads", "kv_heads", "dim", "context")
 # As published with each model. The context is the longest that it supports.

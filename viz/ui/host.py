@@ -14,14 +14,15 @@ from typing import Any
 
 import gradio as gr
 
-from linlens.core.config import Config
-from linlens.core.configs.sharpness import offered_models
-from linlens.core.errors import InputError, out_of_memory
-from linlens.core.experiments import Steps, experiment
-from linlens.core.result import Result
-from linlens.viz.ui.jobs import ALONE, Job, Queue
+from ...core.experiments import experiment
+from ...core.experiments.model_options import offered_models
+from ...core.runs.errors import InputError, out_of_memory
+from ...core.runs.options import Config
+from ...core.runs.progress import Steps
+from ...core.runs.result import Result
+from .jobs import ALONE, Job, Queue
 
-COMMAND_LINE_ONLY = ("sweep",)  # holds the device for minutes, and starts a process for each kernel
+COMMAND_LINE_ONLY = ("sweep",)  # holds the device for minutes
 RUN_SECONDS = 900
 ZERO_GPU_SECONDS = 60
 ZERO_GPU_MARGIN = 10  # for the step in flight to end before the GPU is taken away
@@ -102,7 +103,7 @@ def _here(name: str, config: Config, seconds: float = RUN_SECONDS) -> Steps:
     """The experiment's steps, ended after `seconds` with what there is by then."""
     deadline, last = time.monotonic() + seconds, None
     try:
-        load(f"linlens.core.experiments.{name}")
+        load(experiment(name).module)
         for step in experiment(name).steps(config):
             last = step if isinstance(step, Result) else last
             yield step
@@ -132,7 +133,7 @@ def _zero_gpu() -> Compute:
     @spaces.GPU(duration=ZERO_GPU_SECONDS)
     def forked(name: str, config: Config) -> Steps:
         started = time.monotonic()
-        fallback = load("linlens.core.fallback").try_kernels()
+        fallback = load("linlens.core.attention.backend").try_kernels()
         try:
             for step in _here(
                 name, config, ZERO_GPU_SECONDS - ZERO_GPU_MARGIN - (time.monotonic() - started)
@@ -145,7 +146,7 @@ def _zero_gpu() -> Compute:
         if getattr(config, "device", None) == "cpu":  # spends none of the visitor's quota
             yield from _here(name, config)
             return
-        load(f"linlens.core.experiments.{name}")  # before the fork, so that it costs no quota
+        load(experiment(name).module)  # before the fork, so that it costs no quota
         try:
             yield from forked(name, config)
         except gr.Error as error:

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from linlens.core.errors import InputError
-from linlens.core.experiments import Progress, Steps
-from linlens.core.result import Result
+from ...core.runs.errors import InputError
+from ...core.runs.progress import Progress, Steps
+from ...core.runs.result import Result
 
 MOST_JOBS = 100
 ABANDONED_SECONDS = 15.0  # a run that nobody has looked at for this long lost its visitor

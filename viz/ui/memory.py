@@ -4,15 +4,15 @@ from typing import Any
 
 import gradio as gr
 
-from linlens.core.configs.memory.recall import PROBES
-from linlens.core.mechanisms import MECHANISMS
-from linlens.core.sampling import half_point
-from linlens.viz import recorded
-from linlens.viz.figures.curves import last
-from linlens.viz.ui.page import Page
-from linlens.viz.ui.panel import Panel
+from ...core.experiments.recall.config import PROBES
+from ...core.experiments.recall.ladder import half_point
+from ...core.mechanisms.table import MECHANISMS
+from ...core.runs import recorded
+from ..figures.curves import last
+from .page import Page
+from .panel import Panel
 
-_STATES = {"window_of": {name: each.label for name, each in MECHANISMS.items() if each.rule != "softmax"}}
+_STATES = {"window_of": {name: each.label for name, each in MECHANISMS.items() if each.has_state}}
 _GAMMA = {"gamma": (0.5, 1.0, 0.001)}
 
 
@@ -32,16 +32,14 @@ PANELS = {
         "pairs",
         "How much fits?",
         "Write random key–value pairs, then ask for each key. Softmax keeps every pair; linear attention "
-        "adds "
-        "them all into one matrix of a fixed size.",
+        "adds them all into one matrix of a fixed size.",
         ("dims", "pairs"),
     ),
     "Capacity": _probe(
         "capacity",
         "Blur or capacity?",
         "A d × d state should hold about d² pairs. Positive weights blur the read long before that, so "
-        "the two "
-        "losses are measured apart.",
+        "the two losses are measured apart.",
         ("dims",),
     ),
     "Your facts": Panel(
@@ -130,7 +128,7 @@ def build(page: Page) -> None:
 
 def finding() -> str:
     rows = last(recorded.load("recall_pairs").rows, "dim")
-    states = {row["mechanism"] for row in rows if MECHANISMS[row["mechanism"]].rule != "softmax"}
+    states = {row["mechanism"] for row in rows if MECHANISMS[row["mechanism"]].has_state}
     halves = {name: half_point([row for row in rows if row["mechanism"] == name]) or 0 for name in states}
     softmax = last([row for row in rows if row["mechanism"] == "softmax"], "pairs")[0]
     dim = softmax["dim"]

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import gradio as gr
 
-from linlens.viz.ui.page import Page
-from linlens.viz.ui.panel import Panel
+from .page import Page
+from .panel import Panel
 
 _TEXTS = Path(__file__).resolve().parent.parent / "static" / "views"
 # Gradio ships KaTeX with its fonts, so the equations need no network.

@@ -6,13 +6,13 @@ from string import Template
 
 import gradio as gr
 
-from linlens.core.mechanisms import MECHANISMS
-from linlens.viz import assets
-from linlens.viz.pack import script_json
-from linlens.viz.ui import api
-from linlens.viz.ui.host import Host
-from linlens.viz.ui.panel import Panel
-from linlens.viz.ui.wiring import Wiring, mount
+from ...core.mechanisms.table import MECHANISMS
+from ..export import assets
+from ..export.pack import script_json
+from . import api
+from .host import Host
+from .panel import Panel
+from .wiring import Wiring, mount
 
 TABS = ("sharpness", "memory", "speed", "decide", "method")
 UPLOAD_SECONDS = 3600  # an upload is deleted this long after it came

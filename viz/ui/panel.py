@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from linlens.core.config import Option
-from linlens.core.experiments import experiment
+from ...core.experiments import experiment
+from ...core.runs.options import Option
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any
 from gradio_client import Client
 from huggingface_hub import get_token
 
-from linlens.core.config import Config
-from linlens.core.errors import InputError
-from linlens.core.experiments import Progress, Steps
-from linlens.core.result import Result
+from ...core.runs.errors import InputError
+from ...core.runs.options import Config
+from ...core.runs.progress import Progress, Steps
+from ...core.runs.result import Result
 
 SILENCE_SECONDS = 30  # a working server speaks every second
 

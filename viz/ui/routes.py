@@ -10,13 +10,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from linlens.core.errors import InputError
-from linlens.core.result import Result
-from linlens.viz import assets, documents, export, recorded, slide
-from linlens.viz.figures import card
-from linlens.viz.pack import MOST_BYTES, script_json, unpack
-from linlens.viz.ui import board
-from linlens.viz.ui.page import Page
+from ...core.runs import recorded
+from ...core.runs.errors import InputError
+from ...core.runs.result import Result
+from ..export import assets, documents, files, slide
+from ..export.pack import MOST_BYTES, script_json, unpack
+from ..figures import card
+from . import board
+from .page import Page
 
 Handler = Callable[[Request, bytes], Response]
 
@@ -92,7 +93,7 @@ def _export(request: Request, body: bytes) -> Response:
         return _json(slide.staged(drawn, style))
     if kind not in ("html", "csv", "json"):
         raise InputError("the formats are html, csv and json")
-    return Response(export.render(result, drawn, kind, style), media_type="application/octet-stream")
+    return Response(files.render(result, drawn, kind, style), media_type="application/octet-stream")
 
 
 def _embed_recorded(request: Request, body: bytes) -> Response:

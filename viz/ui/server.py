@@ -6,14 +6,15 @@ import threading
 
 import gradio as gr
 
-from linlens.core.errors import InputError
-from linlens.viz import assets, theme
-from linlens.viz.ui.api import MOST_UPLOAD_BYTES
-from linlens.viz.ui.host import Host, load
-from linlens.viz.ui.jobs import MOST_JOBS
-from linlens.viz.ui.page import Page
-from linlens.viz.ui.remote import Remote
-from linlens.viz.ui.routes import routes
+from ...core.runs.errors import InputError
+from ..export import assets
+from ..figures import theme
+from .api import MOST_UPLOAD_BYTES
+from .host import Host, load
+from .jobs import MOST_JOBS
+from .page import Page
+from .remote import Remote
+from .routes import routes
 
 
 def serve(host: str | None = None, port: int | None = None, remote: str | None = None) -> None:
@@ -45,7 +46,7 @@ def serve(host: str | None = None, port: int | None = None, remote: str | None =
         ) from None
     print(f"linlens is at {url}", flush=True)
     if not remote:  # once the first figures are out, so that the first run need not wait for torch
-        warming = threading.Timer(4, load, ["linlens.core.mixing"])
+        warming = threading.Timer(4, load, ["linlens.core.mechanisms.mixer"])
         warming.daemon = True
         warming.start()
     page.blocks.block_thread()

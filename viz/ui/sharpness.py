@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from linlens.core.configs.sharpness import MOST_SCALE, SharpnessConfig, offered_models
-from linlens.viz.figures.sharpness.heads import MEASURES
-from linlens.viz.ui.page import Page
-from linlens.viz.ui.panel import Click, Panel
+from ...core.experiments.model_options import offered_models
+from ...core.experiments.sharpness.config import MOST_SCALE, SharpnessConfig
+from ..figures.sharpness.heads import MEASURES
+from .page import Page
+from .panel import Click, Panel
 
 _SOURCES = {"needle": "Planted needle", "random": "Random vectors", "text": "Your text", "file": "Your file"}
 _LAYOUTS = {
@@ -16,6 +17,7 @@ _LAYOUTS = {
     "bhnd": "[B, H, N, D]",
     "bnhd": "[B, N, H, D]",
 }
+_VIEWING = ("scale", "hide_first", "measure")
 _APPLIES = {
     "length": ("needle", "random"),
     "dim": ("needle", "random"),
@@ -54,18 +56,7 @@ def _weights(models: dict[str, str]) -> Panel:
         title="Can it point at one token?",
         intro="Every mechanism gets the same queries and keys. Softmax can put nearly all of its weight on "
         "one key; see what the others do, on a planted needle or on your own words in a real model.",
-        shown=(
-            "source",
-            "text",
-            "file",
-            "model",
-            "length",
-            "layer",
-            "head",
-            "scale",
-            "hide_first",
-            "measure",
-        ),
+        shown=("source", "text", "file", "model", "length", "layer", "head", *_VIEWING),
         # The query has no widget: a click sets it, and a new sequence forgets it.
         folded=("dim", "depth", "layout", "truncate", "gamma", "window", "seed", "device"),
         when={name: {"source": sources} for name, sources in _APPLIES.items()},
@@ -77,7 +68,7 @@ def _weights(models: dict[str, str]) -> Panel:
         },
         sliders={"scale": (0.1, MOST_SCALE, 0.1)},
         uploads={"file": (".txt", ".md", ".py", ".npz", ".safetensors")},
-        live=("depth", "layer", "head", "scale", "hide_first", "measure", "gamma", "window", "mechanisms"),
+        live=("depth", "layer", "head", *_VIEWING, "gamma", "window", "mechanisms"),
         recorded={
             "sharpness": "A needle",
             "sharpness_fact": "A fact",

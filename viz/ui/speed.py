@@ -1,10 +1,10 @@
 """The Speed tab."""
 
-from linlens.core.crossover import crossover, roughly
-from linlens.viz import recorded
-from linlens.viz.figures.throughput.race import contender, times
-from linlens.viz.ui.page import Page
-from linlens.viz.ui.panel import Panel
+from ...core.experiments.throughput.crossover import crossover, roughly
+from ...core.runs import recorded
+from ..figures.throughput.race import contender, times
+from .page import Page
+from .panel import Panel
 
 
 def finding() -> str:

@@ -8,13 +8,13 @@ from weakref import WeakValueDictionary
 
 import gradio as gr
 
-from linlens.core.errors import InputError
-from linlens.viz import recorded
-from linlens.viz.pack import script_json
-from linlens.viz.ui import board, controls
-from linlens.viz.ui.host import Host
-from linlens.viz.ui.jobs import Job
-from linlens.viz.ui.panel import Panel
+from ...core.runs import recorded
+from ...core.runs.errors import InputError
+from ..export.pack import script_json
+from . import board, controls
+from .host import Host
+from .jobs import Job
+from .panel import Panel
 
 _QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "trigger_mode": "multiple"}
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from linlens.core.crossover import between, crossover, roughly, speedups
-from linlens.core.errors import InputError
-from linlens.core.result import Result
+from ...runs import recorded
+from ...runs.errors import InputError
+from ...runs.result import Result
+from ..throughput.crossover import between, crossover, roughly, speedups
 
-RECORDED = Path(__file__).resolve().parents[3] / "examples" / "recorded"
 BASES = ("measured", "interpolated", "calculated")  # from nearest to furthest; extrapolation is calculated
 
 
@@ -44,9 +44,9 @@ class Curve:
         )
 
 
-def recorded() -> list[Result]:
+def shipped() -> list[Result]:
     """The recordings made on the same device as the main one."""
-    results = [Result.load(path) for path in sorted(RECORDED.glob("throughput*.json"))]
+    results = [recorded.load(name) for name in recorded.names() if name.startswith("throughput")]
     return [each for each in results if each.provenance["device"] == results[0].provenance["device"]]
 
 

@@ -6,8 +6,8 @@ from statistics import NormalDist, fmean
 
 import numpy as np
 
-from linlens.core.result import Row
-from linlens.core.sampling import CODEBOOK, half_point
+from ...runs.result import Row
+from .ladder import CODEBOOK, half_point
 
 _QUANTILES = np.array([NormalDist().inv_cdf((i + 0.5) / 64) for i in range(64)])
 

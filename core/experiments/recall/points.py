@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from linlens.core.configs.memory.recall import AGE_READS, NEEDLES, RecallSettings
-from linlens.core.experiments.recall.trials import Layout
-from linlens.core.result import Row
-from linlens.core.sampling import capacity_ladder, trials_for
+from ...runs.result import Row
+from .config import AGE_READS, NEEDLES, RecallConfig
+from .ladder import capacity_ladder, trials_for
+from .trials import Layout
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,15 @@ def _stored(pairs: int, reads: int) -> Point:
     return Point(Layout(pairs, [asked]), trials, [({"pairs": pairs}, slice(None))])
 
 
-def _pairs(config: RecallSettings, dim: int) -> Iterator[Point]:
+def _pairs(config: RecallConfig, dim: int) -> Iterator[Point]:
     return (_stored(pairs, config.reads) for pairs in sorted(config.pairs))
 
 
-def _capacity(config: RecallSettings, dim: int) -> Iterator[Point]:
+def _capacity(config: RecallConfig, dim: int) -> Iterator[Point]:
     return (_stored(pairs, config.reads) for pairs in capacity_ladder(dim))
 
 
-def _age(config: RecallSettings, dim: int) -> Iterator[Point]:
+def _age(config: RecallConfig, dim: int) -> Iterator[Point]:
     pairs = config.pairs[0]
     edges = [0, *(2**power for power in range(2, pairs.bit_length()) if 2**power < pairs), pairs]
     asked: list[int] = []
@@ -51,7 +51,7 @@ def _age(config: RecallSettings, dim: int) -> Iterator[Point]:
     yield Point(Layout(pairs, [asked]), trials_for(config.reads, AGE_READS), readings)
 
 
-def _overwrite(config: RecallSettings, dim: int) -> Iterator[Point]:
+def _overwrite(config: RecallConfig, dim: int) -> Iterator[Point]:
     keys = config.pairs[0]
     for writes in sorted(config.writes):
         rounds = [list(range(turn * keys, (turn + 1) * keys)) for turn in range(writes)]
@@ -59,7 +59,7 @@ def _overwrite(config: RecallSettings, dim: int) -> Iterator[Point]:
         yield Point(Layout(keys * writes, rounds), trials_for(config.reads, keys), [reading])
 
 
-def _filler(config: RecallSettings, dim: int) -> Iterator[Point]:
+def _filler(config: RecallConfig, dim: int) -> Iterator[Point]:
     pairs = config.pairs[0]
     for filler in sorted(config.filler):
         layout = Layout(pairs + filler, [list(range(pairs))], filler=True)
@@ -68,7 +68,7 @@ def _filler(config: RecallSettings, dim: int) -> Iterator[Point]:
         )
 
 
-def _needle(config: RecallSettings, dim: int) -> Iterator[Point]:
+def _needle(config: RecallConfig, dim: int) -> Iterator[Point]:
     depths = sorted(config.depths)
     for length in sorted(config.lengths):
         # The needles are slipped in among the other pairs, so close depths never claim one position.
@@ -83,7 +83,7 @@ def _needle(config: RecallSettings, dim: int) -> Iterator[Point]:
         yield Point(Layout(length, [asked], filler=True), trials_for(config.reads, NEEDLES), readings)
 
 
-POINTS: dict[str, Callable[[RecallSettings, int], Iterator[Point]]] = {
+POINTS: dict[str, Callable[[RecallConfig, int], Iterator[Point]]] = {
     "pairs": _pairs,
     "capacity": _capacity,
     "age": _age,

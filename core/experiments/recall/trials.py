@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize as unit
 
-from linlens.core.mixing import Memory, Mixer
-from linlens.core.sampling import CODEBOOK, seed_of
+from ...mechanisms.mixer import Memory, Mixer
+from ...runs.sampling import seed_of
+from .ladder import CODEBOOK
 
 _GROUP = 64  # trials run side by side
 
@@ -61,7 +62,7 @@ class Draw:
 def measure(
     mixers: Sequence[Mixer], layout: Layout, trials: int, draw: Draw
 ) -> Generator[float, None, list[Tensor]]:
-    """Which reads are right, [trials, asked] for each mixer. Yields the share done as it works.
+    """Which reads are right, [trials, asked] for each mixer. Yields the fraction done as it works.
 
     Every mixer sees the same pairs.
     """
@@ -109,10 +110,9 @@ def _pieces(mixer: Mixer, draw: Draw, *tensors: Tensor) -> Iterator[tuple[Tensor
 
 
 def _write(mixer: Mixer, memory: Memory | None, k: Tensor, v: Tensor, wanted: Tensor) -> Memory:
-    if mixer.mechanism.gate != "token":
-        return mixer.write(k, v, memory)
-    # The best that a token gate could learn: at filler it neither forgets nor writes.
-    return mixer.write(k, v * wanted, memory, torch.where(wanted[..., 0] > 0, mixer.log_gamma, 0.0))
+    # The best that a token's gate and β could learn: at filler they neither forget nor write.
+    told = mixer.mechanism.gate not in (None, "constant")
+    return mixer.write(k, v * wanted if told else v, mixer.gates(k, wanted[..., 0], wanted[..., 0]), memory)
 
 
 def _read(mixer: Mixer, memory: Memory | None, queries: Tensor, codebook: Tensor, draw: Draw) -> Tensor:

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from linlens.core import measures
-from linlens.core.experiments.sharpness.survey import later_half
-from linlens.core.lens import Lens
-from linlens.core.sequences.sequence import QKV
-from linlens.core.softmax import softmax_attention
+from ...mechanisms.mixer import SOFTMAX, Mixer
+from ...runs.units import significant
+from ...sequences.sequence import Layer
+from . import measures
+from .survey import later_half
 
 SCALES = tuple(2 ** (step / 2) for step in range(-6, 9))
 SWEEP_TOKENS = 128
@@ -25,36 +25,36 @@ def pooling_block(length: int, maps: int) -> int:
     return math.ceil(length / min(_MOST_SIDE, math.isqrt(_MOST_CELLS // 2 // maps)))
 
 
-def examine(lens: Lens, qkv: QKV, hide_first: bool) -> tuple[Tensor, dict[str, list[Any]]]:
+def examine(mixer: Mixer, head: Layer, hide_first: bool) -> tuple[Tensor, dict[str, list[Any]]]:
     """The weights to show, [N, N], and the table's columns.
 
-    Signed weights have any size, so they are shown as shares, to fit one scale with the others.
+    Signed weights have any size, so they are shown normalised, to fit one scale with the others.
     """
-    m, w = lens.mechanism, lens.weights(*qkv[:2])[0, 0]
+    m, w = mixer.mechanism, head.weights(mixer)[0, 0]
     # Where the normaliser's clamp binds, a row sums to less than it should.
     clamped = m.normalized & (w.sum(-1) < (0 if m.centred else 1) - 1e-3)
     if hide_first:
         w = measures.without_first(w, m.signed)
-    share = measures.shares(w)
+    p = measures.normalised(w)
     columns = {
-        "effective_keys": measures.effective_keys(share),
-        "top_weight": measures.top_weight(share),
-        "output_error": measures.output_error(lens.attend(*qkv), softmax_attention(*qkv))[0, 0],
+        "effective_keys": measures.effective_keys(p),
+        "top_weight": measures.top_weight(p),
+        "output_error": measures.output_error(head.attend(mixer), head.attend(SOFTMAX))[0, 0],
         "total_weight": w.abs().sum(-1),
     }
     digits = 6 if len(w) <= 512 else 4  # the table is most of a long result's size
     table = {name: listed(values, digits) for name, values in columns.items()}
-    return share.nan_to_num(0.0) if m.signed else w, {**table, "clamped": clamped.tolist()}
+    return p.nan_to_num(0.0) if m.signed else w, {**table, "clamped": clamped.tolist()}
 
 
-def sweep(lens: Lens, q: Tensor, k: Tensor, hide_first: bool) -> list[float | None]:
+def sweep(mixer: Mixer, head: Layer, hide_first: bool) -> list[float | None]:
     """Effective keys at each of `SCALES`, over the first `SWEEP_TOKENS` tokens."""
-    q, k = q[:, :, :SWEEP_TOKENS], k[:, :, :SWEEP_TOKENS]
-    step = max(1, 2**21 // (q.shape[2] * lens.mechanism.features(q.shape[3])))
+    head = head.select(range(1), SWEEP_TOKENS)
+    step = max(1, 2**21 // (head.q.shape[2] * mixer.mechanism.features(head.dim)))
     found = []
-    for scales in q.new_tensor(SCALES)[:, None, None].split(step):
-        w = lens.weights(q * scales, k * scales)[0, ..., int(hide_first) :]
-        found.append(later_half(measures.effective_keys(measures.shares(w))))
+    for scales in head.q.new_tensor(SCALES)[:, None, None].split(step):
+        w = head.scaled(scales).weights(mixer)[0, ..., int(hide_first) :]
+        found.append(later_half(measures.effective_keys(measures.normalised(w))))
     return listed(torch.cat(found))
 
 
@@ -69,4 +69,4 @@ def listed(x: Tensor, digits: int = 6) -> list[Any]:
 
 
 def _rounded(values: list[float], digits: int = 6) -> list[Any]:
-    return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in values]
+    return [significant(value, digits) if math.isfinite(value) else None for value in values]

@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
-from linlens.core.configs.sharpness import SharpnessConfig
-from linlens.core.sequences.background import Working
-from linlens.core.sequences.files import holds_tensors, text_of
-from linlens.core.sequences.heads import within
-from linlens.core.sequences.sequence import Sequence
-from linlens.core.sequences.synthetic import planted_needle, random_vectors
-from linlens.core.sequences.tensors import uploaded_tensors
+from ...runs.progress import Working
+from ...sequences.files import holds_tensors, text_of
+from ...sequences.heads import within
+from ...sequences.sequence import Sequence
+from ...sequences.synthetic import planted_needle, random_vectors
+from ...sequences.tensors import uploaded_tensors
+from .config import SharpnessConfig
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def _numbered(sequence: Sequence, about: dict[str, Any]) -> Source:
 
 def _through_model(text: str, config: SharpnessConfig, device: torch.device) -> Working[Source]:
     # Imported here so that the other sources run where the Hugging Face libraries are missing.
-    from linlens.core.sequences.text import encode, induction_probe
-    from linlens.core.sequences.tokens import open_reader
+    from ...sequences.text import encode, induction_probe
+    from ...sequences.tokens import open_reader
 
     reader = yield from open_reader(config.model)
     tokens = reader.tokenize(text, config.truncate)

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from linlens.core import measures
-from linlens.core.experiments import Progress
-from linlens.core.lens import Lens, head_batches, target_weight
-from linlens.core.sequences.background import Working
-from linlens.core.sequences.cache import BoundedCache
-from linlens.core.sequences.sequence import Sequence
-from linlens.core.softmax import softmax_attention, softmax_weights
+from ...mechanisms.mixer import SOFTMAX, Mixer
+from ...runs.cache import BoundedCache
+from ...runs.progress import Progress, Working
+from ...sequences.sequence import Layer, Sequence
+from . import measures
+from .heads import head_batches, target_weight
 
 MOST_TOKENS = 1024
 BAND = (0.1, 0.5, 0.9)
@@ -28,31 +27,32 @@ class Survey:
 _surveys: BoundedCache[Survey] = BoundedCache(most_bytes=64 * 2**20, most_entries=512)
 
 
-def surveyed_length(sequence: Sequence, lenses: list[Lens]) -> int:
+def surveyed_length(sequence: Sequence, mixers: list[Mixer]) -> int:
     """How many tokens the survey can afford. Attention is causal, so a prefix's weights are exact."""
-    heads, n = len(sequence.layers) * sequence.heads, MOST_TOKENS
-    while (
-        n > 16
-        and heads * sum(lens.cost(min(n, sequence.length), sequence.width) for lens in lenses) > _MOST_WORK
-    ):
+
+    def work(n: int) -> int:
+        return sum(x.heads * m.mechanism.weights_work(n, x.dim) for x in sequence.layers for m in mixers)
+
+    n = MOST_TOKENS
+    while n > 16 and work(min(n, sequence.length)) > _MOST_WORK:
         n //= 2
     return min(n, sequence.length)
 
 
 def survey(
-    sequence: Sequence, probe: Sequence | None, lens: Lens, length: int, scale: float, hide_first: bool
+    sequence: Sequence, probe: Sequence | None, mixer: Mixer, length: int, scale: float, hide_first: bool
 ) -> Working[Survey]:
-    key = (sequence.key, probe and probe.key, lens, length, scale, hide_first)
+    key = (sequence.key, probe and probe.key, mixer, length, scale, hide_first)
     if known := _surveys.get(key):
         return known
     parts = []
-    for fraction, (q, k, v) in head_batches(sequence, lens, length):
-        yield Progress(f"Measuring every head: {lens.mechanism.label}", fraction)
-        parts.append(dict(_measure(lens, q * scale, k * scale, v, hide_first)))
+    for fraction, heads in head_batches(sequence, mixer, length):
+        yield Progress(f"Measuring every head: {mixer.mechanism.label}", fraction)
+        parts.append(dict(_measure(mixer, heads.scaled(scale), hide_first)))
     joined = {name: torch.cat([part[name] for part in parts]).cpu() for name in parts[0]}  # [all heads, N]
-    overview = {name: later_half(x).view(-1, sequence.heads) for name, x in joined.items()}
+    overview = {name: sequence.by_layer(later_half(x)) for name, x in joined.items()}
     if probe is not None:
-        overview["induction"] = yield from target_weight(probe, lens, scale)
+        overview["induction"] = yield from target_weight(probe, mixer, scale)
     band = joined["effective_keys"].nanquantile(torch.tensor(BAND), dim=0)
     size = band.nbytes + sum(x.nbytes for x in overview.values())
     return _surveys.put(key, Survey(overview, band), size)
@@ -63,12 +63,12 @@ def later_half(x: Tensor) -> Tensor:
     return x[..., x.shape[-1] // 2 :].nanmean(-1)
 
 
-def _measure(lens: Lens, q: Tensor, k: Tensor, v: Tensor, hide_first: bool) -> Iterator[tuple[str, Tensor]]:
-    first = int(hide_first and q.shape[2] > 1)
-    baseline = softmax_weights(q, k)
-    w = baseline if lens.mechanism.name == "softmax" else lens.weights(q, k)
-    share = measures.shares(w[0, ..., first:])
-    yield "effective_keys", measures.effective_keys(share)
-    yield "top_weight", measures.top_weight(share)
-    yield "divergence", measures.divergence(share, measures.shares(baseline[0, ..., first:]))
-    yield "output_error", measures.output_error(lens.attend(q, k, v), softmax_attention(q, k, v))[0]
+def _measure(mixer: Mixer, heads: Layer, hide_first: bool) -> Iterator[tuple[str, Tensor]]:
+    first = int(hide_first and heads.q.shape[2] > 1)
+    baseline = heads.weights(SOFTMAX)
+    w = baseline if mixer.mechanism.name == "softmax" else heads.weights(mixer)
+    p = measures.normalised(w[0, ..., first:])
+    yield "effective_keys", measures.effective_keys(p)
+    yield "top_weight", measures.top_weight(p)
+    yield "divergence", measures.divergence(p, measures.normalised(baseline[0, ..., first:]))
+    yield "output_error", measures.output_error(heads.attend(mixer), heads.attend(SOFTMAX))[0]

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 
 import torch
 
-from linlens.core import timing, units
-from linlens.core.configs.speed import ThroughputConfig
-from linlens.core.experiments.throughput.inputs import Inputs
-from linlens.core.experiments.throughput.jobs import jobs
-from linlens.core.experiments.throughput.measure import Measuring, brief, measure
-from linlens.core.experiments.throughput.plan import Line, Shape
-from linlens.core.footprint import spare_bytes
-from linlens.core.result import Row
+from ...runs import units
+from ...runs.result import Row
+from . import timing
+from .config import ThroughputConfig
+from .footprint import spare_bytes
+from .inputs import Inputs
+from .jobs import jobs
+from .measure import Measuring, brief, measure
+from .plan import Line, Shape
 
 FIRST_LENGTH = {"cpu": 64, "cuda": 256}  # cheap at any shape that the settings allow
 LONGEST_LEAP = 8  # no cost is predicted further than this many times a measured length
-SLOW_FORM_SHARE = 0.1  # of `call_seconds`, for the recurrent and parallel forms, whose trend shows early
+SLOW_FORM_FRACTION = 0.1  # of `call_seconds`, for the recurrent and parallel forms, whose trend shows early
 _CHECK_BYTES = 3072  # for each token, at most, in the fp64 check of one head
 
 
@@ -71,8 +72,10 @@ class Bench:
             needed += 4 * self.shape.tensor_bytes(length)
         if near and (known := self._costs.get(line)):
             longer, wider = length / known.length, line.span(length) / line.span(known.length)
-            softmax = line.mechanism.rule == "softmax"
-            limit = self.config.call_seconds * (1 if softmax or line.form == "chunked" else SLOW_FORM_SHARE)
+            softmax = not line.mechanism.has_state
+            limit = self.config.call_seconds * (
+                1 if softmax or line.form == "chunked" else SLOW_FORM_FRACTION
+            )
             if (seconds := known.seconds * longer * wider) > limit:
                 expected, most = units.duration(1e3 * seconds), units.duration(1e3 * limit)
                 return f"a call at {length:,} tokens would take about {expected}, over the limit of {most}"
@@ -80,7 +83,7 @@ class Bench:
             needed += int(
                 known.peak_bytes * (1 if line.job == "decode" else longer) * (1 if softmax else wider)
             )
-        if line.job == "decode" and line.mechanism.rule != "softmax":  # the prefill that makes the state
+        if line.job == "decode" and line.mechanism.has_state:  # the prefill that makes the state
             needed += 6 * self.shape.tensor_bytes(length)
         if needed > (spare := spare_bytes(self.shape.device)):
             return f"it would need about {units.size(needed)} of memory, and {units.size(spare)} is to spare"

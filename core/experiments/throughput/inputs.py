@@ -1,24 +1,21 @@
 """Random inputs of one length, and the right answer for their last tokens."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from linlens.core import oracle, timing
-from linlens.core.attend import attention, delta_attention
-from linlens.core.experiments.throughput.plan import Shape
-from linlens.core.mechanisms import Mechanism, equal_window
-from linlens.core.softmax import softmax_weights
-from linlens.core.state import State
+from ...attention import oracle
+from ...attention.softmax import softmax_weights
+from ...attention.state import State
+from ...mechanisms.gates import Gates, gates_for
+from ...mechanisms.mixer import Mixer
+from ...mechanisms.table import Mechanism
+from . import timing
+from .plan import BETA, GAMMA, Shape
 
 CHECKED = 96  # tokens; more than the kernel's usual chunk, so that a chunk's edge is among them
-GAMMA = 0.98
-BETA = 0.5
-
-Scan = Callable[..., tuple[Tensor, State]]
 
 
 class Inputs:
@@ -45,22 +42,15 @@ class Inputs:
         count = timing.copies_needed(moved, self.shape.device)
         return [tensors, *(tuple(x.clone() for x in tensors) for _ in range(count - 1))]
 
-    def extras(self, m: Mechanism) -> dict[str, Tensor]:
-        """The mechanism's further arguments, each [B, H, N]."""
-        found = {}
-        if m.gate == "token":
-            found["log_gate"] = self._token_gate
-        elif m.gate == "constant":
-            found["log_gate"] = torch.full_like(self._token_gate, math.log(GAMMA))
-        if m.rule == "delta":
-            found["beta"] = torch.full_like(self._token_gate, BETA, dtype=self.shape.dtype)
-        return found
+    def gates(self, m: Mechanism) -> Gates:
+        log_gamma, beta = self._token_gate.new_tensor(math.log(GAMMA)), self.q.new_tensor(BETA)
+        return gates_for(m, self.k, Gates(log_gamma, beta), Gates(self._token_gate, beta))
 
     def state(self, m: Mechanism) -> State:
         """The state before the last token, from a real prefill."""
         if m.name not in self._states:
-            earlier = {name: x[:, :, :-1] for name, x in self.extras(m).items()}
-            self._states[m.name] = scan(m)(*(x[:, :, :-1] for x in (self.q, self.k, self.v)), **earlier)[1]
+            q, k, v = (x[:, :, :-1] for x in (self.q, self.k, self.v))
+            self._states[m.name] = Mixer(m).scan(q, k, v, self.gates(m).map(lambda x: x[:, :, :-1]))[1]
         return self._states[m.name]
 
     def error(self, m: Mechanism, job: str, got: tuple[Tensor, ...]) -> float:
@@ -83,44 +73,17 @@ class Inputs:
         whole = [x[-1:, -1:].double() for x in (self.q, self.k, self.v)]
         earlier = [x[:, :, :-count] for x in whole]
         last = [x[:, :, -count:].clone().requires_grad_(job == "train") for x in whole]
-        if m.rule == "softmax":
-            out = _softmax_answer(m, earlier, last)
+        mixer = Mixer(m, backend="torch", chunk=1024 if self.q.is_cuda else 128)
+        if m.has_state:
+            gates = self.gates(m).map(lambda x: x[-1:, -1:].double())
+            # Token by token, the earlier ones would take far longer than the run that is checked.
+            q, k, v = earlier
+            state = mixer.scan(q, k, v, gates.map(lambda x: x[:, :, :-count]))[1]
+            q, k, v = last
+            out = mixer.oracle(q, k, v, gates.map(lambda x: x[:, :, -count:]), state)[0]
         else:
-            extras = {name: x[-1:, -1:].double() for name, x in self.extras(m).items()}
-            out = _recurrent_answer(m, earlier, last, extras)
+            k, v = (torch.cat(pair, dim=2) for pair in zip(earlier[1:], last[1:], strict=True))
+            out = softmax_weights(last[0], k, mixer.window_for(k.shape[3], v.shape[3])) @ v
         if job != "train":
             return [out]
         return [out.detach(), *torch.autograd.grad(out, last, self.d_out[-1:, -1:, -count:].double())]
-
-
-def scan(m: Mechanism, **options: object) -> Scan:
-    """The public call that runs a linear mechanism or the delta rule."""
-    if m.rule == "delta":
-        return partial(delta_attention, **options)  # type: ignore[arg-type]
-    return partial(attention, feature_map=m.feature_map, **options)  # type: ignore[arg-type]
-
-
-def definition(m: Mechanism) -> Scan:
-    """The fp64 recurrence of the same."""
-    return oracle.delta if m.rule == "delta" else partial(oracle.linear, feature_map=m.feature_map)
-
-
-def _softmax_answer(m: Mechanism, earlier: list[Tensor], last: list[Tensor]) -> Tensor:
-    q = last[0]
-    k, v = (torch.cat(pair, dim=2) for pair in zip(earlier[1:], last[1:], strict=True))
-    bias = None
-    if m.windowed:
-        position = torch.arange(k.shape[2], device=k.device)
-        age = position[-q.shape[2] :, None] - position
-        bias = k.new_zeros(age.shape).masked_fill(age >= equal_window(k.shape[3], v.shape[3]), -torch.inf)
-    return softmax_weights(q, k, bias) @ v
-
-
-def _recurrent_answer(
-    m: Mechanism, earlier: list[Tensor], last: list[Tensor], extras: dict[str, Tensor]
-) -> Tensor:
-    cut, state = earlier[0].shape[2], None
-    if cut:  # token by token this would take far longer than the run that it checks
-        before = scan(m, backend="torch", chunk=1024 if last[0].is_cuda else 128)
-        state = before(*earlier, **{name: x[:, :, :cut] for name, x in extras.items()})[1]
-    return definition(m)(*last, state=state, **{name: x[:, :, cut:] for name, x in extras.items()})[0]

@@ -8,15 +8,14 @@ from functools import partial
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import pad
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
-from linlens.core import peer
-from linlens.core.experiments.throughput.inputs import Inputs, scan
-from linlens.core.experiments.throughput.plan import Line
-from linlens.core.mechanisms import equal_window
-from linlens.core.state import State
-from linlens.core.timing import Context
+from ...attention.softmax import band, sliding
+from ...attention.state import State
+from . import fla
+from .inputs import Inputs
+from .plan import Line
+from .timing import Context
 
 FUSED_SOFTMAX = {
     "cuDNN": SDPBackend.CUDNN_ATTENTION,
@@ -38,16 +37,16 @@ class Job:
 
 def jobs(line: Line, inputs: Inputs) -> dict[str, Job]:
     """By the name of the kernel."""
-    if line.mechanism.rule == "softmax":
+    if not line.mechanism.has_state:
         return _softmax(line, inputs)
     if line.backend == "fla":
-        return _peer(line, inputs)
+        return _fla(line, inputs)
     kernel = "PyTorch" if line.backend == "torch" else "Triton" if inputs.q.is_cuda else "Triton interpreter"
     if line.job == "decode":
         return {kernel: _state_step(line, inputs)}
-    attend = scan(line.mechanism, form=line.form, chunk=line.chunk, backend=line.backend)
-    extras = inputs.extras(line.mechanism)
-    return {kernel: _sequence(lambda q, k, v: attend(q, k, v, **extras)[0], _sets(line, inputs))}
+    return {
+        kernel: _sequence(partial(line.mixer.attend, gates=inputs.gates(line.mechanism)), _sets(line, inputs))
+    }
 
 
 def _sets(
@@ -77,26 +76,25 @@ def _sequence(attend: Attend, sets: list[tuple[Tensor, ...]]) -> Job:
     return Job(train, len(sets), (4 + 7) * nbytes)
 
 
-def _peer(line: Line, inputs: Inputs) -> dict[str, Job]:
-    sets = _sets(line, inputs, peer.native)
+def _fla(line: Line, inputs: Inputs) -> dict[str, Job]:
+    sets = _sets(line, inputs, fla.native)
     return {
         name: replace(_sequence(attend, sets), checked=lambda got: tuple(x.transpose(1, 2) for x in got))
-        for name, attend in peer.candidates(inputs.length).items()
+        for name, attend in fla.candidates(inputs.length).items()
     }
 
 
 def _state_step(line: Line, inputs: Inputs) -> Job:
-    attend = scan(line.mechanism, backend=line.backend)
     q, k, v = (
         x[:, :, -1:].clone(memory_format=torch.contiguous_format) for x in (inputs.q, inputs.k, inputs.v)
     )
-    extras = {name: x[:, :, -1:].contiguous() for name, x in inputs.extras(line.mechanism).items()}
+    mixer, gates = line.mixer, inputs.gates(line.mechanism).map(lambda x: x[:, :, -1:].contiguous())
     parts = [x for x in inputs.state(line.mechanism) if x is not None]
     kept = sum(x.nbytes for x in parts)
     states = [State(S, z[0] if z else None) for S, *z in inputs.copies(*parts, moved=2 * kept)]
 
     def step(i: int) -> tuple[Tensor, ...]:
-        out, state = attend(q, k, v, state=states[i], **extras)
+        out, state = mixer.scan(q, k, v, gates, states[i])
         return out, state.S
 
     return Job(step, len(states), 2 * kept + 4 * q.nbytes, lambda got: got[:1], kept)
@@ -115,7 +113,7 @@ def _cache_step(inputs: Inputs, window: int) -> Job:
 
 def _softmax(line: Line, inputs: Inputs) -> dict[str, Job]:
     q, D = inputs.q, inputs.shape.dim
-    window = min(equal_window(D, D), inputs.length) if line.mechanism.windowed else inputs.length
+    window = min(line.mixer.window_for(D, D) or inputs.length, inputs.length)
     kernels = FUSED_SOFTMAX
     if line.job == "decode":
         job = _cache_step(inputs, window)
@@ -129,21 +127,3 @@ def _softmax(line: Line, inputs: Inputs) -> dict[str, Job]:
     if D % 8:  # only flash pads the width, and only in half precision
         kernels = {**kernels, "unfused": SDPBackend.MATH}
     return {name: replace(job, context=partial(sdpa_kernel, kernel)) for name, kernel in kernels.items()}
-
-
-def band(window: int, like: Tensor) -> Tensor:
-    """[window, 2·window]: the mask of a block of queries over the block before it and its own."""
-    seen = torch.ones(window, 2 * window, dtype=torch.bool, device=like.device).triu(1).tril(window)
-    return like.new_zeros(seen.shape).masked_fill(~seen, -torch.inf)
-
-
-def sliding(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
-    """Sliding-window softmax in time linear in N, for N > window. An N × N mask would be quadratic."""
-    (B, H, N, D), w = q.shape, len(mask)
-    if N % w:
-        q, k, v = (pad(x, (0, 0, 0, -N % w)) for x in (q, k, v))
-    first = sdpa(q[:, :, :w], k[:, :, :w], v[:, :, :w], is_causal=True)
-    blocks = q[:, :, w:].reshape(B * H, -1, w, D)
-    k, v = (x.flatten(0, 1).unfold(1, 2 * w, w).mT for x in (k, v))  # overlapping views, [B·H, blocks, 2w, D]
-    rest = sdpa(blocks, k, v, attn_mask=mask)
-    return torch.cat([first, rest.reshape(B, H, -1, D)], dim=2)[:, :, :N]

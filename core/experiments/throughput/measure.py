@@ -7,14 +7,15 @@ from contextlib import nullcontext
 
 import torch
 
-from linlens.core import timing
-from linlens.core.experiments.throughput.inputs import Inputs
-from linlens.core.experiments.throughput.jobs import Job
-from linlens.core.experiments.throughput.plan import Line
-from linlens.core.footprint import peak_bytes
-from linlens.core.result import Row
+from ...runs.device import captured
+from ...runs.result import Row
+from . import timing
+from .footprint import peak_bytes
+from .inputs import Inputs
+from .jobs import Job
+from .plan import Line
 
-# Past these a line is wrong, not rounded, and gets no time. They allow for gradients and for a peer's TF32.
+# Past these a line is wrong, not rounded, and gets no time. They allow for gradients and for fla's TF32.
 WRONG = {torch.float32: 3e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}
 _LEAST_GRAPH_CALLS = 8
 
@@ -54,7 +55,7 @@ def _graphed(job: Job, device: torch.device) -> Measuring:
     ring = timing.Ring(job.call, job.copies)
     try:
         with job.context():
-            graph = timing.captured(ring, calls, device)
+            graph = captured(ring, calls, device)
     except RuntimeError as error:
         return {"reason": f"timed eagerly, as it could not be captured in a CUDA graph: {brief(error)}"}
     found = yield from _sampled(graph.replay, device)

@@ -5,12 +5,14 @@ from typing import Self
 
 import torch
 
-from linlens.core import peer
-from linlens.core.attend import pick_backend
-from linlens.core.configs.speed import DEFAULTS, ThroughputConfig
-from linlens.core.device import pick_device
-from linlens.core.mechanisms import MECHANISMS, Mechanism
-from linlens.core.widths import KERNEL_CHUNKS
+from ....kernels.common.limits import KERNEL_CHUNKS
+from ...mechanisms.mixer import Mixer
+from ...mechanisms.table import MECHANISMS, Mechanism
+from ...runs.device import pick_device
+from . import fla
+from .config import DEFAULTS, ThroughputConfig
+
+GAMMA, BETA = 0.98, 0.5  # no time depends on them
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Line:
     form: str = "chunked"
     chunk: int | None = None
 
+    @property
+    def mixer(self) -> Mixer:
+        return Mixer(self.mechanism, GAMMA, beta=BETA, backend=self.backend, form=self.form, chunk=self.chunk)
+
     def span(self, length: int) -> int:
         """How many keys a query meets directly. Time grows as length × span."""
         if self.job == "decode" or self.form == "recurrent" or self.mechanism.windowed:
@@ -64,22 +70,18 @@ class Line:
     def obstacle(self, shape: Shape) -> str | None:
         """Why this line cannot run here, if it cannot."""
         if self.backend == "fla":
-            if peer.version() is None:
+            if fla.version() is None:
                 return "fla-core is not installed"
             return None if shape.device.type == "cuda" else "fla-core needs a CUDA GPU"
         if self.backend == "triton":
-            m = self.mechanism
-            q = torch.empty(1, 1, 1, shape.dim, dtype=shape.dtype, device=shape.device)
-            F, delta, trains = m.features(shape.dim), m.rule == "delta", self.job == "train"
+            k = torch.empty(1, 1, 1, shape.dim, dtype=shape.dtype, device=shape.device)
             try:
-                pick_backend(q, F, chunk=self.chunk, backend="triton", delta=delta, needs_grad=trains)
-            except (ValueError, TypeError, RuntimeError) as error:
+                self.mixer.backend_for(k.requires_grad_(self.job == "train"))
+            except ValueError as error:
                 return str(error)
-            from linlens.core.fused import chunk_used
-
-            if self.chunk and chunk_used(q, F, self.chunk, delta) != self.chunk:
+            if self.chunk and self.mixer.kernel_chunk(k) != self.chunk:
                 return (
-                    f"a chunk of {self.chunk} does not fit the kernel's shared memory at this width and dtype"
+                    f"a chunk of {self.chunk} does not fit the kernel's shared memory at this size and dtype"
                 )
         return None
 
@@ -94,7 +96,7 @@ class Point:
 def points(config: ThroughputConfig, shape: Shape) -> list[Point]:
     """Mode by mode and short to long, so that the lines of a figure grow side by side."""
     blank = DEFAULTS[shape.device.type]
-    backends = config.backends or tuple(b for b in blank.backends if b != "fla" or peer.version())
+    backends = config.backends or tuple(b for b in blank.backends if b != "fla" or fla.version())
     found = []
     for mode in config.modes:
         lengths = sorted(config.lengths or blank.lengths)
@@ -108,7 +110,7 @@ def points(config: ThroughputConfig, shape: Shape) -> list[Point]:
 def _lines(mode: str, config: ThroughputConfig, backends: tuple[str, ...]) -> list[Line]:
     mechanisms = [MECHANISMS[name] for name in dict.fromkeys(("softmax", *config.mechanisms))]
     ours = [backend for backend in backends if backend != "fla"]
-    first = next((m for m in mechanisms if m.rule != "softmax"), MECHANISMS["elu"])
+    first = next((m for m in mechanisms if m.has_state), MECHANISMS["elu"])
     if mode == "forms":
         lines = [Line("prefill", first, "torch", form) for form in ("recurrent", "parallel", "chunked")]
         return lines + [Line("prefill", first, "triton")] * ("triton" in backends)
@@ -121,9 +123,9 @@ def _lines(mode: str, config: ThroughputConfig, backends: tuple[str, ...]) -> li
         ]
     lines = []
     for m in mechanisms:
-        if m.rule == "softmax":
+        if not m.has_state:
             lines.append(Line(mode, m, "torch", "parallel"))
         else:
-            # The peer takes minutes to tune itself for each job, so it gets the textbook one only.
+            # fla takes minutes to tune itself for each job, so it gets the textbook one only.
             lines += [Line(mode, m, b) for b in (backends if m.name == "elu" and mode != "decode" else ours)]
     return lines

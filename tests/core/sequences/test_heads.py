@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linlens.core.errors import InputError
+from linlens.core.runs.errors import InputError
 from linlens.core.sequences.heads import head_names, named_heads
 
 

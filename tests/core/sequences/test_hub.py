@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from huggingface_hub import constants
 
-from linlens.core.errors import InputError
 from linlens.core.experiments import run
+from linlens.core.runs.errors import InputError
 from linlens.core.sequences.hub import find_model
 from tests.tiny_models import tiny_model
 

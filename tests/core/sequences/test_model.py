@@ -9,16 +9,17 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
-from linlens.core.configs.sharpness import MODELS
-from linlens.core.errors import InputError
-from linlens.core.experiments import Progress, run
-from linlens.core.lens import SOFTMAX
+from linlens.core.experiments import run
+from linlens.core.experiments.model_options import MODELS, ModelConfig
+from linlens.core.experiments.swap.swapping import Swap, untrained
+from linlens.core.mechanisms.mixer import SOFTMAX
+from linlens.core.runs.errors import InputError
+from linlens.core.runs.progress import Progress
 from linlens.core.sequences.heads import named_heads
 from linlens.core.sequences.model import load_model
 from linlens.core.sequences.presets import PRESETS
 from linlens.core.sequences.text import encode
 from linlens.core.sequences.tokens import open_reader
-from linlens.core.swapping import Swap, untrained
 from tests.tiny_models import finish, tiny_model
 
 CPU = torch.device("cpu")
@@ -45,12 +46,12 @@ def test_our_softmax_is_the_models_own(name):
 
     sequence = finish(encode(reader, tokens, CPU))
     for layer, weights in enumerate(own.attentions):
-        q, k, _ = sequence.select(layer, range(sequence.heads))
-        assert (SOFTMAX.weights(q, k) - weights).abs().max() <= 1e-5
+        heads = sequence.layers[layer].select(range(model.heads))
+        assert (heads.weights(SOFTMAX) - weights).abs().max() <= 1e-5
     assert len(own.attentions) == len(sequence.layers)
 
     for spec in ("all", "1.1, 0.3"):
-        swap = Swap(named_heads(spec, model.layers, model.heads), untrained("softmax", 1.0, None))
+        swap = Swap(named_heads(spec, model.layers, model.heads), untrained("softmax", ModelConfig()))
         assert (finish(model.logits(ids, swap, Progress(""))) - own.logits).abs().max() <= 1e-3
 
 

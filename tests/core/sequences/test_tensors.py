@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import save, save_file
 
-from linlens.core.errors import InputError
 from linlens.core.experiments import run
+from linlens.core.runs.errors import InputError
 from linlens.core.sequences.arrays import read_arrays
 from linlens.core.sequences.tensors import arrange
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linlens.core.errors import InputError
 from linlens.core.experiments import run
+from linlens.core.runs.errors import InputError
 from linlens.core.sequences.tokens import open_reader
 from tests.tiny_models import CONTEXT, finish, tiny_model
 

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from linlens.core.configs.memory.recall import PROBES
 from linlens.core.experiments import run
-from linlens.core.mechanisms import MECHANISMS
-from linlens.core.result import Result
-from linlens.viz import recorded
+from linlens.core.experiments.recall.config import PROBES
+from linlens.core.mechanisms.table import MECHANISMS
+from linlens.core.runs import recorded
+from linlens.core.runs.result import Result
 from linlens.viz.figures import card, cards
 from linlens.viz.figures.curves import ranked, whole_percent
 from linlens.viz.figures.sweep import gaps

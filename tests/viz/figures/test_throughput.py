@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from linlens.core.result import Result
-from linlens.viz import figures, recorded
+from linlens.core.runs import recorded
+from linlens.core.runs.result import Result
+from linlens.viz import figures
 
 LENGTHS = (64, 256, 1024, 4096)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from linlens.viz import recorded
+from linlens.core.runs import recorded
 
 pytestmark = pytest.mark.browser
 

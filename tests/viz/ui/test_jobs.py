@@ -5,9 +5,10 @@ import time
 import pytest
 import torch
 
-from linlens.core.errors import InputError
-from linlens.core.experiments import Experiment, Progress
-from linlens.core.result import Result
+from linlens.core.experiments import Experiment
+from linlens.core.runs.errors import InputError
+from linlens.core.runs.progress import Progress
+from linlens.core.runs.result import Result
 from linlens.viz.ui import host, jobs
 from linlens.viz.ui.jobs import ALONE, Queue
 

@@ -6,7 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 import linlens
-from linlens.viz import figures, recorded, theme
+from linlens.core.runs import recorded
+from linlens.viz import figures
+from linlens.viz.figures import theme
 from tests.viz.ui.driver import App
 
 pytestmark = pytest.mark.browser

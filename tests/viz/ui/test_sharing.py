@@ -10,9 +10,11 @@ from playwright.sync_api import expect
 
 import linlens
 from linlens.cli import main
-from linlens.core.result import Result
-from linlens.viz import assets, figures, recorded
-from linlens.viz.slide import WIDTH, Style, poster
+from linlens.core.runs import recorded
+from linlens.core.runs.result import Result
+from linlens.viz import figures
+from linlens.viz.export import assets
+from linlens.viz.export.slide import WIDTH, Style, poster
 from tests.viz.ui.driver import App, Server
 
 pytestmark = pytest.mark.browser

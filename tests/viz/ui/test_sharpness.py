@@ -6,12 +6,12 @@ import pickle
 import numpy as np
 import pytest
 
-from linlens.core.errors import InputError
 from linlens.core.experiments import run
-from linlens.core.mechanisms import MECHANISMS
+from linlens.core.mechanisms.table import MECHANISMS
+from linlens.core.runs.errors import InputError
 from linlens.core.sequences.presets import PRESETS
-from linlens.viz import theme
-from linlens.viz.pack import script_json
+from linlens.viz.export.pack import script_json
+from linlens.viz.figures import theme
 from linlens.viz.ui import board, sharpness
 from linlens.viz.ui.host import Host
 from tests.tiny_models import tiny_model

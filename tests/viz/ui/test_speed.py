@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from linlens.viz import recorded
+from linlens.core.runs import recorded
 from linlens.viz.ui.speed import finding
 
 

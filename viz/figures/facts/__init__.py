@@ -1,7 +1,7 @@
 """The user's facts: which come back, why one read went as it did, and how the state filled."""
 
-from linlens.viz.figures import Figure
-from linlens.viz.figures.facts import filling, reads
+from .. import Figure
+from . import filling, reads
 
 FIGURES = (
     Figure("reads", "Which facts come back?", reads.table),

@@ -2,12 +2,11 @@
 
 import plotly.graph_objects as go
 
-from linlens.core.mechanisms import MECHANISMS
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme
-from linlens.viz.figures import Chart
-from linlens.viz.figures.curves import ranked, whole_percent
-from linlens.viz.figures.words import named
+from ....core.mechanisms.table import MECHANISMS
+from ....core.runs.result import Result, Row
+from .. import Chart, draw, theme
+from ..curves import ranked, whole_percent
+from ..words import named
 
 
 def _rows(result: Result) -> list[Row]:

@@ -4,12 +4,11 @@ import html
 import json
 import math
 
-from linlens.core import units
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme
-from linlens.viz.figures import Chart
-from linlens.viz.figures.curves import ranked
-from linlens.viz.figures.words import named
+from ....core.runs import units
+from ....core.runs.result import Result, Row
+from .. import Chart, draw, theme
+from ..curves import ranked
+from ..words import named
 
 _MOST_SHOWN = 300
 _ENCODINGS = {

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from linlens.core.result import Result
-from linlens.viz.figures import Chart, Figure
-from linlens.viz.figures.recall import capacity, forgetting, needle, sizes
+from ....core.runs.result import Result
+from .. import Chart, Figure
+from . import capacity, forgetting, needle, sizes
 
 
 def _figure(

@@ -1,12 +1,11 @@
 """The capacity law: pairs at half recall against d, and the curves against pairs ÷ d²."""
 
-from linlens.core.result import Result, Row
-from linlens.core.sampling import capacity_ladder
-from linlens.viz import draw, theme, ticks
-from linlens.viz.figures import Chart
-from linlens.viz.figures.curves import PADDED, RECALL_AXIS, chance, ranked, recall_line, titled_once
-from linlens.viz.figures.recall.method import method
-from linlens.viz.figures.words import listing, named
+from ....core.experiments.recall.ladder import capacity_ladder
+from ....core.runs.result import Result, Row
+from .. import Chart, draw, theme, ticks
+from ..curves import PADDED, RECALL_AXIS, chance, ranked, recall_line, titled_once
+from ..words import listing, named
+from .method import method
 
 _THEORY = "Theory, identity"
 _COLUMNS = ("mechanism", "dim", "capacity", "capacity_low", "capacity_high", "exponent", "exponent_margin")

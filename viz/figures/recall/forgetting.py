@@ -3,11 +3,10 @@
 import math
 from operator import itemgetter
 
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme, ticks
-from linlens.viz.figures import Chart
-from linlens.viz.figures.curves import by_width, last, ranked, recall_curves, whole_percent
-from linlens.viz.figures.recall.method import best_case, method
+from ....core.runs.result import Result, Row
+from .. import Chart, draw, theme, ticks
+from ..curves import by_width, last, ranked, recall_curves, whole_percent
+from .method import best_case, method
 
 
 def _middle_age(row: Row) -> float:

@@ -1,8 +1,8 @@
 """The small print under a probe's figure."""
 
-from linlens.core.mechanisms import MECHANISMS
-from linlens.core.result import Result
-from linlens.viz.figures.words import listing, named
+from ....core.mechanisms.table import MECHANISMS
+from ....core.runs.result import Result
+from ..words import listing, named
 
 
 def method(result: Result, *first: str, bands: str = "Bands are 95% intervals") -> str:

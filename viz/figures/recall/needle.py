@@ -3,11 +3,10 @@
 import math
 from statistics import fmean
 
-from linlens.core.result import Result
-from linlens.viz import draw, theme, ticks
-from linlens.viz.figures import Chart
-from linlens.viz.figures.curves import last, ranked, titled_once, whole_percent
-from linlens.viz.figures.recall.method import best_case, method
+from ....core.runs.result import Result
+from .. import Chart, draw, theme, ticks
+from ..curves import last, ranked, titled_once, whole_percent
+from .method import best_case, method
 
 _HOVER = "%{text}<br>%{z:.0%} (%{customdata[0]:.0%} to %{customdata[1]:.0%})<extra></extra>"
 

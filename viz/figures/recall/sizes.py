@@ -3,14 +3,13 @@
 import math
 from operator import itemgetter
 
-from linlens.core import units
-from linlens.core.result import Result, Row
-from linlens.core.sampling import half_point
-from linlens.viz import draw, ticks
-from linlens.viz.figures import Chart
-from linlens.viz.figures.curves import by_width, has_state, last, ranked, recall_curves, whole_percent
-from linlens.viz.figures.recall.method import method, softmax_blur
-from linlens.viz.figures.words import listing, named
+from ....core.experiments.recall.ladder import half_point
+from ....core.runs import units
+from ....core.runs.result import Result, Row
+from .. import Chart, draw, ticks
+from ..curves import by_width, has_state, last, ranked, recall_curves, whole_percent
+from ..words import listing, named
+from .method import method, softmax_blur
 
 _ENOUGH = 0.9
 

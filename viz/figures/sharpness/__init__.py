@@ -1,7 +1,7 @@
 """Can it point at one token? Is that typical? Why is it blurred?"""
 
-from linlens.viz.figures import Figure
-from linlens.viz.figures.sharpness import heads, strip, weights, why
+from .. import Figure
+from . import heads, strip, weights, why
 
 FIGURES = (
     Figure("tokens", "Which tokens does the query read?", strip.tokens, wide=True),

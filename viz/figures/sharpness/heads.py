@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme
-from linlens.viz.figures import Chart, words
-from linlens.viz.figures.sharpness.view import View
+from ....core.runs.result import Result, Row
+from .. import Chart, draw, theme, words
+from .view import View
 
 _MOST_POINTS = 1024  # over all lines
 _OPEN = theme.look("elu_centred").colour  # amber, which stands out at both ends of the colour scale

@@ -7,10 +7,9 @@ from html import escape
 import numpy as np
 import plotly.graph_objects as go
 
-from linlens.core.result import Result
-from linlens.viz import draw, theme
-from linlens.viz.figures import Chart, words
-from linlens.viz.figures.sharpness.view import View
+from ....core.runs.result import Result
+from .. import Chart, draw, theme, words
+from .view import View
 
 _MOST_BUTTONS = 3072  # over all mechanisms
 _COLUMNS, _MOST_LINES = 84, 18  # of the picture

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from linlens.core.mechanisms import MECHANISMS
-from linlens.core.result import Result, Row
-from linlens.viz import theme
-from linlens.viz.figures import words
+from ....core.mechanisms.table import MECHANISMS
+from ....core.runs.result import Result, Row
+from .. import theme, words
 
 _MOST_TICKS = 40
 

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme
-from linlens.viz.figures import Chart, words
-from linlens.viz.figures.sharpness.view import View
+from ....core.runs.result import Result, Row
+from .. import Chart, draw, theme, words
+from .view import View
 
 _MOST_BARS = 512
 

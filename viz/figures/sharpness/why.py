@@ -2,10 +2,9 @@
 
 import math
 
-from linlens.core.result import Result
-from linlens.viz import draw, theme
-from linlens.viz.figures import Chart, words
-from linlens.viz.figures.sharpness.view import View
+from ....core.runs.result import Result
+from .. import Chart, draw, theme, words
+from .view import View
 
 _MOST_POINTS = 2048  # over all mechanisms
 

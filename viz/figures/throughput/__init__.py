@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from linlens.viz.figures import Figure
-from linlens.viz.figures.throughput import costs
-from linlens.viz.figures.throughput.race import race
+from .. import Figure
+from . import costs
+from .race import race
 
 FIGURES = (
     Figure("prefill", "From which length is it faster?", partial(race, mode="prefill")),

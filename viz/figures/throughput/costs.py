@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from linlens.core import units
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme
-from linlens.viz.figures import Chart
-from linlens.viz.figures.throughput import lines
-from linlens.viz.figures.throughput.race import contender, times
+from ....core.runs import units
+from ....core.runs.result import Result, Row
+from .. import Chart, draw, theme
+from . import lines
+from .race import contender, times
 
 # Wherever the forms are told apart: the Method tab uses these too.
 WAYS = {

@@ -6,10 +6,10 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from linlens.core import units
-from linlens.core.mechanisms import MECHANISMS
-from linlens.core.result import Result, Row
-from linlens.viz import draw, theme, ticks
+from ....core.runs import units
+from ....core.runs.result import Result, Row
+from .. import draw, theme, ticks
+from ..curves import has_state
 
 BACKENDS = {"triton": "Triton", "torch": "PyTorch", "fla": "fla-core"}
 _PEER = theme.Look(theme.ACCENT, "dashdot", "hourglass")
@@ -35,7 +35,7 @@ def timed(rows: Sequence[Row]) -> list[Row]:
 
 
 def is_softmax(row: Row) -> bool:
-    return row["mechanism"] in MECHANISMS and MECHANISMS[row["mechanism"]].rule == "softmax"
+    return not has_state(row["mechanism"])
 
 
 def backend(row: Row) -> str:

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import plotly.graph_objects as go
 
-from linlens.core import units
-from linlens.core.crossover import crossover, roughly, speedups
-from linlens.core.result import Result, Row
-from linlens.viz import theme, ticks
-from linlens.viz.figures import Chart
-from linlens.viz.figures.throughput import lines
+from ....core.experiments.throughput.crossover import crossover, roughly, speedups
+from ....core.runs import units
+from ....core.runs.result import Result, Row
+from .. import Chart, theme, ticks
+from . import lines
 
 _BAND = "Medians, with bands from the 10th to the 90th percentile; hover for each point's error."
 

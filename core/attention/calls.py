@@ -1,0 +1,125 @@
+"""The public calls. docs/api.md describes every argument."""
+
+import torch
+from torch import Tensor
+
+from ...kernels.common.call import Call
+from . import checks, torch_backend
+from .backend import pick_backend
+from .features import FEATURE_MAPS
+from .state import State
+
+
+def linear_attention_chunked(q: Tensor, k: Tensor, v: Tensor, chunk: int = 128) -> Tensor:
+    """The textbook call: causal, φ = elu + 1, normalised, no gate. Tensors are [B, H, N, D]."""
+    return attention(q, k, v, chunk=chunk)[0]
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    feature_map: str = "elu",
+    log_gate: Tensor | None = None,
+    normalize: bool | None = None,
+    state: State | None = None,
+    cu_seqlens: Tensor | None = None,
+    form: str = "chunked",
+    chunk: int | None = None,
+    backend: str = "auto",
+) -> tuple[Tensor, State]:
+    """Causal linear attention: the output [B, H, N, Dv], and the state from which a later call can go on.
+
+        S_t = diag(exp(g_t)) S_{t-1} + φ(k_t) v_tᵀ
+        z_t = diag(exp(g_t)) z_{t-1} + φ(k_t)
+        o_t = φ(q_t)ᵀ S_t / max(φ(q_t)ᵀ z_t, 1e-6)
+
+    q and k are [B, H, N, D], v is [B, H, N, Dv], and `log_gate` is [B, H, N] or [B, H, N, F].
+    """
+    q, k, v = _autocast(q, k, v)
+    checks.sequence(q, k, v)
+    checks.one_of("feature_map", feature_map, FEATURE_MAPS)
+    normalize = checks.normalize(normalize, feature_map)
+    B, H, _, D = q.shape
+    F = FEATURE_MAPS[feature_map].width(D)
+    checks.log_gate(log_gate, q, F)
+    if cu_seqlens is not None:
+        cu_seqlens = checks.cu_seqlens(cu_seqlens, q)
+        B = len(cu_seqlens) - 1
+    checks.state(state, q, (B, H, F, v.shape[3]), has_z=True)
+
+    S, z = state or (None, None)
+    call = Call(q, k, v, log_gate, None, S, z, cu_seqlens, feature_map, normalize, chunk)
+    if pick_backend(q, F, form=form, chunk=chunk, backend=backend) == "triton" and q.numel() > 0:
+        from .triton_backend import run_linear
+
+        return run_linear(call, _needs_grad(q, k, v, log_gate, S, z))
+    return torch_backend.attention(call, form)
+
+
+def attention_weights(
+    q: Tensor,
+    k: Tensor,
+    *,
+    feature_map: str = "elu",
+    log_gate: Tensor | None = None,
+    normalize: bool | None = None,
+) -> Tensor:
+    """The [B, H, N, N] matrix w with w @ v equal to `attention`'s output, in the dtype of q."""
+    checks.queries_and_keys(q, k)
+    checks.one_of("feature_map", feature_map, FEATURE_MAPS)
+    checks.log_gate(log_gate, q, FEATURE_MAPS[feature_map].width(q.shape[3]))
+    normalize = checks.normalize(normalize, feature_map)
+    return torch_backend.weights(q, k, log_gate, feature_map, normalize).to(q.dtype)
+
+
+def delta_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    beta: Tensor,
+    *,
+    log_gate: Tensor | None = None,
+    state: State | None = None,
+    form: str = "chunked",
+    chunk: int | None = None,
+    backend: str = "auto",
+) -> tuple[Tensor, State]:
+    """The delta rule, which overwrites what a key held. q and k are scaled to unit length.
+
+        A = exp(g_t) S_{t-1}        S_t = A + β_t k_t (v_t − Aᵀ k_t)ᵀ        o_t = S_tᵀ q_t
+
+    `beta` and `log_gate` are [B, H, N].
+    """
+    q, k, v = _autocast(q, k, v)
+    checks.sequence(q, k, v)
+    B, H, N, D = q.shape
+    checks.shaped("beta", beta, q, (B, H, N))
+    checks.log_gate(log_gate, q, None)
+    checks.state(state, q, (B, H, D, v.shape[3]), has_z=False)
+
+    call = Call(q, k, v, log_gate, beta, S=state.S if state else None, chunk=chunk)
+    needs_grad = _needs_grad(q, k, v, beta, log_gate, call.S)
+    chosen = pick_backend(q, D, form=form, chunk=chunk, backend=backend, delta=True, needs_grad=needs_grad)
+    if chosen == "triton" and q.numel() > 0:
+        from .triton_backend import run_delta
+
+        return run_delta(call)
+    return torch_backend.delta_attention(call, form)
+
+
+def _needs_grad(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+
+
+def _autocast(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Under autocast q, k and v take its dtype, as in PyTorch's attention. Gates and states do not."""
+    kind = "cuda" if getattr(q, "is_cuda", False) else "cpu"
+    if not torch.is_autocast_enabled(kind):
+        return q, k, v
+    for name, x in (("q", q), ("k", k), ("v", v)):
+        checks.floating(name, x)
+    dtype = torch.get_autocast_dtype(kind)
+    q, k, v = (x if x.dtype == torch.float64 else x.to(dtype) for x in (q, k, v))
+    return q, k, v

@@ -1,0 +1,60 @@
+"""The delta rule three ways. It overwrites what a key held, where linear attention adds to it:
+
+    A = exp(g_t) S_{t-1}        S_t = A + β_t k_t (v_t − Aᵀ k_t)ᵀ        o_t = S_tᵀ q_t
+
+q and k [B, H, N, D] have unit length; v is [B, H, N, Dv]; beta and g are [B, H, N, 1]; S is [B, H, D, Dv].
+"""
+
+import torch
+from torch import Tensor
+
+from . import gates
+from .forms import pieces, scores
+
+
+def recurrent(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, g: Tensor | None, S: Tensor, chunk: int
+) -> tuple[Tensor, Tensor]:
+    out = []
+    for q_t, k_t, v_t, beta_t, g_t in pieces(1, q, k, v, beta, g):
+        if g_t is not None:
+            S = g_t.exp() * S
+        S = S + k_t.mT * (beta_t * (v_t - k_t @ S))
+        out.append(q_t @ S)
+    return torch.cat(out, dim=2), S
+
+
+def parallel(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, g: Tensor | None, S: Tensor, chunk: int
+) -> tuple[Tensor, Tensor]:
+    """Solve for what each token really writes, u; the rest is linear attention with u for v."""
+    if g is None:
+        u = _written(k, beta, g, v - k @ S)
+        return scores(q, k, g) @ u + q @ S, S + k.mT @ u
+    kept = gates.since_start(g)
+    u = _written(k, beta, g, v - kept * (k @ S))
+    return scores(q, k, g) @ u + kept * (q @ S), kept[..., -1:, :] * S + (k * gates.until_end(g)).mT @ u
+
+
+def chunked(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, g: Tensor | None, S: Tensor, chunk: int
+) -> tuple[Tensor, Tensor]:
+    out = []
+    for q_c, k_c, v_c, beta_c, g_c in pieces(chunk, q, k, v, beta, g):
+        o_c, S = parallel(q_c, k_c, v_c, beta_c, g_c, S, chunk)
+        out.append(o_c)
+    return torch.cat(out, dim=2), S
+
+
+FORMS = {"chunked": chunked, "recurrent": recurrent, "parallel": parallel}
+
+
+def weights(q: Tensor, k: Tensor, beta: Tensor, g: Tensor | None) -> Tensor:
+    """The signed N × N matrix w with w @ v equal to the output."""
+    return scores(q, k, g) @ _written(k, beta, g, torch.eye(k.shape[2], dtype=k.dtype, device=k.device))
+
+
+def _written(k: Tensor, beta: Tensor, g: Tensor | None, missing: Tensor) -> Tensor:
+    """u_t = β_t (missing_t − Σ_{s<t} decay · (k_t·k_s) u_s), a triangular system."""
+    overlap = beta * scores(k, k, g).tril(-1)
+    return torch.linalg.solve_triangular(overlap, beta * missing, upper=False, unitriangular=True)

@@ -1,0 +1,53 @@
+"""The Triton backend: what has to happen in PyTorch before and after the kernels."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ...kernels.common.call import Call, Problem
+from ...kernels.delta.forward import delta_plan
+from ...kernels.delta.ops import delta_rule
+from ...kernels.linear.forward import forward_plan
+from ...kernels.linear.ops import linear
+from .features import FEATURE_MAPS
+from .state import State
+
+FUSED_MAPS = ("elu", "relu", "identity")
+
+
+def run_linear(x: Call, needs_grad: bool) -> tuple[Tensor, State]:
+    x = _dense(x)
+    if x.phi in FUSED_MAPS:
+        out, S, z = linear(x, needs_grad)
+        return out, State(S, z)
+
+    # The other maps mix features, so PyTorch computes them. Their squares would overflow fp16.
+    dtype = torch.bfloat16 if x.q.dtype == torch.bfloat16 else torch.float32
+    q, k = (FEATURE_MAPS[x.phi].function(each.float()).to(dtype) for each in (x.q, x.k))
+    x, F = x._replace(q=q, k=k, phi="identity"), q.shape[3]
+    if spare := -F % 16:  # rows load several times faster when they are aligned
+        x = x._replace(q=pad(q, (0, spare)), k=pad(k, (0, spare)))
+        if x.gate is not None and x.gate.ndim == 4:
+            x = x._replace(gate=pad(x.gate, (0, spare)))
+        if x.S is not None and x.z is not None:
+            x = x._replace(S=pad(x.S, (0, 0, 0, spare)), z=pad(x.z, (0, spare)))
+    out, S, z = linear(x, needs_grad)
+    return out, State(S[:, :, :F].contiguous(), z[:, :, :F].contiguous())
+
+
+def run_delta(x: Call) -> tuple[Tensor, State]:
+    out, S = delta_rule(_dense(x))
+    return out, State(S, None)
+
+
+def chunk_used(x: Call) -> int:
+    """What the kernels make of `x.chunk`: it is halved until it fits shared memory."""
+    return (forward_plan(Problem.of(x), x.chunk) if x.beta is None else delta_plan(x)[1]).chunk
+
+
+def _dense(x: Call) -> Call:
+    if x.bounds is not None:
+        x = x._replace(bounds=x.bounds.to(x.q.device).contiguous())
+    if x.S is None or all(t is None or (t.dtype == torch.float32 and t.is_contiguous()) for t in (x.S, x.z)):
+        return x
+    return x._replace(S=x.S.float().contiguous(), z=None if x.z is None else x.z.float().contiguous())

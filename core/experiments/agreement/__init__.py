@@ -1,0 +1,1 @@
+"""How closely the forms and the kernel agree."""

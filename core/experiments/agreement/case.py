@@ -1,0 +1,77 @@
+"""One mechanism on one input, in one form, against the fp64 recurrence."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ...attention.oracle import relative_error
+from ...attention.state import State
+from ...mechanisms.mixer import Mixer
+from ...mechanisms.table import MECHANISMS
+from ...runs.result import Row
+from ...runs.units import significant
+from ..throughput.inputs import Inputs
+from ..throughput.measure import brief
+from ..throughput.plan import Line, Shape
+from .config import AgreementConfig
+
+HEADS = 2
+_MOST_SPANS = 64  # of tokens, in the error along the sequence
+
+
+class Case:
+    """One mechanism's input and its right answer. It is drawn on the CPU, so every device gets the same."""
+
+    def __init__(self, config: AgreementConfig, name: str, device: torch.device) -> None:
+        self.config, self.mechanism = config, MECHANISMS[name]
+        dtype = getattr(torch, config.dtype)
+        self.shape = Shape(1, HEADS, config.dim, dtype, device, config.seed)
+        inputs = Inputs(Shape(1, HEADS, config.dim, dtype, torch.device("cpu"), config.seed), config.length)
+        qkv, gates = (inputs.q, inputs.k, inputs.v), inputs.gates(self.mechanism)
+        self.right = Mixer(self.mechanism).oracle(*qkv, gates)
+        q, k, v = (x.to(device) for x in qkv)
+        self.given = q, k, v, gates.map(lambda x: x.to(device))
+
+    def row(self, form: str, backend: str) -> Row:
+        line = Line("prefill", self.mechanism, backend, form, self.config.chunk)
+        if reason := line.obstacle(self.shape):
+            return blank_row(self.mechanism.name, form, backend, "skipped", reason)
+        try:
+            out, state = line.mixer.scan(*self.given)
+            errors = self._errors(out.cpu(), state)
+        except Exception as error:
+            return blank_row(self.mechanism.name, form, backend, "failed", brief(error))
+        if not math.isfinite(errors["error"] + errors["state_error"]):
+            return blank_row(
+                self.mechanism.name, form, backend, "failed", "the output or the state is not finite"
+            )
+        interpreted = backend == "triton" and not out.is_cuda
+        return blank_row(self.mechanism.name, form, backend, "ok") | errors | {"interpreted": interpreted}
+
+    def _errors(self, out: Tensor, state: State) -> Row:
+        right, right_state = self.right
+        span = math.ceil(self.config.length / _MOST_SPANS)
+        spans = zip(out.split(span, dim=2), right.split(span, dim=2), strict=True)
+        states = (
+            relative_error(x, y)
+            for x, y in zip(state, right_state, strict=True)
+            if x is not None and y is not None
+        )
+        return {
+            "error": significant(relative_error(out, right), 3),
+            "state_error": significant(max(states), 3),
+            "along": {"span": span, "errors": [significant(relative_error(*pair), 3) for pair in spans]},
+        }
+
+
+def blank_row(mechanism: str, form: str, backend: str, status: str, reason: str | None = None) -> Row:
+    blank = {"interpreted": False, "error": None, "state_error": None, "along": None}
+    return {
+        "mechanism": mechanism,
+        "form": form,
+        "backend": backend,
+        "status": status,
+        "reason": reason,
+        **blank,
+    }

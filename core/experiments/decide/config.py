@@ -1,0 +1,85 @@
+"""Settings for weighing a KV cache against a state."""
+
+from dataclasses import dataclass
+
+from ...runs.errors import InputError
+from ...runs.options import Config, option
+from ..options import device_option, dim_option, seed_option
+from ..recall.config import RecallConfig
+from ..throughput.config import ThroughputConfig, timed_states
+
+
+@dataclass(frozen=True)
+class DecideConfig(Config):
+    """The defaults are the shape of Llama 3.1 8B."""
+
+    mechanisms: tuple[str, ...] = option(
+        ("elu", "delta"),
+        "What to weigh against softmax. The sliding window gets the bytes of the first one's state.",
+        choices=timed_states,
+    )
+    layers: int = option(32, "Attention layers.", low=1, high=1024)
+    heads: int = option(32, "Query heads a layer.", low=1, high=256)
+    kv_heads: int = option(8, "Each has one cache or one state.", label="Key-value heads", low=1, high=256)
+    dim: int = dim_option(128, 4, 256)
+    context: int = option(131072, "Tokens in a sequence.", low=1, high=2**27)
+    batch: int = option(1, "Sequences served at once.", low=1, high=65536)
+    budget: float = option(
+        8.0,
+        "Memory left after the weights.",
+        label="Budget (GiB)",
+        low=0.001,
+        high=10**6,
+    )
+    pairs: int = option(256, "Pairs that one head must recall.", label="Pairs to recall", low=1, high=16384)
+    timings: str = option(
+        "recorded",
+        "recorded: the timings that ship with linlens. here: time this shape on this device now.",
+        choices=("recorded", "here"),
+    )
+    file: str | None = option(
+        None,
+        "Take the timings from this saved throughput result.",
+        label="Your own Speed run",
+        high=4096,
+        local=True,
+    )
+    seed: int = seed_option()
+    device: str = device_option()
+
+    def check(self) -> None:
+        if self.heads % self.kv_heads:
+            raise InputError(f"heads ({self.heads}) must be a multiple of kv_heads ({self.kv_heads})")
+        if self.file and self.timings == "here":
+            raise InputError("give a file of timings or set timings to here, not both")
+        self.recall()
+        if self.timings == "here":
+            self.throughput()
+
+    def recall(self) -> RecallConfig:
+        return RecallConfig(
+            probe="pairs",
+            mechanisms=("softmax", "window", *self.mechanisms),
+            dims=(self.dim,),
+            pairs=tuple(sorted({4, 16, 64, 256, 1024, 4096, self.pairs})),
+            window_of=self.mechanisms[0],
+            reads=512,
+            seed=self.seed,
+            device=self.device,
+        )
+
+    def throughput(self) -> ThroughputConfig:
+        """The run behind `timings="here"`."""
+        context = min(max(self.context, 8), 2**22)
+        return ThroughputConfig(
+            mechanisms=self.mechanisms,
+            modes=("prefill",),
+            lengths=(*(2**n for n in range(6, 23) if 2**n <= max(context, 4096)), context),
+            batch=self.batch,
+            heads=self.heads,
+            dim=self.dim,
+            call_seconds=0.5,
+            run_seconds=25,
+            seed=self.seed,
+            device=self.device,
+        )

@@ -1,0 +1,90 @@
+"""Cache against state for one model's shape: bytes, speed and recall, each with its basis."""
+
+from collections.abc import Iterator
+
+from ...mechanisms.table import MECHANISMS, equal_window
+from ...runs.options import Config
+from ...runs.progress import Steps, Working
+from ...runs.result import Result, Row
+from .. import experiment
+from . import speed
+from .config import DecideConfig
+
+
+def steps(config: DecideConfig) -> Steps:
+    if config.timings == "here":
+        timings = [(yield from _run("throughput", config.throughput()))]
+    else:
+        timings = [speed.saved(config.file)] if config.file else speed.shipped()
+    recall = yield from _run("recall", config.recall())
+    window = equal_window(config.dim, config.dim, config.mechanisms[0])
+    rows: list[Row] = []
+    speedups: list[Row] = []
+    for name in ("softmax", "window", *config.mechanisms):
+        rows += _memory(config, name, window)
+        if name in config.mechanisms:
+            rows += _speed(config, name, timings, speedups)
+        point = next(r for r in recall.rows if r["mechanism"] == name and r["pairs"] == config.pairs)
+        detail = f"95% interval {point['low']:.0%} to {point['high']:.0%}; one untrained head"
+        rows.append(_row(name, "recall", point["accuracy"], "measured", detail))
+    extra = {"window": window, "speedups": speedups, "recall": recall.rows}
+    yield Result("decide", config.to_dict(), _provenance(config, recall, timings), rows, extra)
+
+
+def _provenance(config: DecideConfig, recall: Result, timings: list[Result]) -> Row:
+    """Two runs stand behind the numbers, often on two machines, and a figure's credit must name both."""
+    if config.timings == "here" or not timings:
+        return recall.provenance
+    timed = timings[0].provenance
+    source = f"timings from {timed.get('device')} ({timed.get('dtype')}, recorded {timed.get('date')})"
+    return {**recall.provenance, "device": f"{source}, recall from {recall.provenance['device']}"}
+
+
+def _run(name: str, config: Config) -> Working[Result]:
+    results = []
+    for step in experiment(name).steps(config):
+        if isinstance(step, Result):
+            results = [step]
+        else:
+            yield step
+    return results[0]
+
+
+def _row(mechanism: str, quantity: str, value: float | None, basis: str | None, detail: str) -> Row:
+    return {"mechanism": mechanism, "quantity": quantity, "value": value, "basis": basis, "detail": detail}
+
+
+def _memory(config: DecideConfig, name: str, window: int) -> Iterator[Row]:
+    m, D, budget = MECHANISMS[name], config.dim, int(config.budget * 2**30)
+    # A state depends on keys and values alone, so grouped query heads share one, as they share a cache.
+    heads = config.layers * config.kv_heads
+    each = heads * m.state_bytes(D, D, config.context, window)
+    per_token = config.batch * heads * MECHANISMS["softmax"].state_bytes(D, D, 1)
+    kept = (
+        f"16-bit keys and values of {min(window, config.context) if m.windowed else config.context:,} tokens"
+    )
+    what = f"a 32-bit state of {m.features(D):,} × {D + m.normalized}" if m.has_state else kept
+    yield _row(
+        name, "bytes", config.batch * each, "calculated", f"{what}, in each of {config.batch * heads:,} heads"
+    )
+    yield _row(name, "sequences", budget // each, "calculated", "at this context")
+    # A window stops growing, so once it fits, any context does. None stands for no limit.
+    fits = name != "softmax" and config.batch * heads * m.state_bytes(D, D, window, window) <= budget
+    longest = None if fits else 0 if m.has_state else budget // per_token
+    yield _row(name, "longest", longest, "calculated", "at this batch")
+
+
+def _speed(config: DecideConfig, name: str, timings: list[Result], speedups: list[Row]) -> list[Row]:
+    """The rows on speed. The curve behind them is added to `speedups`."""
+    timed = speed.curves(timings, name)
+    if not timed:
+        advice = "no point was timed" if config.timings == "here" else "not among these timings; time it here"
+        return [_row(name, quantity, None, None, advice) for quantity in ("crossover", "speedup")]
+    forecast = speed.Forecast(timed, config.batch * config.heads, config.dim)
+    for length in sorted({*forecast.lengths(), config.context}):
+        point = forecast.speedup(length)
+        speedups.append(
+            {**_row(name, "speedup", round(point.value, 4), point.basis, point.detail), "length": length}
+        )
+    found = {"crossover": forecast.crossover(), "speedup": forecast.speedup(config.context)}
+    return [_row(name, quantity, round(e.value, 4), e.basis, e.detail) for quantity, e in found.items()]

@@ -1,0 +1,1 @@
+"""Which of the user's own facts come back from a state."""

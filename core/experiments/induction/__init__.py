@@ -1,0 +1,1 @@
+"""Whether a model still copies once heads are swapped."""

@@ -1,0 +1,82 @@
+"""The options of the experiments that run a language model."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from ..runs.errors import InputError
+from ..runs.options import Config, option
+from ..sequences.heads import ALL, INDUCTION, spans
+from ..sequences.limits import MOST_CHARACTERS, MOST_TOKENS
+from ..sequences.presets import PRESETS
+from .options import device_option, gamma_option, mechanisms_option, seed_option
+
+MODELS = ("distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+def offered_models() -> tuple[str, ...]:
+    """The models that a page lets its visitors load: LINLENS_MODELS, comma-separated, or `MODELS`."""
+    listed = (name.strip() for name in os.environ.get("LINLENS_MODELS", "").split(","))
+    return tuple(dict.fromkeys(filter(None, listed))) or MODELS
+
+
+@dataclass(frozen=True)
+class ModelConfig(Config):
+    model: str = option(MODELS[0], "A causal language model: its name on the Hub, or a folder", high=1000)
+    mechanisms: tuple[str, ...] = mechanisms_option(("softmax", "elu"))
+    gamma: float = gamma_option(0.98)
+    window: int | None = option(
+        None,
+        "Tokens in the sliding window; empty gives it the bytes of a linear state",
+        low=1,
+        high=MOST_TOKENS,
+    )
+    seed: int = seed_option()
+    device: str = device_option()
+
+    def check(self) -> None:
+        if not self.model.strip():
+            raise InputError(f"model is empty; name one, such as {MODELS[0]}")
+
+
+@dataclass(frozen=True)
+class TextConfig(ModelConfig):
+    text: str = option(PRESETS["fact"], "Your own text, to run through the model", high=MOST_CHARACTERS)
+    file: str | None = option(
+        None, "A text file; for sharpness also q, k and v as .npz or .safetensors", local=True
+    )
+    truncate: bool = option(
+        False, "Keep the start of a text that is longer than the model's context", label="Cut to the context"
+    )
+    preset: str | None = option(None, "A ready-made text, in place of your own", choices=tuple(PRESETS))
+
+    def check(self) -> None:
+        super().check()
+        if self.preset is not None:
+            if self.text != TextConfig.text:
+                raise InputError("give text or preset, not both")
+            # A preset is only a way to fill in the text, which can then be edited.
+            object.__setattr__(self, "text", PRESETS[self.preset])
+            object.__setattr__(self, "preset", None)
+
+    def check_one_input(self) -> None:
+        if self.file and (self.preset or self.text != TextConfig.text):
+            raise InputError("give text or file, not both")
+
+    def check_text(self) -> None:
+        if not self.text.strip():
+            raise InputError("the text is empty; type a few words")
+
+
+def heads_option() -> Any:
+    about = (
+        f"{INDUCTION} (the six that copy best), {ALL}, or a list such as '3.10, 4, 0-2' of heads and layers"
+    )
+    return option(INDUCTION, about, label="Heads to swap", high=500)
+
+
+def checked_heads(spec: str) -> str:
+    spec = spec.strip().lower()
+    if spec not in (ALL, INDUCTION):
+        spans(spec)
+    return spec

@@ -1,0 +1,48 @@
+"""The options and limits that experiments share."""
+
+from typing import Any
+
+from ..mechanisms.table import MECHANISMS, with_state
+from ..runs.errors import InputError
+from ..runs.options import option
+
+CPU_WORK, GPU_WORK = 3e12, 3e14  # floating-point operations: about two minutes of two cores, or of a GPU
+MOST_STATE = 2**21  # numbers in one state
+
+
+def mechanisms_option(default: tuple[str, ...] | None, help: str = "The mechanisms to compare") -> Any:
+    return option(default, help, choices=MECHANISMS)
+
+
+def gamma_option(default: float | None) -> Any:
+    return option(
+        default, "The part of the state that a gate keeps at each token", label="Gate γ", low=0, high=1
+    )
+
+
+def window_of_option() -> Any:
+    about = "The sliding window gets as many bytes as the state of this mechanism"
+    return option("identity", about, label="Window as large as", choices=with_state)
+
+
+def seed_option() -> Any:
+    return option(0, "Seeds every random draw", low=0, high=2**31 - 1)
+
+
+def device_option() -> Any:
+    return option(
+        "auto", "Where to run; auto takes a CUDA GPU if there is one", choices=("auto", "cpu", "cuda")
+    )
+
+
+def check_states(mechanisms: tuple[str, ...], dim: int) -> None:
+    for name in mechanisms:
+        if (size := MECHANISMS[name].features(dim) * dim) > MOST_STATE:
+            raise InputError(
+                f"the state of {name} at d = {dim} has {size:,} numbers; the limit is {MOST_STATE:,}"
+            )
+
+
+def dim_option(default: int, low: int, high: int) -> Any:
+    about = "The size d of one head's queries, keys and values; the plain state is d × d"
+    return option(default, about, label="Head dimension d", low=low, high=high)

@@ -1,0 +1,79 @@
+"""The training-free probes of what a state holds. `trials.py` is the protocol, `points.py` the probes."""
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import fmean
+
+import torch
+from torch import Tensor
+
+from ...mechanisms.mixer import Mixer
+from ...mechanisms.table import MECHANISMS, equal_window
+from ...runs.device import pick_device, provenance
+from ...runs.progress import Progress, Steps, relay
+from ...runs.result import Result, Row
+from ...runs.sampling import interval
+from .capacity import theory, with_capacities
+from .config import RecallConfig
+from .ladder import CODEBOOK
+from .points import POINTS, Point
+from .trials import Draw, measure
+
+_SPENT = 0.1  # the capacity probe stops adding pairs to a mechanism whose recall is below this
+
+
+def steps(config: RecallConfig) -> Steps:
+    device = pick_device(config.device)
+    # Drawing a million keys on the CPU would take far longer than writing them.
+    on_device = config.probe == "needle" and device.type == "cuda"
+    config.check_size(on_gpu=on_device)
+    rows: list[Row] = []
+    for done, dim in enumerate(sorted(config.dims)):
+        draw = Draw(dim, config.key_scale, config.seed, device, on_device)
+        window = equal_window(dim, dim, config.window_of)
+        mixers = [Mixer(MECHANISMS[name], config.gamma, window) for name in config.mechanisms]
+        points = list(POINTS[config.probe](config, dim))
+        for i, point in enumerate(points):
+            message = f"d = {dim}: writing {point.layout.length:,} pairs"
+            report = partial(_progress, message, done * len(points) + i, len(config.dims) * len(points))
+            hits = yield from relay(measure(mixers, point.layout, point.trials, draw), report)
+            for mixer, hit in zip(mixers, hits, strict=True):
+                rows += _rows(mixer, point, hit, draw)
+            if config.probe == "capacity":
+                mixers = [m for m, hit in zip(mixers, hits, strict=True) if hit.float().mean() >= _SPENT]
+            if not mixers:
+                break
+    yield _result(config, device, rows)
+
+
+def _progress(message: str, done: int, total: int, fraction: float) -> Progress:
+    return Progress(message, (done + fraction) / total)
+
+
+def _rows(mixer: Mixer, point: Point, hits: Tensor, draw: Draw) -> Iterator[Row]:
+    mechanism, dim = mixer.mechanism, draw.dim
+    for columns, asked in point.readings:
+        accuracies, reads = hits[:, asked].double().mean(1).tolist(), hits[:, asked].numel()
+        low, high = interval(accuracies, reads)
+        yield {
+            "mechanism": mechanism.name,
+            "dim": dim,
+            **columns,
+            "accuracy": round(fmean(accuracies), 4),
+            "low": round(low, 4),
+            "high": round(high, 4),
+            "chance": 1 / CODEBOOK,
+            "trials": len(accuracies),
+            "reads": reads,
+            "state_bytes": mechanism.state_bytes(dim, dim, point.layout.length, mixer.window),
+            "window": mixer.window if mechanism.windowed else None,
+            "backend": mixer.backend_for(torch.empty(1, 1, 1, dim, device=draw.device)),
+        }
+
+
+def _result(config: RecallConfig, device: torch.device, rows: list[Row]) -> Result:
+    extra = {}
+    if config.probe == "capacity":
+        rows, extra = with_capacities(rows), {"theory": theory(config.dims)}
+    made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
+    return Result("recall", config.to_dict(), made, rows, extra)

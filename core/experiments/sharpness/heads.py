@@ -1,0 +1,35 @@
+"""Going through all heads of a sequence, a few at a time so that their weights stay small."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from ...mechanisms.mixer import Mixer
+from ...runs.progress import Progress, Working
+from ...sequences.sequence import Layer, Sequence
+from .measures import normalised
+
+_BATCH_NUMBERS = 2**21
+
+
+def head_batches(sequence: Sequence, mixer: Mixer, length: int) -> Iterator[tuple[float, Layer]]:
+    """The heads in order, each batch with the fraction done."""
+    for index, layer in enumerate(sequence.layers):
+        per_head = len(layer.q) * length * max(length, mixer.mechanism.features(layer.dim))
+        step, heads = max(1, _BATCH_NUMBERS // per_head), range(layer.heads)
+        for first in heads[::step]:
+            done = (index + first / len(heads)) / len(sequence.layers)
+            yield done, layer.select(heads[first : first + step], length)
+
+
+def target_weight(sequence: Sequence, mixer: Mixer, scale: float = 1.0) -> Working[Tensor]:
+    """[layers, heads]: the mean weight that the sequence's asking queries put on their targets."""
+    assert sequence.targets is not None
+    queries, keys = sequence.targets
+    found = []
+    for done, heads in head_batches(sequence, mixer, sequence.length):
+        yield Progress(f"Scoring recall: {mixer.mechanism.label}", done)
+        w = normalised(heads.scaled(scale).weights(mixer)[:, :, queries]).nan_to_num(0.0)
+        found.append(w[:, :, list(range(len(keys))), keys].mean((0, 2)))
+    return sequence.by_layer(torch.cat(found).cpu())

@@ -1,0 +1,126 @@
+"""How sharp each mechanism's weights are on one sequence: one head in detail, and all heads in outline."""
+
+from typing import Any
+
+import torch
+
+from ...attention.softmax import softmax_weights
+from ...mechanisms.mixer import SOFTMAX, Mixer
+from ...mechanisms.table import MECHANISMS, equal_window
+from ...runs.device import pick_device, provenance
+from ...runs.errors import InputError
+from ...runs.progress import Progress, Steps, Working
+from ...runs.result import Result, Row
+from ...sequences.heads import within
+from ...sequences.sequence import Sequence
+from . import head as detail
+from . import measures
+from .config import SharpnessConfig
+from .head import listed, triangle
+from .heads import target_weight
+from .source import Source, open_source
+from .survey import Survey, survey, surveyed_length
+
+_MOST_WORK, _MOST_FEATURES = 2**37, 2**25  # in one head's weights
+
+
+def steps(config: SharpnessConfig) -> Steps:
+    device = pick_device(config.device)
+    source = yield from open_source(config, device)
+    sequence = source.sequence
+    mixers = _mixers(config, sequence)
+    view = yield from _view(config, source, mixers)
+    unscaled = sequence.layers[view["layer"]].select(range(view["head"], view["head"] + 1))
+    head, query = unscaled.scaled(config.scale), view["query"]
+    rows: list[Row] = []
+    extra: dict[str, Any] = {"view": view, "tokens": source.labels, "maps": {}, "overview": {}, "sweep": {}}
+    extra |= {"scales": list(detail.SCALES), "query_weights": {}}
+    extra["query_scores"] = listed(head.k[0, 0, : query + 1] @ head.q[0, 0, query] * head.dim**-0.5)
+    for mixer in mixers:
+        name = mixer.mechanism.name
+        found = yield from survey(
+            sequence, source.probe, mixer, view["surveyed"], config.scale, config.hide_first
+        )
+        yield Progress(f"Opening head {view['layer']}.{view['head']}: {mixer.mechanism.label}")
+        w, columns = detail.examine(mixer, head, config.hide_first)
+        rows += _rows(name, source.labels, columns, found, mixer.backend_for(head.k))
+        extra["maps"][name] = triangle(measures.pool_peaks(w, view["block"]))
+        extra["query_weights"][name] = listed(w[query, : query + 1])
+        extra["overview"][name] = {measure: listed(grid) for measure, grid in found.overview.items()}
+        extra["sweep"][name] = detail.sweep(mixer, unscaled, config.hide_first)
+    made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
+    if view["kind"] == "text":
+        made |= {"model": config.model, "training": "untrained swap"}
+    yield Result("sharpness", config.to_dict(), made, rows, extra)
+
+
+def _mixers(config: SharpnessConfig, sequence: Sequence) -> list[Mixer]:
+    N, widest = sequence.length, max(sequence.layers, key=lambda layer: layer.dim)
+    D, window = widest.dim, config.window or equal_window(widest.dim, widest.v.shape[3])
+    if config.hide_first and N == 1:
+        raise InputError("the sequence has one token, so hiding the first leaves nothing to show")
+    mixers = [Mixer(MECHANISMS[name], config.gamma, window) for name in config.mechanisms]
+    for m in (mixer.mechanism for mixer in mixers):
+        if m.weights_work(N, D) > _MOST_WORK or N * m.features(D) > _MOST_FEATURES:
+            raise InputError(
+                f"the weights of {m.name} for {N:,} tokens at d = {D} are past the limit "
+                "of time and memory; use fewer tokens, or leave that mechanism out"
+            )
+    return mixers
+
+
+def _view(config: SharpnessConfig, source: Source, mixers: list[Mixer]) -> Working[dict[str, Any]]:
+    """What is shown, with every choice that the config left open now made."""
+    sequence = source.sequence
+    layers, N = len(sequence.layers), sequence.length
+    query = within("query", N - 1 if config.query is None else config.query, N)
+    heads = max(each.heads for each in sequence.layers)
+    layer, head = within("layer", config.layer or 0, layers), within("head", config.head or 0, heads)
+    surveyed = surveyed_length(sequence, mixers)
+    if source.about["kind"] == "text" and None in (config.layer, config.head):
+        scores = yield from _recall_scores(source)
+        candidates = [
+            (i, j)
+            for i in range(layers)
+            for j in range(sequence.layers[i].heads)
+            if config.layer in (None, i) and config.head in (None, j)
+        ]
+        layer, head = max(candidates, key=lambda at: scores[at[0]][at[1]], default=(layer, head))
+    within("head", head, sequence.layers[layer].heads)
+    return {
+        **source.about,
+        **{"layers": layers, "heads": heads, "layer": layer, "head": head},
+        "width": sequence.layers[layer].dim,
+        "query": query,
+        "target": sequence.targets and sequence.targets[1][-1],
+        "window": mixers[0].window,
+        "block": detail.pooling_block(N, len(mixers)),
+        "surveyed": surveyed,
+        "swept": min(N, detail.SWEEP_TOKENS),
+    }
+
+
+def _recall_scores(source: Source) -> Working[list[list[float]]]:
+    """Each head's softmax weight on the answer to the last token; if there is none, its induction score."""
+    sequence = source.sequence
+    if sequence.targets is None:
+        assert source.probe is not None
+        return (yield from target_weight(source.probe, SOFTMAX)).tolist()
+    scores = []
+    for layer in sequence.layers:
+        keys = layer.k[0, :, None]
+        last = layer.q[0, :, -1].unflatten(0, (len(keys), -1))[:, :, None]  # grouped under their shared keys
+        scores.append(softmax_weights(last, keys).flatten(0, 2)[:, sequence.targets[1][0]].tolist())
+    return scores
+
+
+def _rows(
+    name: str, labels: list[str], columns: dict[str, list[Any]], found: Survey, backend: str
+) -> list[Row]:
+    padding = [None] * (len(labels) - found.band.shape[1])
+    for column, values in zip(("heads_p10", "heads_median", "heads_p90"), listed(found.band, 4), strict=True):
+        columns = {**columns, column: values + padding}
+    table: dict[str, Any] = {"position": range(len(labels)), "token": labels, **columns}
+    return [
+        {"mechanism": name, **{c: table[c][t] for c in table}, "backend": backend} for t in range(len(labels))
+    ]

@@ -1,0 +1,1 @@
+"""What swapping heads does to a model's predictions."""

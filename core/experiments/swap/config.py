@@ -1,0 +1,18 @@
+"""Settings for swapping heads of a model on a text."""
+
+from dataclasses import dataclass
+
+from ...runs.options import option
+from ..model_options import TextConfig, checked_heads, heads_option
+
+
+@dataclass(frozen=True)
+class SwapConfig(TextConfig):
+    heads: str = heads_option()
+    top: int = option(5, "How many next-token predictions to list", label="Predictions", low=1, high=20)
+
+    def check(self) -> None:
+        super().check()
+        object.__setattr__(self, "heads", checked_heads(self.heads))
+        self.check_one_input()
+        self.check_text()

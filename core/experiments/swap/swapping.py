@@ -1,0 +1,67 @@
+"""Replacing softmax in some of a model's heads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from ...mechanisms.mixer import SOFTMAX, Mixer
+from ...mechanisms.table import MECHANISMS
+from ...runs.progress import Working
+from ...sequences.heads import INDUCTION, Heads, named_heads
+from ...sequences.model import LanguageModel, own_attention, ungrouped
+from ...sequences.sequence import Layer
+from ...sequences.text import induction_probe
+from ..model_options import ModelConfig
+from ..sharpness.heads import target_weight
+
+INDUCTION_HEADS = 6
+
+# (layer, q, k, v) of the swapped heads -> their output, and the backend that computed it
+Replacement = Callable[[int, Tensor, Tensor, Tensor], tuple[Tensor, str]]
+
+
+@dataclass
+class Swap:
+    """A model's attention, with `replacement` in `heads` and its own softmax in the rest."""
+
+    heads: Heads
+    replacement: Replacement
+    backends: set[str] = field(default_factory=set)
+
+    def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if layer not in self.heads:
+            return own_attention(q, k, v)
+        chosen, H = self.heads[layer], q.shape[1]
+        k, v = ungrouped(k, H), ungrouped(v, H)
+        out = own_attention(q, k, v) if len(chosen) < H else v.new_empty(v.shape)
+        out[:, chosen], backend = self.replacement(layer, q[:, chosen], k[:, chosen], v[:, chosen])
+        self.backends.add(backend)
+        return out
+
+    @property
+    def backend(self) -> str:
+        return " + ".join(sorted(self.backends))
+
+
+def untrained(name: str, config: ModelConfig) -> Replacement:
+    """A mechanism of the table, on the q, k and v that the model learned for softmax."""
+    mixer = Mixer(MECHANISMS[name], config.gamma, config.window)
+
+    def replace(layer: int, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, str]:
+        # A recency bias makes an N × N matrix for each head it is given.
+        step = q.shape[1] if mixer.mechanism.has_state else max(1, 2**24 // (len(q) * q.shape[2] ** 2))
+        parts = map(Layer, *(x.split(step, dim=1) for x in (q, k, v)))
+        return torch.cat([part.attend(mixer) for part in parts], dim=1), mixer.backend_for(k)
+
+    return replace
+
+
+def choose_heads(model: LanguageModel, spec: str, seed: int) -> Working[Heads]:
+    if spec == INDUCTION:
+        probe = yield from induction_probe(model.reader, seed, model.device)
+        scores = (yield from target_weight(probe, SOFTMAX)).flatten()
+        best = scores.topk(min(INDUCTION_HEADS, len(scores))).indices.tolist()
+        spec = ",".join(f"{index // model.heads}.{index % model.heads}" for index in best)
+    return named_heads(spec, model.layers, model.heads)

@@ -1,0 +1,1 @@
+"""`train` for every mechanism, head dimension and task."""

@@ -1,0 +1,111 @@
+"""Settings of the timings."""
+
+from dataclasses import dataclass
+
+from ...mechanisms.table import MECHANISMS
+from ...runs.errors import InputError
+from ...runs.options import Config, option
+from ..options import device_option, dim_option, seed_option
+
+MODES = ("prefill", "train", "decode", "forms", "chunks")
+
+MOST_STATE = 2**27  # elements, over the batch and the heads
+MOST_POINTS = 600
+
+
+def timed() -> list[str]:
+    """All but a recency bias, which has no fused kernel, and the centred read, which is a diagnostic."""
+    return [m.name for m in MECHANISMS.values() if not m.centred and (m.has_state or not m.gate)]
+
+
+def timed_states() -> list[str]:
+    return [name for name in timed() if MECHANISMS[name].has_state]
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What a blank option means on one kind of device."""
+
+    batch: int
+    heads: int
+    lengths: tuple[int, ...]
+    chunk_length: int
+    backends: tuple[str, ...]
+
+
+DEFAULTS = {
+    "cpu": Defaults(1, 4, (64, 256, 512, 1024, 2048, 4096), 4096, ("torch",)),
+    "cuda": Defaults(4, 16, (64, 256, 1024, 2048, 4096, 16384, 65536), 8192, ("triton", "torch", "fla")),
+}
+
+
+@dataclass(frozen=True)
+class ThroughputConfig(Config):
+    mechanisms: tuple[str, ...] = option(
+        ("softmax", "elu"), "What to time. Softmax is always timed, as the baseline.", choices=timed
+    )
+    modes: tuple[str, ...] = option(
+        MODES,
+        "prefill: forward. train: forward and backward. decode: one token. forms: the three forms. "
+        "chunks: time against chunk size.",
+        label="Measure",
+        choices=MODES,
+    )
+    lengths: tuple[int, ...] | None = option(
+        None, "Tokens in a sequence. Blank: 64 to 4,096 on a CPU, to 65,536 on a GPU.", low=8, high=2**22
+    )
+    batch: int | None = option(None, "Sequences at once. Blank: 1 on a CPU, 4 on a GPU.", low=1, high=1024)
+    heads: int | None = option(None, "Blank: 4 on a CPU, 16 on a GPU.", low=1, high=256)
+    dim: int = dim_option(64, 4, 256)
+    dtype: str = option(
+        "auto",
+        "auto: float32 on a CPU, bfloat16 on a GPU that has it, else float16.",
+        choices=("auto", "float32", "bfloat16", "float16"),
+    )
+    backends: tuple[str, ...] | None = option(
+        None,
+        "What runs linear attention. Blank: all that the device has; fla is fla-core, where installed.",
+        choices=("triton", "torch", "fla"),
+    )
+    chunks: tuple[int, ...] = option(
+        (16, 32, 64, 128, 256, 512, 1024),
+        "Chunk sizes to compare. The Triton kernel takes 16, 32, 64 and 128.",
+        label="Chunk sizes",
+        low=1,
+        high=8192,
+        most=12,
+    )
+    chunk_length: int | None = option(
+        None,
+        "Length at which chunk sizes are compared. Blank: 4,096 on a CPU, 8,192 on a GPU.",
+        label="Length for chunk sizes",
+        low=8,
+        high=2**20,
+    )
+    call_seconds: float = option(
+        0.75,
+        "A point is skipped if one call is expected to take longer.",
+        label="Longest call (s)",
+        low=0.001,
+        high=10,
+    )
+    run_seconds: float = option(
+        45.0, "Points not begun by then are skipped.", label="Longest run (s)", low=0.1, high=600
+    )
+    seed: int = seed_option()
+    device: str = device_option()
+
+    def check(self) -> None:
+        least = DEFAULTS["cpu"]
+        heads = (self.batch or least.batch) * (self.heads or least.heads)
+        for name in self.mechanisms:
+            if heads * MECHANISMS[name].features(self.dim) * self.dim > MOST_STATE:
+                raise InputError(
+                    f"{heads:,} heads (batch × heads) of width {self.dim} are too many for {name}: their "
+                    f"states would pass {MOST_STATE * 4 >> 20} MiB; lower batch, heads or dim"
+                )
+        points = len(self.mechanisms) * len(self.modes) * len(self.lengths or least.lengths)
+        if points > MOST_POINTS:
+            raise InputError(
+                f"mechanisms × modes × lengths is {points:,}; the limit is {MOST_POINTS}, so choose fewer"
+            )

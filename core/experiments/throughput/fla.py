@@ -1,0 +1,67 @@
+"""fla-core (flash-linear-attention) doing the textbook job at its best, to be timed beside ours.
+
+It gets its own layout, [B, N, H, D], and a compiled φ. It tunes itself at the first call for each B, H, D
+and dtype, which can take minutes, and keeps the outcome in Triton's cache on disk. A new length is free.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import metadata, util
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+def version() -> str | None:
+    """None where fla-core is not installed."""
+    if util.find_spec("fla") is None:
+        return None
+    try:
+        return metadata.version("fla-core")
+    except metadata.PackageNotFoundError:
+        return "unknown"
+
+
+def native(x: Tensor) -> Tensor:
+    """A copy of x [B, H, N, D] in fla's layout. Make it outside the timed region."""
+    return x.detach().transpose(1, 2).contiguous()
+
+
+def candidates(length: int) -> dict[str, Attend]:
+    """fla's ops by name, each from native q, k and v to a native output. Time all and keep the best."""
+    from fla.ops.linear_attn import chunk_linear_attn, fused_chunk_linear_attn
+
+    ops = {"chunk": chunk_linear_attn}
+    if length > 32:  # below this the fused op shrinks its chunk, and would tune itself again
+        ops["fused chunk"] = fused_chunk_linear_attn
+    return {name: partial(_attend, op) for name, op in ops.items()}
+
+
+def features(q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+    """elu + 1 of contiguous q and k, in one kernel that is compiled once for every length."""
+    phi_q, phi_k = compiled(_elu)(rows(q), rows(k))
+    return phi_q.view(q.shape), phi_k.view(k.shape)
+
+
+def rows(x: Tensor) -> Tensor:
+    """x as a matrix. Only its row count is dynamic: with the width known, the compiler vectorises loads."""
+    x = x.view(-1, x.shape[-1])
+    torch._dynamo.maybe_mark_dynamic(x, 0)
+    return x
+
+
+@cache
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(function, fullgraph=True)
+
+
+def _attend(op: Callable[..., tuple[Tensor, object]], q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return op(*features(q, k), v, scale=1.0, normalize=True)[0]
+
+
+def _elu(q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+    elu = torch.nn.functional.elu
+    return (elu(q.float()) + 1).to(q.dtype), (elu(k.float()) + 1).to(k.dtype)

@@ -1,0 +1,85 @@
+"""The table of mechanisms. It loads without torch, so that settings can be checked at once."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..attention.features import FEATURE_MAPS
+
+STATE_ITEM_BYTES = 4  # S and z are fp32
+CACHE_ITEM_BYTES = 2  # a KV cache is normally kept in half precision
+
+
+@dataclass(frozen=True)
+class Mechanism:
+    name: str
+    label: str
+    rule: Literal["softmax", "linear", "delta"]
+    feature_map: str = "identity"  # its name in `FEATURE_MAPS`
+    # One number for all tokens, or one for each. For softmax a gate is a recency bias: it adds to the scores.
+    gate: Literal["constant", "token"] | None = None
+    beta: Literal["constant", "token"] | None = None
+    windowed: bool = False  # softmax over the newest pairs only
+    centred: bool = False  # the mean of the values is subtracted from each read
+
+    @property
+    def has_state(self) -> bool:
+        """Whether it keeps a state of fixed size, where softmax keeps a KV cache."""
+        return self.rule != "softmax"
+
+    @property
+    def normalized(self) -> bool:
+        return self.rule == "softmax" or self.feature_map != "identity"
+
+    @property
+    def signed(self) -> bool:
+        """Whether weights can be negative."""
+        return self.centred or not self.normalized
+
+    def features(self, D: int) -> int:
+        return FEATURE_MAPS[self.feature_map].width(D)
+
+    def state_bytes(self, D: int, Dv: int, length: int, window: int | None = None) -> int:
+        """Bytes that one head must keep after `length` tokens."""
+        if not self.has_state:
+            kept = min(length, window or equal_window(D, Dv)) if self.windowed else length
+            return kept * (D + Dv) * CACHE_ITEM_BYTES
+        return (self.features(D) * (Dv + self.normalized) + self.centred * Dv) * STATE_ITEM_BYTES
+
+    def token_work(self, D: int) -> int:
+        """Roughly the operations that it takes to write or read one pair."""
+        F = self.features(D)
+        return 16 * F * (D + 64) if self.rule == "delta" else 2 * F * (D + 128)
+
+    def weights_work(self, N: int, D: int) -> int:
+        """Roughly the multiplications in one head's N × N weights."""
+        return N * N * (max(64, self.features(D)) + (N if self.rule == "delta" else 0))
+
+
+def with_state() -> tuple[str, ...]:
+    return tuple(name for name, each in MECHANISMS.items() if each.has_state)
+
+
+def equal_window(D: int, Dv: int, against: str = "identity") -> int:
+    """How many pairs a KV cache holds in the bytes of the state of the mechanism `against`."""
+    return max(1, MECHANISMS[against].state_bytes(D, Dv, 0) // ((D + Dv) * CACHE_ITEM_BYTES))
+
+
+MECHANISMS = {
+    each.name: each
+    for each in (
+        Mechanism("softmax", "Softmax", "softmax"),
+        Mechanism("recency", "Softmax, recency bias", "softmax", gate="constant"),
+        Mechanism("window", "Sliding window", "softmax", windowed=True),
+        Mechanism("elu", "Linear, elu+1", "linear", "elu"),
+        Mechanism("elu_centred", "Linear, elu+1, mean subtracted", "linear", "elu", centred=True),
+        Mechanism("relu", "Linear, relu", "linear", "relu"),
+        Mechanism("identity", "Linear, identity", "linear"),
+        Mechanism("taylor", "Linear, Taylor", "linear", "taylor"),
+        Mechanism("dpfp", "Linear, DPFP", "linear", "dpfp"),
+        Mechanism("elu_gated", "Constant gate, elu+1", "linear", "elu", gate="constant"),
+        Mechanism("gated", "Constant gate", "linear", gate="constant"),
+        Mechanism("selective", "Token gate", "linear", gate="token"),
+        Mechanism("delta", "Delta rule", "delta", beta="constant"),
+        Mechanism("gated_delta", "Gated delta rule", "delta", gate="constant", beta="constant"),
+    )
+}

@@ -1,0 +1,1 @@
+"""What all experiments share: options, results, errors, progress, the device and files."""

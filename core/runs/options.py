@@ -1,0 +1,168 @@
+"""Typed, validated settings. Flags, share links, API arguments and widgets all derive from these.
+
+An experiment declares a frozen dataclass whose fields are made with `option`. A field is a bool, int,
+float or str, or a tuple of one of them. If its default is None, None is allowed.
+"""
+
+import math
+import numbers
+import re
+import types
+import typing
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, Self
+
+from .errors import InputError
+
+_TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+
+
+@dataclass(frozen=True)
+class Option:
+    """One setting: how to read it, its limits, and what to tell the user about it."""
+
+    name: str
+    kind: type
+    many: bool  # a tuple of `kind`
+    optional: bool  # None is allowed
+    default: Any
+    help: str
+    label: str
+    low: float | None
+    high: float | None  # for text, the most characters
+    offered: Callable[[], Iterable[Any]] | None  # asked each time, since a plugin can add to the choices
+    most: int  # the most items of a tuple
+    local: bool  # names something on the host's disk, so a server refuses it from visitors
+
+    @property
+    def choices(self) -> tuple[Any, ...] | None:
+        return self.offered and tuple(self.offered())
+
+    def parse(self, value: Any) -> Any:
+        """`value`, or its spelling in a flag or link, as this option's type and within its limits."""
+        if self.optional and (value is None or value == ""):
+            return None
+        if not self.many:
+            return self._item(value)
+        if isinstance(value, str):
+            value = self._split(value)
+        elif not isinstance(value, Sequence):
+            value = [value]
+        if not 1 <= len(value) <= self.most:
+            raise InputError(f"{self.name} needs 1 to {self.most} values, not {len(value)}")
+        return tuple(dict.fromkeys(self._item(item) for item in value))
+
+    def _split(self, text: str) -> list[str]:
+        # "64,128" is two numbers. "1,024" is not, and nor is "16,384" in a list that has spaces.
+        thousands = r"\d+(,\d{3})+\b" if " " in text.strip() else r"\d+,0\d\d\b"
+        if self.kind is not str and (grouped := re.search(thousands, text)):
+            raise InputError(f"{self.name} is a list, so write {grouped[0]} without its comma")
+        return [part for part in re.split(r"[,\s]+", text) if part]
+
+    def _item(self, value: Any) -> Any:
+        item = self._typed(value)
+        if self.choices is not None and item not in self.choices:
+            known = ", ".join(map(str, self.choices))
+            raise InputError(f"{self.name} must be one of {known}, not {_shown(value)}")
+        if self.kind is str:
+            if self.high is not None and len(item) > self.high:
+                raise InputError(f"{self.name} has {len(item):,} characters; the limit is {self.high:,.0f}")
+        elif self.low is not None and item < self.low:
+            raise InputError(f"{self.name} must be at least {self.low:,}, not {_shown(item)}")
+        elif self.high is not None and item > self.high:
+            raise InputError(f"{self.name} must be at most {self.high:,}, not {_shown(item)}")
+        return item
+
+    def _typed(self, value: Any) -> Any:
+        if self.kind is str:
+            if not isinstance(value, str):
+                raise InputError(f"{self.name} must be text, not {_shown(value)}")
+            if re.search("[\ud800-\udfff]", value):  # bytes that a shell could not decode, or half an emoji
+                raise InputError(f"{self.name} is not valid Unicode text")
+            return value
+        if self.kind is bool:
+            if str(value).lower() in _TRUTH:
+                return _TRUTH[str(value).lower()]
+            raise InputError(f"{self.name} must be true or false, not {_shown(value)}")
+        wanted = "a whole number" if self.kind is int else "a finite number"
+        if value is None:
+            raise InputError(f"{self.name} is empty; it must be {wanted}")
+        refusal = InputError(f"{self.name} must be {wanted}, not {_shown(value)}")
+        if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
+            raise refusal
+        try:
+            number = float(value)
+        except (ValueError, OverflowError):
+            raise refusal from None
+        if not math.isfinite(number) or (self.kind is int and not number.is_integer()):
+            raise refusal
+        return self.kind(number)
+
+
+def _shown(value: Any) -> str:
+    text = f"{value:,}" if type(value) is int else repr(value)
+    return text if len(text) <= 40 else text[:39] + "…"
+
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    label: str = "",
+    low: float | None = None,
+    high: float | None = None,
+    choices: Collection[Any] | Callable[[], Iterable[Any]] | None = None,
+    most: int = 32,
+    local: bool = False,
+) -> Any:
+    """A field of a `Config`. See `Option` for the arguments."""
+    offered = choices if choices is None or callable(choices) else lambda: choices
+    limits = {"low": low, "high": high, "offered": offered, "most": most}
+    return field(default=default, metadata={"help": help, "label": label, "local": local, **limits})
+
+
+@dataclass(frozen=True)
+class Config:
+    """Base of every experiment's settings. An instance that exists is valid."""
+
+    def __post_init__(self) -> None:
+        for name, each in self.options().items():
+            object.__setattr__(self, name, each.parse(getattr(self, name)))
+        self.check()
+
+    def check(self) -> None:
+        """Override to refuse combinations of values. It must be quick: no model, no tensor."""
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        return _options(typing.cast(Any, cls))
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Settings from flags, a link, an API call or a result file. Missing names take their defaults."""
+        for name in values:
+            if name not in cls.options():
+                raise InputError(f"unknown option {_shown(name)}; the options are {', '.join(cls.options())}")
+        return cls(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.options()}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+
+@cache
+def _options(config: type) -> dict[str, Option]:
+    hints = typing.get_type_hints(config)
+    found = {}
+    for each in fields(config):
+        kind = hints[each.name]
+        if isinstance(kind, types.UnionType):
+            kind = typing.get_args(kind)[0]
+        many = typing.get_origin(kind) is tuple
+        if many:
+            kind = typing.get_args(kind)[0]
+        about = {**each.metadata, "label": each.metadata["label"] or each.name.replace("_", " ").capitalize()}
+        found[each.name] = Option(each.name, kind, many, each.default is None, each.default, **about)
+    return found

@@ -1,0 +1,44 @@
+"""The recorded results that ship in examples/recorded/."""
+
+import tomllib
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .result import Result
+
+# examples/ is beside core/ both in a checkout and in a wheel.
+FOLDER = Path(__file__).resolve().parents[2] / "examples" / "recorded"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a recording is made: one table of a TOML file in the folder."""
+
+    experiment: str
+    config: dict[str, Any] = field(default_factory=dict)
+    gpu: bool = False
+
+
+def recipes() -> dict[str, Recipe]:
+    tables = (tomllib.loads(path.read_text(encoding="utf-8")) for path in sorted(FOLDER.glob("*.toml")))
+    return {name: Recipe(**table) for file in tables for name, table in file.items()}
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.json"))
+
+
+@cache
+def load(name: str) -> Result:
+    """A recording by name. It is shared between callers, so leave it unchanged."""
+    if name not in names():
+        raise InputError(f"there is no recording {name[:60]!r}; there are {', '.join(names())}")
+    return stamp(Result.load(FOLDER / f"{name}.json"), name)
+
+
+def stamp(result: Result, name: str) -> Result:
+    """`result` marked as a recording, which its provenance line then says."""
+    return replace(result, provenance={**result.provenance, "recorded": name})

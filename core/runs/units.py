@@ -1,0 +1,24 @@
+"""Quantities as a reader wants them."""
+
+
+def significant(x: float, digits: int) -> float:
+    return float(f"{x:.{digits}g}")
+
+
+def rounded(x: float) -> str:
+    """Three significant digits, without an exponent."""
+    return f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}"
+
+
+def size(nbytes: float) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB"):
+        if nbytes < 1024:
+            return f"{rounded(nbytes)} {unit}"
+        nbytes /= 1024
+    return f"{rounded(nbytes)} TiB"
+
+
+def duration(ms: float) -> str:
+    if ms < 1:
+        return f"{rounded(ms * 1e3)} µs"
+    return f"{rounded(ms)} ms" if ms < 1e3 else f"{rounded(ms / 1e3)} s"

@@ -1,0 +1,1 @@
+"""What the kernels of both rules share: tiles, gates, feature maps, one-token decode, and launching."""

@@ -1,0 +1,114 @@
+"""The forward pass: φ, both products, the gate and the normaliser in one walk along the sequence.
+
+A program owns one head, a segment of its tokens and a block of value columns. It keeps S and z in
+registers, so q, k and v are read once and only the output is written. `kernels/minimal.py` is
+the same walk with none of the options.
+"""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ..common import features, gates, tiles
+from ..common.call import Call, Problem
+from ..common.launch import launch, view
+from ..common.plans import Plan, measured, segments_for, walk_chunk, walk_plan
+from .carry import incoming_states
+from .forward_wide import forward_transposed
+from .scores import chunk_scores
+
+
+@triton.jit(do_not_specialize=["H", "N", "segments"])
+def _forward(
+    q, k, v, gate, scores, S_in, z_in, out, remainder, denominators, S_out, z_out, bounds, H, N, segments,
+    F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, NORMALIZE: tl.constexpr,
+    PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr,
+):  # fmt: skip
+    # Neighbouring programs share their q and k, so the second to ask finds them in L2.
+    program, block = tl.program_id(0) // tl.cdiv(DV, BV), tl.program_id(0) % tl.cdiv(DV, BV)
+    row, batch, head, first, count = tiles.locate(program, bounds, H, N, segments, C)
+    q, k = tiles.seek(q, batch, head, first), tiles.seek(k, batch, head, first)
+    v, out = tiles.seek(v, batch, head, first), tiles.seek(out, batch, head, first)
+    t, f, j = tl.arange(0, C), tl.arange(0, BF), block * BV + tl.arange(0, BV)
+
+    S = tiles.load_state(S_in, program, f[:, None], j[None, :], F, DV)
+    # z is repeated in C rows and updated by a product with ones. A sum over tokens would cross warps.
+    z = tiles.load_state(z_in, program, f[None, :], 0 * t[:, None], F, 1)
+    ones = tiles.operand(tl.full([C, C], 1, tl.float32), PRECISION)
+
+    for n in range(0, count, C):
+        live = t < count - n
+        q_c = features.readers(q, n, live, f, F, PHI, PRECISION)
+        k_c = features.writers(k, n, live, f, F, PHI, PRECISION)
+        v_c = tiles.operand(tiles.load(v, n, live, j, DV), PRECISION)
+        g = None if GATE is None else gates.load(gate, batch, head, first + n, live, f, F, GATE)
+        if GATE is not None:
+            since, until, total = gates.fades(g, GATE, PRECISION)
+
+        # Inside the chunk: the masked C × C matrix.
+        if GATE == "feature":
+            A = tiles.load(tiles.seek(scores, batch, head, first), n, live, t, C)
+            q_c = tiles.operand(q_c * since, PRECISION)
+        else:
+            A = gates.mask(tiles.dot(q_c, tl.trans(k_c), None, PRECISION), g, False, PRECISION)
+        A = tiles.operand(A, PRECISION)
+
+        # Before the chunk: everything is in the state.
+        o = tiles.dot(q_c, tiles.operand(S, PRECISION), None, PRECISION)
+        z_c = z if PRECISION == "bf16" else tiles.operand(z, PRECISION)
+        weight = tl.sum(q_c.to(tl.float32) * z_c, 1)[:, None]
+        if GATE == "head":
+            o, weight = o * since, weight * since
+        o = tiles.dot(A, v_c, o, PRECISION)
+        if NORMALIZE:
+            weight += tl.sum(A.to(tl.float32), 1)[:, None]
+            o *= 1 / tl.maximum(weight, tiles.EPS)
+            if denominators is not None:
+                here = denominators + (batch * H + head) * N + first + n
+                tl.store(here + t[:, None], weight, t[:, None] < tl.where(block == 0, count - n, 0))
+        tiles.store(out, n, live, j, DV, o)
+        if remainder is not None:
+            tiles.store_remainder(tiles.seek(remainder, batch, head, first), n, live, j, DV, o)
+
+        if GATE is not None:
+            S, z = S * total[:, None], z * total[None, :]
+            k_c = tiles.shared_operand(k_c * until, PRECISION)
+        z = tiles.dot(ones, k_c, z, PRECISION)
+        S = tiles.dot(tl.trans(k_c), v_c, S, PRECISION)
+
+    if program % segments == segments - 1:
+        tiles.store_state(S_out, row, f[:, None], j[None, :], F, DV, S)
+        if block == 0:
+            tiles.store_state(z_out, row, f[None, :], t[:, None], F, 1, z)
+
+
+_MEASURED = {
+    (None, 128): Plan(64, 128, 128, 8, 3, resident=1, transposed=True),
+    ("head", 128): Plan(32, 128, 128, 8, 4, resident=1, transposed=True),
+    ("feature", 128): Plan(32, 128, 128, 8, 3, resident=1, transposed=True),
+}
+
+
+def forward_plan(p: Problem, chunk: int | None) -> Plan:
+    scored = p.gate == "feature"  # its C × C matrices come from `scores.py`
+    return measured(p, _MEASURED, chunk) or walk_plan(p, walk_chunk(p, chunk, 64 if scored else 128), scored)
+
+
+def forward(
+    x: Call, remainder: Tensor | None = None, denominators: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """(out, S, z). The last two arguments are filled for the backward pass, if they are given."""
+    p = Problem.of(x)
+    plan = forward_plan(p, x.chunk)
+    C, blocks = plan.chunk, -(-p.Dv // plan.values)
+    segments = segments_for(p, plan, blocks)
+    S, z = incoming_states(x, C, segments)
+    scores = chunk_scores(x, C)
+    out, (S_out, z_out) = x.v.new_empty(x.v.shape), x.empty_state()
+    launch(
+        forward_transposed if plan.transposed else _forward, p.rows * segments * blocks, plan,
+        (*map(view, (x.q, x.k, x.v, x.gate, scores)), S, z, view(out), view(remainder), denominators,
+         S_out, z_out, x.bounds, p.H, p.N, segments),
+        (p.F, p.Dv, x.phi, p.gate, x.normalize, p.precision, C, plan.features, plan.values),
+    )  # fmt: skip
+    return out, S_out, z_out

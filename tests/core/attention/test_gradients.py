@@ -1,0 +1,122 @@
+"""Gradients against fp64 autograd through the recurrence."""
+
+import math
+from functools import partial
+from itertools import pairwise
+
+import pytest
+import torch
+
+import linlens
+from linlens.core.attention import oracle
+from linlens.core.attention.features import FEATURE_MAPS
+from tests.exact import (
+    DEVICE,
+    GRADIENT,
+    OUTPUT,
+    assert_close,
+    assert_exact,
+    assert_exact_gradients,
+    bf16,
+    both_gates,
+    draw,
+    every_dtype,
+    every_gate,
+    every_way,
+    fast_ways,
+    fp32,
+    gradients,
+)
+
+
+@fast_ways
+@every_dtype
+@every_gate
+def test_every_input(way, dtype, gate):
+    assert_exact_gradients(draw(150, 64, dtype=dtype, gate=gate, state=True), **way)
+
+
+@every_way
+@every_gate
+@pytest.mark.parametrize("N", [1, 65])
+def test_ragged_lengths_and_widths(way, gate, N):
+    assert_exact_gradients(draw(N, 60, 24, H=1, gate=gate, state=True), **way)
+
+
+@fast_ways
+@pytest.mark.parametrize("feature_map", FEATURE_MAPS)
+def test_every_feature_map(way, feature_map):
+    assert_exact_gradients(draw(40, 8, 16, gate="head", feature_map=feature_map, state=True), **way)
+
+
+@fast_ways
+def test_without_normalising(way):
+    assert_exact_gradients(draw(70, gate="head", state=True) | {"normalize": False}, **way)
+
+
+@fast_ways
+def test_values_wider_than_a_tile(way):
+    assert_exact_gradients(draw(40, 16, 144, H=1, state=True), **way)
+
+
+@every_way
+def test_constant_values_give_q_and_k_no_gradient(way):
+    x = draw(70, H=3)
+    x["v"] = torch.ones_like(x["v"])
+    assert_close(linlens.attention(**x, **way)[0], x["v"], OUTPUT[fp32])
+    found = gradients(partial(linlens.attention, **way), x, through_state=False)
+    assert max(found["q"].norm(), found["k"].norm()) <= GRADIENT[fp32] * found["v"].norm()
+
+
+@fast_ways
+@both_gates
+@pytest.mark.parametrize("dtype", [bf16, fp32])
+@pytest.mark.parametrize("strength", [0, -2, -6, -10, -25, -math.inf])
+def test_constant_gates_of_any_strength(way, gate, dtype, strength):
+    x = draw(100, 64, H=1, dtype=dtype, gate=gate, state=True)
+    x["log_gate"].fill_(strength)
+    assert_exact(x, **way)
+    assert_exact_gradients(x, vanishing=strength < -2, **way)
+
+
+@every_way
+def test_a_query_of_100(way):
+    x = draw(70)
+    x["q"].fill_(100)
+    assert_exact(x, **way)
+    assert_exact_gradients(x, vanishing=True, **way)
+
+
+@every_way
+def test_the_denominator_has_no_gradient_where_the_clamp_binds(way):
+    x = draw(70)
+    x["q"][:, :, :30] -= 22
+    assert linlens.attention_weights(x["q"], x["k"]).sum(-1)[:, :, :3].max() < 1
+    assert_exact_gradients(x, **way)
+
+
+@fast_ways
+@every_gate
+@pytest.mark.parametrize("bounds", [[0, 0, 5, 5, 70], [0, 37, 128]])
+def test_packed_sequences(way, gate, bounds):
+    def separately(q, k, v, state, feature_map, log_gate=None):
+        found = []
+        for i, (start, end) in enumerate(pairwise(bounds)):
+            *qkv, g = (None if x is None else x[:, :, start:end] for x in (q, k, v, log_gate))
+            own = linlens.State(state.S[i : i + 1], state.z[i : i + 1])
+            found.append(oracle.linear(*qkv, log_gate=g, state=own) if end > start else (qkv[2], own))
+        outs, states = zip(*found, strict=True)
+        return torch.cat(outs, 2), linlens.State(*map(torch.cat, zip(*states, strict=True)))
+
+    x = draw(bounds[-1], gate=gate, state=len(bounds) - 1)
+    assert_exact_gradients(x, reference=separately, cu_seqlens=torch.tensor(bounds, device=DEVICE), **way)
+
+
+@fast_ways
+@pytest.mark.parametrize("name", ["q", "k", "v", "log_gate"])
+def test_one_input_alone_keeps_its_gradient(way, name):
+    x = draw(40, gate="head")
+    x[name].requires_grad_()
+    (actual,) = torch.autograd.grad(linlens.attention(**x, **way)[0].sum(), x[name])
+    (expected,) = torch.autograd.grad(oracle.linear(**x)[0].sum(), x[name])
+    assert_close(actual, expected, GRADIENT[fp32])

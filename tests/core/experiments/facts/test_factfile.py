@@ -1,0 +1,122 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linlens.core.experiments.facts.config import FactsConfig
+from linlens.core.experiments.facts.factfile import parse
+from linlens.core.runs.errors import InputError
+
+CAPITALS = [("Peru", "Lima"), ("Colombia", "Bogotá"), ("New Zealand", "Wellington")]
+
+
+def pairs(text, **options):
+    return [fact[1:] for fact in parse(text, **options).facts]
+
+
+def written(pattern):
+    return "".join(pattern.format(*each) + "\n" for each in CAPITALS)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("{}: {}", "{}:{}", "{}：{}", "{} = {}", "{} -> {}", "{} - {}", "- {}: {}", "1. {}: {}"),
+        *("{},{}", "{}, {}", "{};{}", "{}\t{}", '"{}","{}"', "{};{};;", ",{},{}", "| {} | {} |"),
+        *("{}: {}\r", "{};{}\n;", "\n{},{}\n", "  {}\u00a0:  {} ", "\x1b[32m{}: {}\x1b[0m"),
+    ],
+)
+def test_ways_of_writing_a_fact(pattern):
+    assert pairs(written(pattern)) == CAPITALS
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        *("My capitals\n", "My capitals,\n,\n", "Country,Capital\n", "sep=,\n", "```csv\n"),
+        *("Capitals, as of May\n\n", "# capitals, mine\n", "Export: May, 3, 2024\n\nkey,value\n"),
+    ],
+)
+def test_what_stands_above_the_facts_is_passed_over(top):
+    assert pairs(top + written("{},{}")) == CAPITALS
+
+
+def test_what_is_passed_over_is_reported():
+    read = parse("Capitals:\nCountry: Capital\n" + written("{}: {}"))
+    assert [fact.line for fact in read.facts] == [3, 4, 5]
+    assert read.notes[1:] == [
+        "Line 1 (“Capitals”) was taken as a title.",
+        "Line 2 (“Country, Capital”) was taken as the header.",
+    ]
+
+
+def test_a_header_picks_its_columns():
+    assert pairs("Note,Value,Key\n" + written("x,{1},{0}")) == CAPITALS
+    assert pairs("planet,moons\nEarth,1\nMars,2\nVenus,0")[0] == ("Earth", "1")
+    assert pairs("Land,Stadt\n" + written("{},{}"), header="yes") == CAPITALS
+    assert pairs("key,value\n" + written("{},{}"), header="no")[0] == ("key", "value")
+
+
+def test_separators_inside_a_cell_stay_there():
+    assert pairs("lunch: 12:30\nseat: Washington, D.C.") == [("lunch", "12:30"), ("seat", "Washington, D.C.")]
+    assert pairs("lunch,12:30\ntea,16:00") == [("lunch", "12:30"), ("tea", "16:00")]
+    assert pairs("milk;1,5\nbread;2,25") == [("milk", "1,5"), ("bread", "2,25")]
+    films = "Alien: Covenant,2017\nDune: Part Two,2024"
+    assert (
+        pairs(films, columns_first=True)[0]
+        == pairs(films, separator="comma")[0]
+        == ("Alien: Covenant", "2017")
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_from_a_spreadsheet(tmp_path, encoding):
+    path = tmp_path / "facts.csv"
+    path.write_bytes(("Capitals;\n;\n" + written("{};{}")).replace("\n", "\r\n").encode(encoding))
+    assert [fact[1:] for fact in FactsConfig(file=str(path)).facts().facts] == CAPITALS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (" \n", "there are no facts"),
+        ("just some words", "line 1 .* has no colon"),
+        ("a: 1\nb: 2\nc 3\nd: 4", "line 3 .* has no colon"),
+        ("a: 1\n\nb:\nd: 4", "line 3"),
+        ("a,1\n,2\nc,3", "line 2 .* has no key"),
+        ("Washington, D.C.,USA\nLima,Peru\nOslo,Norway", "line 1 .* has 3 columns"),
+        ("a,1,x\nb,2,y", "line 1 .* has 3 columns"),
+        ('a,1\nb,"2\nc,3\nd,4', "line 2 opens a quote"),
+        ("a: 1\nb: 1", "two facts with different values"),
+        pytest.param("a: 1\nb: " + "x" * 501, "line 2 has a cell of 501", id="long"),
+        pytest.param("".join(f"k{i}: {i}\n" for i in range(5001)), "5,001 facts", id="many"),
+    ],
+)
+def test_a_refusal_names_the_line(text, message):
+    with pytest.raises(InputError, match=message):
+        parse(text)
+
+
+CELLS = st.text('abé记 ,;:"<=', max_size=8).map(lambda text: " ".join(f"x{text}y".split()))
+
+
+@given(
+    st.lists(st.tuples(CELLS, CELLS), min_size=2, max_size=6, unique_by=lambda r: r[1]),
+    st.sampled_from(",;\t"),
+)
+def test_a_written_table_reads_back(rows, mark):
+    file = io.StringIO()
+    csv.writer(file, delimiter=mark).writerows([("key", "value"), *rows])
+    assert pairs(file.getvalue(), columns_first=True) == rows
+
+
+@given(st.text('ab1 ,;:\t"|#\n\r', max_size=40), st.sampled_from(["auto", "yes", "no"]))
+def test_any_text_is_read_or_refused(text, header):
+    try:
+        facts = parse(text, header=header).facts
+    except InputError as error:
+        assert "\n" not in str(error)
+    else:
+        assert all(fact.key and fact.value for fact in facts)

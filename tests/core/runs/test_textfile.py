@@ -1,0 +1,52 @@
+import codecs
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linlens.core.runs.errors import InputError
+from linlens.core.runs.textfile import decode, read_text
+
+CLEAN = "Zoë’s café\n\nserves crème brûlée – €4\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_every_way_of_saving_reads_like_the_clean_file(tmp_path, encoding, ending):
+    path = tmp_path / "notes.txt"
+    path.write_bytes(CLEAN.replace("\n", ending).encode(encoding))
+    assert read_text(path, limit_bytes=1000) == CLEAN
+
+
+def test_decomposed_accents_are_composed():
+    assert decode(unicodedata.normalize("NFD", CLEAN).encode(), "f") == CLEAN
+
+
+@given(st.text(st.characters(exclude_categories=["C"])), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_any_text_survives(text, encoding):
+    assert decode(text.encode(encoding), "f") == unicodedata.normalize("NFC", text)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\0\0", "binary"),
+        ("ok\nПривет, мир".encode("cp1251"), r"line 2\); save it as UTF-8"),
+        ("Zoë ".encode() + b"caf\xe9", "save it as UTF-8"),
+        (codecs.BOM_UTF16_LE + b"a\0b", "UTF-16"),
+        (b"x" * 1001, "limit of 1,000 bytes"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, data, cause):
+    path = tmp_path / "notes.txt"
+    path.write_bytes(data)
+    with pytest.raises(InputError, match=cause):
+        read_text(path, limit_bytes=1000)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"cannot read gone\.txt"):
+        read_text(tmp_path / "gone.txt", limit_bytes=10)

@@ -1,0 +1,39 @@
+"""Standalone HTML: an exported figure, an embed, a deck, a notebook cell."""
+
+import html
+from collections.abc import Sequence
+from string import Template
+from typing import Any
+
+from ..figures import Card
+from . import assets
+from .pack import script_json
+from .slide import Style, staged
+
+
+def page(
+    cards: Sequence[Card | dict[str, Any]], style: Style, *, title: str = "", plotly_at: str | None = None
+) -> str:
+    """A document of `cards`, which needs no network unless plotly.js is to be fetched from `plotly_at`.
+
+    A dict is a card that is already in the form of `Card.to_dict`.
+    """
+    shown = [staged(each, style) if isinstance(each, Card) else each for each in cards]
+    if plotly_at is not None:
+        plotly = f'<script src="{plotly_at}"></script>'
+    else:
+        plotly = f"<script>{assets.plotly()}</script>" if any(each["plot"] for each in shown) else ""
+    return Template(assets.read("document.html")).substitute(
+        title=html.escape(title or (shown[0]["question"] if shown else "linlens")),
+        classes=" ".join(name for name, on in (("ll-slides", style.slide), ("dark", style.dark)) if on),
+        styles=assets.styles("document.css"),
+        plotly=plotly,
+        cards=script_json(shown),
+        scripts=assets.scripts("document.js"),
+    )
+
+
+def frame(cards: Sequence[Card]) -> str:
+    """The cards for a notebook, in a frame that keeps their scripts and styles apart from its own."""
+    source = html.escape(page(cards, Style()))
+    return f'<iframe srcdoc="{source}" title="linlens" style="width:100%;height:560px;border:0"></iframe>'

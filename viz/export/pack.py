@@ -1,0 +1,39 @@
+"""A result as URL-safe text. The browser holds it in this form, and an embed carries it."""
+
+import base64
+import json
+import zlib
+from typing import Any
+
+from plotly.io.json import to_json_plotly
+
+from ...core.runs.errors import InputError
+from ...core.runs.result import Result
+
+MOST_BYTES = 32 * 2**20
+
+
+def pack(result: Result) -> str:
+    return base64.urlsafe_b64encode(zlib.compress(result.to_json().encode(), 4)).decode().rstrip("=")
+
+
+def unpack(text: str) -> Result:
+    inflater = zlib.decompressobj()
+    try:
+        data = inflater.decompress(base64.urlsafe_b64decode(text + "=="), MOST_BYTES)
+    except (ValueError, zlib.error):
+        raise InputError("the figure's data is damaged; copy its embed code again") from None
+    if inflater.unconsumed_tail:
+        raise InputError(f"the figure's data is larger than the limit of {MOST_BYTES >> 20} MiB")
+    if not inflater.eof:
+        raise InputError("the figure's data is cut short; copy its embed code again")
+    return Result.from_json(data, "the figure's data")
+
+
+def script_json(value: Any) -> str:
+    """JSON that may hold NumPy values, and that no text inside can break out of a `<script>` with."""
+    try:
+        text = json.dumps(value, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError):
+        text = to_json_plotly(value, engine="json")
+    return text.replace("<", "\\u003c")

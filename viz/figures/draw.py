@@ -1,0 +1,111 @@
+"""Small helpers that every figure is drawn with."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+
+from ...core.runs.result import Row
+from . import theme
+
+
+def canvas(x: str = "", y: str = "", *, log_x: bool = False, log_y: bool = False, **layout: Any) -> go.Figure:
+    """An empty figure with titled axes. `layout` is Plotly's, such as `height=300`."""
+    axes = {"xaxis": _axis(x, log_x), "yaxis": _axis(y, log_y)}
+    figure = go.Figure(layout={"template": {}, **axes})
+    return figure.update_layout(**layout) if layout else figure
+
+
+def _axis(title: str, log: bool) -> dict[str, Any]:
+    return {"title": {"text": title}, **({"type": "log"} if log else {})}
+
+
+def facets(
+    titles: Sequence[str],
+    xaxis: dict[str, Any] | None = None,
+    yaxis: dict[str, Any] | None = None,
+    *,
+    row_height: int = 320,
+    **layout: Any,
+) -> go.Figure:
+    """Titled plots side by side, which wrap on a narrow screen. Place a trace with `**facet(i)`."""
+    columns = min(len(titles), 4) or 1
+    grid = {"columns": columns, "rows": math.ceil(len(titles) / columns) or 1, "pattern": "independent"}
+    axes: dict[str, Any] = {}
+    headings = []
+    for index, title in enumerate(titles):
+        x, y = facet(index).values()
+        axes |= {f"xaxis{x[1:]}": xaxis or {}, f"yaxis{y[1:]}": yaxis or {}}
+        place = {"xref": f"{x} domain", "yref": f"{y} domain", "x": 0.5, "y": 1, "yanchor": "bottom"}
+        headings.append({"text": f"<b>{theme.escape(title)}</b>", "showarrow": False, **place})
+    meta = {"facets": len(titles), "row_height": row_height}
+    figure = go.Figure(layout={"template": {}, "grid": grid, "annotations": headings, "meta": meta, **axes})
+    return figure.update_layout(**layout) if layout else figure
+
+
+def facet(index: int) -> dict[str, str]:
+    """The axes of plot `index` of `facets`, as arguments of a trace."""
+    suffix = str(index + 1) if index else ""
+    return {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
+
+
+def line(
+    figure: go.Figure,
+    mechanism: str,
+    x: Sequence[Any],
+    y: Sequence[Any],
+    *,
+    low: Sequence[Any] | None = None,
+    high: Sequence[Any] | None = None,
+    name: str | None = None,
+    look: theme.Look | None = None,
+    dash: str | None = None,
+    **trace: Any,
+) -> None:
+    """A mechanism's line, with a band from `low` to `high`. `trace` goes to `go.Scatter`."""
+    look = look or theme.look(mechanism)
+    name = theme.escape(name or theme.label(mechanism))
+    shared: dict[str, Any] = {
+        "legendgroup": name,
+        **{key: trace[key] for key in ("xaxis", "yaxis") if key in trace},
+    }
+    if low is not None and high is not None:
+        edges = [edge for edge in zip(x, low, high, strict=True) if None not in edge]
+        figure.add_scatter(
+            x=[edge[0] for edge in edges + edges[::-1]],
+            y=[edge[2] for edge in edges] + [edge[1] for edge in edges[::-1]],
+            mode="none",
+            fill="toself",
+            fillcolor=theme.tint(look.colour, 0.18),
+            hoverinfo="skip",
+            showlegend=False,
+            meta={"band": True},
+            **shared,
+        )
+    style: dict[str, Any] = {
+        "mode": "lines+markers" if len(x) <= 32 else "lines",
+        "line": {"color": look.colour, "dash": dash or look.dash, "width": 2.2},
+        "marker": {"color": look.colour, "symbol": look.marker, "size": 7},
+        "showlegend": True,
+        "meta": {"mechanism": mechanism},
+    }
+    figure.add_scatter(x=list(x), y=list(y), name=name, **(style | shared | trace))
+
+
+def guide(figure: go.Figure, name: str, x: Sequence[Any], y: Sequence[Any], **trace: Any) -> None:
+    """A quiet reference line: chance, uniform attention, a theory."""
+    style = {"mode": "lines", "line": {"color": theme.MUTED, "dash": "dot", "width": 1.3}}
+    figure.add_scatter(x=list(x), y=list(y), name=theme.escape(name), **{**style, **trace})
+
+
+def grouped(rows: Iterable[Row], key: str = "mechanism") -> dict[Any, list[Row]]:
+    """Rows by their value of `key`, in the order of first appearance."""
+    groups: dict[Any, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row[key], []).append(row)
+    return groups
+
+
+def column(rows: Iterable[Row], key: str) -> list[Any]:
+    return [row.get(key) for row in rows]

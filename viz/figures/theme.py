@@ -1,0 +1,143 @@
+"""Colours and type. A figure is drawn once, in these light colours; `DARK` maps each to its dark twin."""
+
+import html
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+from ...core.mechanisms.table import MECHANISMS
+
+FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Helvetica Neue", Arial, sans-serif'
+DARK: dict[str, str] = {}
+
+
+def _twin(light: str, dark: str) -> str:
+    DARK[light] = dark
+    return light
+
+
+PAPER = _twin("#ffffff", "#161b24")
+INK = _twin("#1b2330", "#e8ecf3")
+MUTED = _twin("#5d6879", "#9ba7b9")
+GRID = _twin("#e6e9ef", "#2a3240")
+ACCENT = _twin("#1f5fd1", "#7fb0ff")
+GOOD = _twin("#00785a", "#3fd0a5")
+BAD = _twin("#bb3e00", "#ff9560")
+
+SEQUENTIAL = [
+    [0.0, _twin("#f5f8fc", "#1a2130")],
+    [0.15, _twin("#c3d9f3", "#23426f")],
+    [0.5, _twin("#4b8fdb", "#3f8ae0")],
+    [1.0, _twin("#0a2a66", "#e3f1ff")],
+]
+DIVERGING = [
+    [0.0, _twin("#8c2d04", "#ffd9b8")],
+    [0.3, _twin("#f0954f", "#c9651c")],
+    [0.5, SEQUENTIAL[0][1]],
+    [0.7, _twin("#5c9be0", "#3578c9")],
+    [1.0, SEQUENTIAL[-1][1]],
+]
+
+
+@dataclass(frozen=True)
+class Look:
+    """Colour is never the only cue: each mechanism also has its own pair of dash and marker."""
+
+    colour: str
+    dash: str
+    marker: str
+
+
+# Hues from the Okabe-Ito and Tol palettes, which stay apart under the common kinds of colour blindness.
+_LOOKS = {
+    "softmax": Look(INK, "solid", "circle"),
+    "recency": Look(_twin("#566070", "#b4bdcb"), "dot", "circle-open"),
+    "window": Look(_twin("#858e9c", "#8892a2"), "dash", "square-open"),
+    "elu": Look(_twin("#d55e00", "#ff8a3d"), "solid", "square"),
+    "elu_centred": Look(_twin("#d99400", "#f2bb3c"), "dash", "diamond-open"),
+    "relu": Look(_twin("#cc79a7", "#e79ac4"), "dot", "triangle-down"),
+    "identity": Look(_twin("#0072b2", "#4aa8ec"), "solid", "diamond"),
+    "taylor": Look(_twin("#4b34a8", "#a99aff"), "dashdot", "star"),
+    "dpfp": Look(_twin("#3fa5de", "#9ad8fb"), "dot", "hexagon"),
+    "elu_gated": Look(_twin("#882255", "#e0648f"), "longdash", "triangle-left"),
+    "gated": Look(_twin("#009e73", "#2fcf9f"), "solid", "triangle-up"),
+    "selective": Look(_twin("#8a8a1f", "#cbcb52"), "dash", "cross"),
+    "delta": Look(_twin("#aa4499", "#d77fd0"), "solid", "x"),
+    "gated_delta": Look(_twin("#117733", "#7bc96f"), "dashdot", "pentagon"),
+}
+# For lines that are not mechanisms (forms, backends, widths), in the order to use them.
+SERIES = tuple(
+    _LOOKS[name] for name in ("identity", "elu", "gated", "delta", "elu_centred", "taylor", "dpfp")
+)
+
+
+def look(mechanism: str) -> Look:
+    """The fixed look of a mechanism. One without a row above gets a stable look from its name."""
+    if mechanism in _LOOKS:
+        return _LOOKS[mechanism]
+    code = zlib.crc32(mechanism.encode())
+    markers = ("hourglass", "bowtie", "triangle-right", "star-square", "octagon")
+    return Look(SERIES[code % len(SERIES)].colour, "longdashdot", markers[code % len(markers)])
+
+
+def label(mechanism: str) -> str:
+    """The mechanism's name for people, as plain text."""
+    return MECHANISMS[mechanism].label if mechanism in MECHANISMS else mechanism
+
+
+def tint(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour.removeprefix("#"))
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def escape(text: str) -> str:
+    """`text` as a Plotly label that shows as typed, with no tag, `%{field}` or `$formula$` read into it."""
+    return html.escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
+
+
+def darken(node: Any, coloured: bool = False) -> Any:
+    """A figure's JSON with its colours swapped for their dark twins. Labels and data are left alone."""
+    if isinstance(node, dict):
+        return {key: darken(value, "color" in key) for key, value in node.items()}
+    if isinstance(node, list | tuple) and node and (coloured or isinstance(node[0], dict)):
+        return [darken(item, coloured) for item in node]
+    return DARK.get(node, node) if coloured and isinstance(node, str) else node
+
+
+def template(size: int = 13) -> dict[str, Any]:
+    """The Plotly template under every figure, with type of `size` pixels."""
+    axis = {
+        "automargin": True,
+        "gridcolor": GRID,
+        "linecolor": GRID,
+        "zeroline": False,
+        "tickfont": {"color": MUTED, "size": size - 1},
+        "title": {"font": {"color": MUTED, "size": size}, "standoff": size * 0.7},
+    }
+    title = {"side": "right", "font": {"color": MUTED, "size": size}}
+    bar = {"outlinewidth": 0, "thickness": size - 2, "tickfont": {"color": MUTED}, "title": title}
+    return {
+        "data": {"heatmap": [{"colorbar": bar, "colorscale": SEQUENTIAL}]},
+        "layout": {
+            "font": {"family": FONT, "size": size, "color": INK},
+            "paper_bgcolor": PAPER,
+            "plot_bgcolor": PAPER,
+            "colorway": [each.colour for each in SERIES],
+            "coloraxis": {"colorbar": bar, "colorscale": SEQUENTIAL},
+            "margin": {"l": 8, "r": 12, "t": 24, "b": 8},
+            "legend": {
+                "orientation": "h",
+                "x": 0,
+                "y": 1.02,
+                "yanchor": "bottom",
+                "bgcolor": tint(PAPER, 0),
+                "tracegroupgap": 0,
+                "maxheight": 0.9,
+            },
+            "hoverlabel": {"bgcolor": PAPER, "bordercolor": MUTED, "font": {"color": INK}, "namelength": -1},
+            "annotationdefaults": {"arrowcolor": MUTED},
+            "shapedefaults": {"line": {"color": MUTED}},
+            "xaxis": axis,
+            "yaxis": axis,
+        },
+    }
