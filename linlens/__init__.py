@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from linlens.core.attention.softmax import softmax_attention
     from linlens.core.attention.state import State
     from linlens.core.experiments import run
+    from linlens.core.mechanisms.register import register
     from linlens.viz.export.notebook import figure
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "delta_attention",
     "figure",
     "linear_attention_chunked",
+    "register",
     "run",
     "softmax_attention",
 ]
@@ -47,6 +49,7 @@ _HOMES = {
     "delta_attention": "core.attention.calls",
     "figure": "viz.export.notebook",
     "linear_attention_chunked": "core.attention.calls",
+    "register": "core.mechanisms.register",
     "run": "core.experiments",
     "softmax_attention": "core.attention.softmax",
 }

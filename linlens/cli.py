@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from linlens import __version__, commands
+from linlens import __version__, commands, plugins
 from linlens.core.experiments import EXPERIMENTS
 from linlens.core.runs.errors import InputError, out_of_memory
 from linlens.core.runs.options import Option
@@ -22,7 +22,11 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        flags = vars(parser().parse_args(argv))
+        early, rest = _plugin_parser().parse_known_args(argv)
+        for path in early.plugin:
+            plugins.load(path)
+        flags = vars(parser().parse_args(rest))
+        del flags["plugin"]
         flags.pop("command")(**flags)
     except KeyboardInterrupt:
         return _refuse("interrupted", 130)
@@ -45,8 +49,17 @@ def _refuse(message: str, code: int = 2) -> int:
     return code
 
 
+def _plugin_parser() -> argparse.ArgumentParser:
+    """Plugins run first, since they add to the choices of the other flags."""
+    early = _Parser(prog="linlens", add_help=False)
+    about = "First run this Python file, whose linlens.register calls add mechanisms"
+    early.add_argument("--plugin", action="append", default=[], metavar="FILE", help=about)
+    return early
+
+
 def parser() -> argparse.ArgumentParser:
-    top = _Parser(prog="linlens", description="What linear attention gains and loses against softmax.")
+    about = "What linear attention gains and loses against softmax."
+    top = _Parser(prog="linlens", description=about, parents=[_plugin_parser()])
     top.add_argument("--version", action="version", version=f"linlens {__version__}")
     group = top.add_subparsers(required=True, metavar="COMMAND")
 

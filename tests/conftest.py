@@ -5,6 +5,9 @@ import pytest
 import torch
 from hypothesis import settings
 
+from linlens.core.attention.features import FEATURE_MAPS
+from linlens.core.mechanisms.table import MECHANISMS
+
 # Without a GPU the kernels run in Triton's interpreter, which must be chosen before Triton is imported.
 if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
@@ -38,3 +41,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "gpu" in item.keywords and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA GPU"))
+
+
+@pytest.fixture
+def registry():
+    """What the test registers is gone afterwards."""
+    before = dict(MECHANISMS), dict(FEATURE_MAPS)
+    yield
+    for table, rows in zip((MECHANISMS, FEATURE_MAPS), before, strict=True):
+        table.clear()
+        table.update(rows)

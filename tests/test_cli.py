@@ -100,4 +100,29 @@ def test_record_makes_a_marked_result_from_its_recipe(tmp_path):
     assert main(["record", "facts", "--folder", str(tmp_path)]) == 0
     again = Result.load(tmp_path / "facts.json")
     assert again.provenance["recorded"] == "facts"
-    assert again.config == recorded.load("facts").config
+    assert again.config.items() >= recorded.load("facts").config.items()
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_plugin_runs_before_the_flags_are_read(first, registry, capsys):
+    plugin, command = ["--plugin", str(ROOT / "examples/plugin.py")], ["facts", "--mechanisms", "softplus"]
+    assert main(command) == 2
+    assert main(plugin + command if first else command + plugin) == 0
+    assert {row["mechanism"] for row in json.loads(capsys.readouterr().out)["rows"]} == {"softplus"}
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (None, "there is no such file"),
+        ("import linlens\nlinlens.register(name)", "my.py, line 2: NameError"),
+        ("import linlens\n\nlinlens.register('x', gate='head')", "my.py, line 3: gate must be"),
+        ("def phi(x)", "SyntaxError"),
+    ],
+)
+def test_a_broken_plugin_is_refused_in_one_line(source, cause, tmp_path, capsys):
+    if source:
+        (tmp_path / "my.py").write_text(source, encoding="utf-8-sig")
+    assert main(["--plugin", str(tmp_path / "my.py"), "facts"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line

@@ -34,14 +34,27 @@ def test_call_the_api():
     assert names == ["sharpness", "recall", "throughput"]
 
 
-def test_notebook():
-    cells = json.loads((ROOT / "examples/notebook.ipynb").read_text())["cells"]
-    names = {}
+def executed(notebook):
+    """The variables that a notebook leaves, and the value that each of its code cells shows."""
+    cells = json.loads((ROOT / "examples" / notebook).read_text(encoding="utf-8"))["cells"]
+    names, shown = {}, []
     for cell in (cell for cell in cells if cell["cell_type"] == "code"):
         *statements, last = "".join(cell["source"]).splitlines()
         exec("\n".join(statements), names)
-        shown = eval(last, names)
-    assert (shown.layout.width, shown.layout.height) == (1280, 720)
+        shown.append(eval(last, names))
+    return names, shown
+
+
+def test_notebook():
+    layout = executed("notebook.ipynb")[1][-1].layout
+    assert (layout.width, layout.height) == (1280, 720)
+
+
+def test_the_homework_runs_the_students_map_and_gate(registry):
+    results = [each for each in executed("homework.ipynb")[1] if isinstance(each, Result)]
+    assert [each.experiment for each in results] == ["sharpness", "recall", "recall", "train", "throughput"]
+    for each in results:
+        assert {"my_map", "my_gate"} & {row["mechanism"] for row in each.rows} and figures.cards(each)
 
 
 def test_every_recipe_is_recorded_and_every_recording_has_a_recipe():

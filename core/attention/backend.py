@@ -24,22 +24,33 @@ def pick_backend(
     form: str = "chunked",
     chunk: int | None = None,
     backend: str = "auto",
-    delta: bool = False,
-    needs_grad: bool = False,
+    gap: str | None = None,
 ) -> str:
-    """The backend, "triton" or "torch", that a call with queries like `q` and F features runs on."""
+    """The backend, "triton" or "torch", that a call with queries like `q` and F features runs on.
+
+    `gap` is a further reason against the kernels, from `delta_gap`.
+    """
     checks.one_of("form", form, FORMS)
     checks.one_of("backend", backend, BACKENDS)
     checks.chunk(chunk)
     if backend == "torch" or (backend == "auto" and not q.is_cuda):
         return "torch"
-    obstacle = _obstacle(q, F, form, chunk, delta and needs_grad)
+    obstacle = _obstacle(q, F, form, chunk) or gap
     if obstacle and backend == "triton":
         raise ValueError(f"backend='triton' cannot run this call: {obstacle}")
     return "torch" if obstacle else "triton"
 
 
-def _obstacle(q: Tensor, F: int, form: str, chunk: int | None, trains_delta: bool) -> str | None:
+def delta_gap(needs_grad: bool, gate_by_feature: bool) -> str | None:
+    """What a call of the delta rule needs that its kernel lacks."""
+    if gate_by_feature:
+        return "the delta rule's kernel takes one gate for a head, not one for each feature"
+    return (
+        "an input needs gradients, and the delta rule's kernel has no backward pass" if needs_grad else None
+    )
+
+
+def _obstacle(q: Tensor, F: int, form: str, chunk: int | None) -> str | None:
     """Why the kernels cannot take a call, if they cannot."""
     if _no_triton:
         return _no_triton
@@ -57,8 +68,6 @@ def _obstacle(q: Tensor, F: int, form: str, chunk: int | None, trains_delta: boo
         return f"the feature map makes {F} features, and the kernels take up to {KERNEL_FEATURES}"
     if chunk is not None and chunk not in KERNEL_CHUNKS:
         return f"chunk must be one of {KERNEL_CHUNKS}, not {chunk}"
-    if trains_delta:
-        return "an input needs gradients, and the delta rule's kernel has no backward pass"
     if torch.autograd.forward_ad._current_level >= 0:
         return "the kernels have no forward-mode derivative"
     return None

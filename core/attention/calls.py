@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ...kernels.common.call import Call
 from . import checks, torch_backend
-from .backend import pick_backend
+from .backend import delta_gap, pick_backend
 from .features import FEATURE_MAPS
 from .state import State
 
@@ -88,21 +88,20 @@ def delta_attention(
 ) -> tuple[Tensor, State]:
     """The delta rule, which overwrites what a key held. q and k are scaled to unit length.
 
-        A = exp(g_t) S_{t-1}        S_t = A + β_t k_t (v_t − Aᵀ k_t)ᵀ        o_t = S_tᵀ q_t
+        A = diag(exp(g_t)) S_{t-1}        S_t = A + β_t k_t (v_t − Aᵀ k_t)ᵀ        o_t = S_tᵀ q_t
 
-    `beta` and `log_gate` are [B, H, N].
+    `beta` is [B, H, N], and `log_gate` is [B, H, N] or [B, H, N, D].
     """
     q, k, v = _autocast(q, k, v)
     checks.sequence(q, k, v)
     B, H, N, D = q.shape
     checks.shaped("beta", beta, q, (B, H, N))
-    checks.log_gate(log_gate, q, None)
+    checks.log_gate(log_gate, q, D)
     checks.state(state, q, (B, H, D, v.shape[3]), has_z=False)
 
     call = Call(q, k, v, log_gate, beta, S=state.S if state else None, chunk=chunk)
-    needs_grad = _needs_grad(q, k, v, beta, log_gate, call.S)
-    chosen = pick_backend(q, D, form=form, chunk=chunk, backend=backend, delta=True, needs_grad=needs_grad)
-    if chosen == "triton" and q.numel() > 0:
+    gap = delta_gap(_needs_grad(q, k, v, beta, log_gate, call.S), log_gate is not None and log_gate.ndim == 4)
+    if pick_backend(q, D, form=form, chunk=chunk, backend=backend, gap=gap) == "triton" and q.numel() > 0:
         from .triton_backend import run_delta
 
         return run_delta(call)

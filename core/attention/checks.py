@@ -56,12 +56,11 @@ def shaped(name: str, x: Any, q: Tensor, *shapes: tuple[int, ...]) -> None:
         raise ValueError(f"{name} must be {' or '.join(str(list(s)) for s in shapes)}, not {list(x.shape)}")
 
 
-def log_gate(g: Any, q: Tensor, F: int | None) -> None:
-    """`F` is None where a gate per feature is not offered."""
+def log_gate(g: Any, q: Tensor, F: int) -> None:
     if g is None:
         return
     per_head = tuple(q.shape[:3])
-    shaped("log_gate", g, q, *([per_head] if F is None else [per_head, (*per_head, F)]))
+    shaped("log_gate", g, q, per_head, (*per_head, F))
     # Reading values off a GPU would stall every call, so only CPU gates are inspected.
     if g.is_cpu and not torch.compiler.is_compiling() and not (g <= 0).all():
         raise ValueError("log_gate is a logarithm, so it must be ≤ 0 and not NaN; pass gate.log()")

@@ -1,8 +1,9 @@
 """The delta rule three ways. It overwrites what a key held, where linear attention adds to it:
 
-    A = exp(g_t) S_{t-1}        S_t = A + β_t k_t (v_t − Aᵀ k_t)ᵀ        o_t = S_tᵀ q_t
+    A = diag(exp(g_t)) S_{t-1}        S_t = A + β_t k_t (v_t − Aᵀ k_t)ᵀ        o_t = S_tᵀ q_t
 
-q and k [B, H, N, D] have unit length; v is [B, H, N, Dv]; beta and g are [B, H, N, 1]; S is [B, H, D, Dv].
+q and k [B, H, N, D] have unit length; v is [B, H, N, Dv]; beta is [B, H, N, 1]; S is [B, H, D, Dv].
+g is [B, H, N, 1] in Gated DeltaNet, and [B, H, N, D] in Kimi Delta Attention.
 """
 
 import torch
@@ -18,7 +19,7 @@ def recurrent(
     out = []
     for q_t, k_t, v_t, beta_t, g_t in pieces(1, q, k, v, beta, g):
         if g_t is not None:
-            S = g_t.exp() * S
+            S = g_t.exp().mT * S
         S = S + k_t.mT * (beta_t * (v_t - k_t @ S))
         out.append(q_t @ S)
     return torch.cat(out, dim=2), S
@@ -32,8 +33,8 @@ def parallel(
         u = _written(k, beta, g, v - k @ S)
         return scores(q, k, g) @ u + q @ S, S + k.mT @ u
     kept = gates.since_start(g)
-    u = _written(k, beta, g, v - kept * (k @ S))
-    return scores(q, k, g) @ u + kept * (q @ S), kept[..., -1:, :] * S + (k * gates.until_end(g)).mT @ u
+    u = _written(k, beta, g, v - (k * kept) @ S)
+    return scores(q, k, g) @ u + (q * kept) @ S, kept[..., -1:, :].mT * S + (k * gates.until_end(g)).mT @ u
 
 
 def chunked(

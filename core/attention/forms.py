@@ -12,7 +12,7 @@ from torch import Tensor
 from . import gates
 from .features import Phi
 
-_MOST_SPANS = 2**24  # elements of the [N, N, features] decay that `scores` holds at once
+_DIRECT = 16  # tokens up to which `scores` holds a decay for every pair and feature
 
 
 def recurrent(
@@ -61,11 +61,13 @@ def scores(q: Tensor, k: Tensor, g: Tensor | None) -> Tensor:
     if g.shape[-1] == 1:
         return (q @ k.mT * gates.between(g)[..., 0]).tril()
     # Each feature fades at its own rate, so the decay sits inside the dot product.
-    step = max(1, _MOST_SPANS // max(1, g[..., 0].numel() * g.shape[-2]))
-    total = q.new_zeros(())
-    for q_f, k_f, g_f in zip(q.split(step, -1), k.split(step, -1), g.split(step, -1), strict=True):
-        total = total + (q_f[..., :, None, :] * k_f[..., None, :, :] * gates.between(g_f)).sum(-1)
-    return total.tril()
+    if q.shape[-2] <= _DIRECT:
+        return (q[..., :, None, :] * k[..., None, :, :] * gates.between(g)).sum(-1).tril()
+    # From the first half to the second, it splits at the midpoint into the key's part and the query's.
+    (q1, q2), (k1, k2), (g1, g2) = (x.chunk(2, dim=-2) for x in (q, k, g))
+    across = (q2 * gates.since_start(g2)) @ (k1 * gates.until_end(g1)).mT
+    top = torch.nn.functional.pad(scores(q1, k1, g1), (0, q2.shape[-2]))
+    return torch.cat([top, torch.cat([across, scores(q2, k2, g2)], dim=-1)], dim=-2)
 
 
 def pieces(size: int | list[int], *tensors: Tensor | None) -> list[tuple[Tensor, ...]]:

@@ -52,11 +52,11 @@ def delta(
 ) -> tuple[Tensor, State]:
     q, k = (torch.nn.functional.normalize(x.double(), dim=-1) for x in (q, k))
     v, beta = v.double(), beta.double()
-    gate = torch.ones_like(beta) if log_gate is None else log_gate.double().exp()
+    gate = (torch.zeros_like(beta) if log_gate is None else log_gate.double()).exp().reshape(*beta.shape, -1)
     S = q.new_zeros(*q.shape[:2], q.shape[-1], v.shape[-1]) if state is None else state.S.double()
     out = []
     for q_t, k_t, v_t, beta_t, gate_t in zip(*(x.unbind(2) for x in (q, k, v, beta, gate)), strict=True):
-        S = gate_t[..., None, None] * S
+        S = gate_t[..., None] * S
         missing = v_t - (k_t[..., None] * S).sum(-2)
         S = S + beta_t[..., None, None] * k_t[..., None] * missing[..., None, :]
         out.append((q_t[..., None] * S).sum(-2))

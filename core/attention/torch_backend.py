@@ -26,7 +26,7 @@ def attention(x: Call, form: str) -> Scanned:
         S = x.q.new_zeros(B, H, phi.width(D), x.v.shape[-1] + 1, dtype=dtype)
     else:
         S = torch.cat([x.S, x.z[..., None]], dim=-1).to(dtype)
-    chunk = x.chunk or (CHUNK if g is None or g.shape[-1] == 1 else FEATURE_GATE_CHUNK)
+    chunk = _chunk(x, CHUNK)
     out = torch.cat([x.v.to(dtype), x.v.new_ones(B, H, N, 1, dtype=dtype)], dim=-1)
     if N > 0:
         with torch.autocast(x.q.device.type, enabled=False):
@@ -62,7 +62,7 @@ def delta_attention(x: Call, form: str) -> Scanned:
     if N > 0:
         q, k, beta = unit(x.q.to(dtype), dim=-1), unit(x.k.to(dtype), dim=-1), x.beta.to(dtype)[..., None]
         with torch.autocast(q.device.type, enabled=False):
-            out, S = delta.FORMS[form](q, k, out, beta, g, S, x.chunk or DELTA_CHUNK)
+            out, S = delta.FORMS[form](q, k, out, beta, g, S, _chunk(x, DELTA_CHUNK))
     return out.to(x.v.dtype), State(S, None)
 
 
@@ -75,3 +75,7 @@ def _gate(log_gate: Tensor | None, q: Tensor) -> Tensor | None:
     if log_gate is None:
         return None
     return (log_gate[..., None] if log_gate.ndim == 3 else log_gate).to(working_dtype(q))
+
+
+def _chunk(x: Call, usual: int) -> int:
+    return x.chunk or (FEATURE_GATE_CHUNK if x.gate is not None and x.gate.ndim == 4 else usual)

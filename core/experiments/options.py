@@ -1,5 +1,6 @@
 """The options and limits that experiments share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ..mechanisms.table import MECHANISMS, with_state
@@ -46,3 +47,13 @@ def check_states(mechanisms: tuple[str, ...], dim: int) -> None:
 def dim_option(default: int, low: int, high: int) -> Any:
     about = "The size d of one head's queries, keys and values; the plain state is d × d"
     return option(default, about, label="Head dimension d", low=low, high=high)
+
+
+def beta_option() -> Any:
+    about = "How much of what a key held the delta rule replaces. 1 overwrites; near 0 it only adds"
+    return option(1.0, about, label="Delta rule β", low=0, high=2)
+
+
+def beta_used(mechanisms: Iterable[str], beta: float | str) -> dict[str, Any]:
+    """For a result's provenance, from where every figure prints it."""
+    return {"beta": beta} if any(MECHANISMS[name].beta for name in mechanisms) else {}

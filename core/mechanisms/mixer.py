@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from ...kernels.common.call import Call
-from ..attention.backend import pick_backend
+from ..attention.backend import delta_gap, pick_backend
 from ..attention.state import Scanned, State, working_dtype
+from ..runs.errors import InputError
 from . import delta, linear, softmax
 from .gates import Gates, gates_for
 from .table import MECHANISMS, Mechanism, equal_window
@@ -46,7 +47,7 @@ class Mixer:
 
     def read(self, q: Tensor, memory: Memory) -> Tensor:
         """What each query gets back, [B, H, M, Dv]. Nothing is written."""
-        return self._rule.read(self, q, memory)
+        return self.finite(self._rule.read(self, q, memory))
 
     def scan(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, state: State | None = None) -> Scanned:
         """For a rule with a state: the output and the state after it, through the public call."""
@@ -70,6 +71,14 @@ class Mixer:
         """For heads that learned no gate, a fixed direction stands in: γ to the power 2σ(Σk / √D)."""
         return self.gates(k, 2 * torch.sigmoid(k.sum(-1) * k.shape[-1] ** -0.5))
 
+    def finite(self, x: Tensor) -> Tensor:
+        """`x`, unless it overflowed, as a registered map such as exp can. That must not pass for a result."""
+        if not self.mechanism.built_in and not x.isfinite().all():
+            raise InputError(
+                f"{self.mechanism.name} overflows on these keys; lower the scale, or bound its map"
+            )
+        return x
+
     def window_for(self, D: int, Dv: int) -> int | None:
         return (self.window or equal_window(D, Dv)) if self.mechanism.windowed else None
 
@@ -78,10 +87,9 @@ class Mixer:
         m = self.mechanism
         if not m.has_state:
             return "torch"
-        return pick_backend(
-            k, m.features(k.shape[-1]), form=self.form, chunk=self.chunk, backend=self.backend,
-            delta=m.rule == "delta", needs_grad=k.requires_grad,
-        )  # fmt: skip
+        gap = delta_gap(k.requires_grad, m.gate == "feature") if m.rule == "delta" else None
+        F = m.features(k.shape[-1])
+        return pick_backend(k, F, form=self.form, chunk=self.chunk, backend=self.backend, gap=gap)
 
     def kernel_chunk(self, k: Tensor) -> int:
         """What the kernels make of `chunk` with keys like `k`."""

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..attention.features import FEATURE_MAPS
+from ..attention.features import FEATURE_MAPS, Phi
 
 STATE_ITEM_BYTES = 4  # S and z are fp32
 CACHE_ITEM_BYTES = 2  # a KV cache is normally kept in half precision
+# Where an experiment has one gate for a token, the features forget at from 1/SPREAD to SPREAD times its rate.
+SPREAD = 4.0
 
 
 @dataclass(frozen=True)
@@ -15,11 +17,15 @@ class Mechanism:
     label: str
     rule: Literal["softmax", "linear", "delta"]
     feature_map: str = "identity"  # its name in `FEATURE_MAPS`
-    # One number for all tokens, or one for each. For softmax a gate is a recency bias: it adds to the scores.
-    gate: Literal["constant", "token"] | None = None
+    # One number for all tokens, one for each, or one for each of its features.
+    # For softmax a gate is a recency bias: it adds to the scores.
+    gate: Literal["constant", "token", "feature"] | None = None
     beta: Literal["constant", "token"] | None = None
     windowed: bool = False  # softmax over the newest pairs only
     centred: bool = False  # the mean of the values is subtracted from each read
+    unnormalized: bool = False  # although its features are positive
+    own_gate: Phi | None = None  # keys to log gates, in place of what an experiment offers
+    built_in: bool = True
 
     @property
     def has_state(self) -> bool:
@@ -28,11 +34,17 @@ class Mechanism:
 
     @property
     def normalized(self) -> bool:
-        return self.rule == "softmax" or self.feature_map != "identity"
+        positive = FEATURE_MAPS[self.feature_map].positive
+        return self.rule == "softmax" or (self.rule == "linear" and positive and not self.unnormalized)
+
+    @property
+    def selective(self) -> bool:
+        """Whether an experiment gives it a gate for each token."""
+        return self.gate in ("token", "feature") and self.own_gate is None
 
     @property
     def signed(self) -> bool:
-        """Whether weights can be negative."""
+        """Whether its weights are no distribution: they can be negative, or of any size."""
         return self.centred or not self.normalized
 
     def features(self, D: int) -> int:
@@ -48,11 +60,13 @@ class Mechanism:
     def token_work(self, D: int) -> int:
         """Roughly the operations that it takes to write or read one pair."""
         F = self.features(D)
-        return 16 * F * (D + 64) if self.rule == "delta" else 2 * F * (D + 128)
+        work = 16 * F * (D + 64) if self.rule == "delta" else 2 * F * (D + 128)
+        return work * (4 if self.gate == "feature" else 1)
 
     def weights_work(self, N: int, D: int) -> int:
         """Roughly the multiplications in one head's N × N weights."""
-        return N * N * (max(64, self.features(D)) + (N if self.rule == "delta" else 0))
+        products = max(64, self.features(D)) * (4 if self.gate == "feature" else 1)
+        return N * N * (products + (N if self.rule == "delta" else 0))
 
 
 def with_state() -> tuple[str, ...]:
@@ -79,7 +93,11 @@ MECHANISMS = {
         Mechanism("elu_gated", "Constant gate, elu+1", "linear", "elu", gate="constant"),
         Mechanism("gated", "Constant gate", "linear", gate="constant"),
         Mechanism("selective", "Token gate", "linear", gate="token"),
+        Mechanism("elu_selective", "Token gate, elu+1", "linear", "elu", gate="token"),
+        Mechanism("gla", "Feature gate, GLA", "linear", gate="feature"),
         Mechanism("delta", "Delta rule", "delta", beta="constant"),
-        Mechanism("gated_delta", "Gated delta rule", "delta", gate="constant", beta="constant"),
+        Mechanism("gated_delta", "Delta rule, constant gate", "delta", gate="constant", beta="constant"),
+        Mechanism("gated_deltanet", "Gated DeltaNet", "delta", gate="token", beta="token"),
+        Mechanism("kda", "Kimi Delta Attention", "delta", gate="feature", beta="token"),
     )
 }

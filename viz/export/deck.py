@@ -18,6 +18,7 @@ STORY = {
     "Gates": (
         ("recall_age", "age"),
         ("recall_overwrite", "overwrite"),
+        ("recall_update", "update"),
         ("recall_filler", "filler"),
         ("sweep", "recovered"),
     ),

@@ -10,6 +10,10 @@ import plotly.graph_objects as go
 from ...core.experiments import experiment
 from ...core.runs.errors import InputError
 from ...core.runs.result import Result, Row
+from .words import known_rows
+
+# What each experiment used in results that do not say.
+_UNSTATED_BETA = {"throughput": 0.5, "agreement": 0.5, "train": "learned", "sweep": "learned"}
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,7 @@ def provenance_line(result: Result) -> str:
         made.get("stopped") and "stopped early",
         made.get("model"),
         made.get("training"),
+        _beta(result),
         made.get("backend") and f"{made['backend']} backend",
         made.get("device"),
         made.get("dtype"),
@@ -104,3 +109,12 @@ def provenance_line(result: Result) -> str:
         made.get("fallback"),
     ]
     return " · ".join(str(part) for part in parts if part)
+
+
+def _beta(result: Result) -> str | None:
+    beta = result.provenance.get("beta")
+    if beta is None and any(m.beta for m in known_rows({row["mechanism"] for row in result.rows})):
+        beta = _UNSTATED_BETA.get(result.experiment, 1)
+    if beta is None:
+        return None
+    return f"delta rule β = {beta:g}" if isinstance(beta, int | float) else f"delta rule β {beta}"

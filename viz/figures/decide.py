@@ -7,6 +7,7 @@ from ...core.mechanisms.table import MECHANISMS
 from ...core.runs import units
 from ...core.runs.result import Result, Row
 from . import Chart, Figure, draw, theme, ticks
+from .curves import has_state
 from .throughput.race import times
 
 _COLUMNS = {
@@ -113,7 +114,10 @@ def memory(result: Result) -> Chart:
     lengths = sorted({min(16, context), window, context, 4 * max(context, window)})
     figure, data = draw.canvas("Context (tokens)", "Cache or state, all layers"), []
     for name in _table(result):
-        sizes = [heads * MECHANISMS[name].state_bytes(c["dim"], c["dim"], n, window) for n in lengths]
+        if has_state(name):
+            sizes = [_table(result)[name]["bytes"]["value"]] * len(lengths)
+        else:
+            sizes = [heads * MECHANISMS[name].state_bytes(c["dim"], c["dim"], n, window) for n in lengths]
         hover = [f"{units.size(size)} at {n:,} tokens" for n, size in zip(lengths, sizes, strict=True)]
         draw.line(
             figure, name, lengths, sizes, name=_label(result, name), hovertext=hover, hoverinfo="text+name"
@@ -181,7 +185,7 @@ def recall(result: Result) -> Chart:
         f"and a window of the same bytes {window:.0%}."
     )
     note = (
-        f"Measured on one head of width {result.config['dim']} with random keys, as in the Memory tab. "
+        f"Measured on one head of dimension {result.config['dim']} with random keys, as in the Memory tab. "
         "Bands are 95% intervals. Nothing but the pairs is written. "
         "A trained model has many heads and learns its keys."
     )

@@ -1,8 +1,8 @@
-"""The trained models: recall against width, and how much of the gap to softmax the gates close."""
+"""The trained models: recall against d, and how much of the gap to softmax the gates close."""
 
 from operator import itemgetter
-from statistics import fmean
 
+from ...core.mechanisms.table import MECHANISMS
 from ...core.runs.result import Result, Row
 from . import Chart, Figure, draw, theme
 from .curves import has_state, recall_curves
@@ -16,7 +16,11 @@ _UNGATED = {
     "selective": "identity",
     "delta": "identity",
     "gated_delta": "identity",
+    "gla": "identity",
+    "gated_deltanet": "identity",
+    "kda": "identity",
     "elu_gated": "elu",
+    "elu_selective": "elu",
 }
 _SOFTMAX = ("softmax", "recency")
 _LEAST_GAP = 0.05  # below this, a share of the gap would be mostly noise
@@ -33,14 +37,14 @@ def _method(result: Result) -> str:
     )
     if missing:
         names = [named(name) for name in draw.grouped(missing)]
-        note += f" Not trained at every width: {listing(names)}."
+        note += f" Not trained at every d: {listing(names)}."
     return note
 
 
 def trained(result: Result) -> Chart:
     tasks = draw.grouped(result.rows, "task")
     dims = sorted({row["dim"] for row in result.rows})
-    axis = {"title": {"text": "Width d"}, "type": "log", "tickvals": dims}
+    axis = {"title": {"text": "Head dimension d"}, "type": "log", "tickvals": dims}
     figure = recall_curves({_TASKS[task]: rows for task, rows in tasks.items()}, itemgetter("dim"), axis, 400)
     task, dim = next(iter(tasks)), dims[(len(dims) - 1) // 2]
     rows = sorted((row for row in tasks[task] if row["dim"] == dim), key=itemgetter("accuracy"), reverse=True)
@@ -60,81 +64,90 @@ def trained(result: Result) -> Chart:
 
 
 def gaps(rows: list[Row]) -> list[Row]:
-    """For each task and gate, the share of the gap between its ungated twin and softmax that it closes.
+    """For each task, d and gate, the share of the gap between its ungated twin and softmax that it closes.
 
-    Gains and gaps are summed over the widths before dividing, so a width with no gap left adds no noise.
+    Nothing is pooled, since a state too small for the pairs gains little from any gate. A gap is left out
+    if it is small, or if the seeds of its two ends overlap.
     """
     found = []
-    for task, own in draw.grouped(rows, "task").items():
-        score = {(row["mechanism"], row["dim"]): row for row in own}
-        for gate, plain in _UNGATED.items():
-            cells = [
-                (score[gate, dim], score[plain, dim], max(best))
-                for dim in draw.grouped(own, "dim")
-                if (best := [score[name, dim]["accuracy"] for name in _SOFTMAX if (name, dim) in score])
-                and {(gate, dim), (plain, dim)} <= score.keys()
-            ]
-            if not cells or (gap := fmean(top - base["accuracy"] for _, base, top in cells)) < _LEAST_GAP:
-                continue
-            shares = {
-                name: round(fmean(gated[key] - base["accuracy"] for gated, base, _ in cells) / gap, 4)
-                for name, key in (("recovered", "accuracy"), ("low", "low"), ("high", "high"))
-            }
-            found.append({"mechanism": gate, "task": task, "ungated": plain, "gap": round(gap, 4), **shares})
+    score = {(row["task"], row["dim"], row["mechanism"]): row for row in rows}
+    for (task, dim, gate), own in score.items():
+        base = score.get((task, dim, _UNGATED.get(gate)))
+        tops = [score[task, dim, name] for name in _SOFTMAX if (task, dim, name) in score]
+        if base is None or not tops:
+            continue
+        top = max(tops, key=itemgetter("accuracy"))
+        if (gap := top["accuracy"] - base["accuracy"]) < _LEAST_GAP or top["low"] <= base["high"]:
+            continue
+        shares = {
+            name: round((own[key] - base["accuracy"]) / gap, 4)
+            for name, key in (("recovered", "accuracy"), ("low", "low"), ("high", "high"))
+        }
+        cell = {"mechanism": gate, "task": task, "dim": dim, "ungated": base["mechanism"]}
+        found.append({**cell, "gap": round(gap, 4), **shares})
     return found
 
 
 def recovered(result: Result) -> Chart | None:
     if not (rows := gaps(result.rows)):
         return None
-    lowest = min(0, *draw.column(rows, "low")) - 0.08
-    highest = max(1, *draw.column(rows, "high")) + 0.08
-    figure = draw.canvas(
-        y="Share of the gap closed", barmode="group", bargap=0.12, bargroupgap=0.1, barcornerradius=2
-    )
+    tasks, gates = draw.grouped(result.rows, "task"), list(draw.grouped(rows))
+    dims = sorted({row["dim"] for row in result.rows})
+    columns = [(task, dim) for task in tasks for dim in dims]
+    found = {(row["mechanism"], row["task"], row["dim"]): row for row in rows}
+    cells = [[found.get((gate, *column)) for column in columns] for gate in gates]
+    labels = [theme.escape(theme.label(gate)) for gate in gates]
+    figure = draw.canvas(height=120 + 42 * len(gates))
     figure.update_layout(
+        xaxis={"showgrid": False, "showdividers": False, "tickangle": 0},
         yaxis={
-            "tickformat": ".0%",
-            "range": [lowest, highest],
-            "zeroline": True,
-            "zerolinecolor": theme.MUTED,
-        }
+            "showgrid": False,
+            "autorange": "reversed",
+            "tickvals": list(range(len(gates))),
+            "ticktext": labels,
+        },
     )
-    for gate, own in draw.grouped(rows).items():
-        figure.add_bar(
-            x=[_TASKS[row["task"]] for row in own],
-            y=draw.column(own, "recovered"),
-            name=theme.escape(theme.label(gate)),
-            marker_color=theme.look(gate).colour,
-            text=[f"{round(100 * row['recovered'])}%" for row in own],
-            textposition="outside",
-            textfont_size=13,
-            customdata=[(row["low"], row["high"], row["gap"]) for row in own],
-            hovertemplate="%{y:.0%} (seeds %{customdata[0]:.0%} to %{customdata[1]:.0%}) of a gap of "
-            "%{customdata[2]:.0%}",
-            meta={"mechanism": gate},
-        )
+    figure.add_heatmap(
+        x=[[_TASKS[task] for task, _ in columns], [f"d = {dim}" for _, dim in columns]],
+        z=[[cell and cell["recovered"] for cell in row] for row in cells],
+        text=[[_whole(cell["recovered"]) if cell else "–" for cell in row] for row in cells],
+        hovertext=[[cell and _hover(cell) for cell in row] for row in cells],
+        texttemplate="%{text}",
+        hovertemplate="%{hovertext}<extra></extra>",
+        hoverongaps=False,
+        **{"zmin": 0, "zmax": 1, "showscale": False, "xgap": 3, "ygap": 3},
+    )
     note = (
         "0% is the same state with no gate; 100% is softmax, with a learned recency bias where that does "
-        "better. Pooled over the widths. "
+        f"better. A dash is a gap under {100 * _LEAST_GAP:.0f} points or within the seeds' spread. "
     )
     return Chart(figure, _closed(rows), note + _method(result), rows=rows)
 
 
+def _whole(share: float) -> str:
+    return f"{round(100 * share)}%"  # never "-0%"
+
+
+def _hover(cell: Row) -> str:
+    seeds = f"seeds {_whole(cell['low'])} to {_whole(cell['high'])}"
+    return f"{_whole(cell['recovered'])} ({seeds}) of a gap of {100 * cell['gap']:.0f} points"
+
+
 def _closed(rows: list[Row]) -> str:
-    """Gates and the delta rule are told apart: the delta rule also writes differently."""
-    clauses = []
-    for subject, delta in (
-        ("the best gate closes", False),
-        ("the delta rule, gated or not, closes at best", True),
-    ):
-        tasks = draw.grouped((row for row in rows if row["mechanism"].endswith("delta") == delta), "task")
-        shares = {task: round(100 * max(draw.column(own, "recovered"))) for task, own in tasks.items()}
-        if said := [
-            f"{share}% {_ON[task]}" if share > 0 else f"none {_ON[task]}" for task, share in shares.items()
-        ]:
-            clauses.append(f"{subject} {listing(said)}")
-    return f"Of the gap to softmax, {'; '.join(clauses)}."
+    """The best case of a gate, and the delta rule in the same case: it also writes differently."""
+    rows = [row for row in rows if row["ungated"] == "identity"] or rows
+    if max(draw.column(rows, "recovered")) < 0.005:
+        return f"Nothing here brings {named(rows[0]['ungated'])} any closer to softmax."
+    deltas = [row for row in rows if MECHANISMS[row["mechanism"]].beta]
+    best = max([row for row in rows if row not in deltas] or rows, key=itemgetter("recovered"))
+    said = (
+        f"At its best, {_ON[best['task']]} at d = {best['dim']}, {named(best['mechanism'])} closes "
+        f"{_whole(best['recovered'])} of the gap to softmax."
+    )
+    for row in deltas:
+        if row is not best and (row["task"], row["dim"]) == (best["task"], best["dim"]):
+            return f"{said} There {named(row['mechanism'])} closes {_whole(row['recovered'])}."
+    return said
 
 
 FIGURES = (

@@ -62,9 +62,28 @@ _LOOKS = {
     "elu_gated": Look(_twin("#882255", "#e0648f"), "longdash", "triangle-left"),
     "gated": Look(_twin("#009e73", "#2fcf9f"), "solid", "triangle-up"),
     "selective": Look(_twin("#8a8a1f", "#cbcb52"), "dash", "cross"),
+    "elu_selective": Look(_twin("#8c510a", "#d9a566"), "dashdot", "triangle-right"),
+    "gla": Look(_twin("#2aa7a0", "#6fe0d6"), "longdash", "star-diamond"),
     "delta": Look(_twin("#aa4499", "#d77fd0"), "solid", "x"),
     "gated_delta": Look(_twin("#117733", "#7bc96f"), "dashdot", "pentagon"),
+    "gated_deltanet": Look(_twin("#e0247f", "#ff77b7"), "dash", "hexagram"),
+    "kda": Look(_twin("#004a66", "#5cc1dd"), "dot", "star-triangle-up"),
 }
+# For registered mechanisms. No built-in one has these colours, this dash or these markers.
+_SPARE = tuple(
+    Look(_twin(light, dark), "longdashdot", marker)
+    for light, dark, marker in (
+        ("#e00018", "#ff5c66", "hourglass"),
+        ("#5aa700", "#a4ec4e", "bowtie"),
+        ("#8a2be2", "#c58bff", "star-square"),
+        ("#b8a000", "#fff06a", "octagon"),
+        ("#0038ff", "#6f8dff", "diamond-wide"),
+        ("#5c2e2e", "#c99a9a", "diamond-tall"),
+        ("#d000d0", "#ff70ff", "triangle-ne"),
+        ("#00b35f", "#5cffb0", "triangle-sw"),
+    )
+)
+COLOURS = tuple(each.colour for each in (*_LOOKS.values(), *_SPARE))
 # For lines that are not mechanisms (forms, backends, widths), in the order to use them.
 SERIES = tuple(
     _LOOKS[name] for name in ("identity", "elu", "gated", "delta", "elu_centred", "taylor", "dpfp")
@@ -72,12 +91,20 @@ SERIES = tuple(
 
 
 def look(mechanism: str) -> Look:
-    """The fixed look of a mechanism. One without a row above gets a stable look from its name."""
+    """A mechanism without a row above gets a spare look by its name, or the next that no other has taken."""
     if mechanism in _LOOKS:
         return _LOOKS[mechanism]
-    code = zlib.crc32(mechanism.encode())
-    markers = ("hourglass", "bowtie", "triangle-right", "star-square", "octagon")
-    return Look(SERIES[code % len(SERIES)].colour, "longdashdot", markers[code % len(markers)])
+    slots: dict[str, int] = {}
+    for name in dict.fromkeys([*(name for name in MECHANISMS if name not in _LOOKS), mechanism]):
+        first = zlib.crc32(name.encode(errors="replace"))
+        tried = [(first + step) % len(_SPARE) for step in range(len(_SPARE))]
+        slots[name] = next((slot for slot in tried if slot not in slots.values()), tried[0])
+    return _SPARE[slots[mechanism]]
+
+
+def variable(mechanism: str) -> str:
+    """The mechanism's colour in CSS, which follows the theme. `COLOURS` has the values."""
+    return f"var(--colour-{look(mechanism).colour[1:]})"
 
 
 def label(mechanism: str) -> str:

@@ -1,9 +1,10 @@
 """Tokens and mechanisms as they are written in labels and sentences."""
 
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from ...core.mechanisms.table import MECHANISMS, SPREAD, Mechanism
 from ...core.runs.result import Result
 from ...core.runs.units import significant
 from . import theme
@@ -32,6 +33,9 @@ def _visible(char: str) -> str:
 def named(mechanism: str) -> str:
     """For the middle of a sentence: linear (elu+1)."""
     kind, _, detail = theme.label(mechanism).partition(", ")
+    own = mechanism not in MECHANISMS or not MECHANISMS[mechanism].built_in
+    if own or kind[1:] != kind[1:].lower():  # a proper name
+        return theme.label(mechanism)
     kind = kind[:1].lower() + kind[1:]
     return f"{kind} ({detail})" if detail else kind if mechanism == "softmax" else f"the {kind}"
 
@@ -76,3 +80,14 @@ def swapped_heads(view: Mapping[str, Any]) -> str:
 def short(value: float | None) -> float | None:
     """Four digits, which is all that a plot can show."""
     return None if value is None else significant(value, 4)
+
+
+def known_rows(names: Iterable[str]) -> list[Mechanism]:
+    """A saved result may name a plugin that is not loaded, and then nothing is said of its settings."""
+    return [MECHANISMS[name] for name in names if name in MECHANISMS]
+
+
+def feature_gates(names: Iterable[str]) -> str:
+    if not any(m.selective and m.gate == "feature" for m in known_rows(names)):
+        return ""
+    return f"A gate on each feature forgets at 1/{SPREAD:g} to {SPREAD:g} times that rate. "

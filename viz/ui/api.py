@@ -19,6 +19,16 @@ from .panel import Panel
 MOST_UPLOAD_BYTES = 64 * 2**20
 
 
+class Blocks(gr.Blocks):
+    """An endpoint takes its options by position, so a call that leaves out the last gets their defaults."""
+
+    async def preprocess_data(self, block_fn: Any, inputs: list[Any], *rest: Any, **more: Any) -> Any:
+        if block_fn.api_name in EXPERIMENTS:
+            parameters = list(inspect.signature(block_fn.fn).parameters.values())
+            inputs = [*inputs, *(each.default for each in parameters[len(inputs) :])]
+        return await super().preprocess_data(block_fn, inputs, *rest, **more)
+
+
 def add_endpoints(host: Host, panels: Iterable[Panel]) -> None:
     uploadable = {(panel.experiment, name) for panel in panels for name in panel.uploads}
     for each in EXPERIMENTS.values():

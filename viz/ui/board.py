@@ -17,11 +17,14 @@ from .panel import Click, Panel
 
 def view(panel: Panel, result: Result) -> dict[str, Any]:
     """All that the browser needs to draw a result, and later to export it: the server keeps none of it."""
+    defaults = {
+        name: option.default for name, option in panel.options.items()
+    }  # for a result older than those
     return {
         "panel": panel.name,
         "cards": [each.to_dict() for each in cards(result, panel.figures)],
         "config": result.config,
-        "controls": shown_values(panel, portable(panel, result.config)),
+        "controls": shown_values(panel, portable(panel, defaults | result.config)),
         "recording": result.provenance.get("recorded"),
         "result": pack(result),
     }

@@ -24,7 +24,7 @@ def build(page: Page) -> None:
             "Each number says whether it was measured, interpolated or calculated. "
             "More settings can time your shape on this device.",
             shown=(*_SHAPE, "batch", "budget", "pairs"),
-            folded=("timings", "file", "seed", "device"),
+            folded=("timings", "file", "beta", "seed", "device"),
             choices={"timings": {"recorded": "Recorded", "here": "Time it here"}},
             uploads={"file": (".json",)},
             when={"file": {"timings": ("recorded",)}},

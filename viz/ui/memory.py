@@ -13,16 +13,26 @@ from .page import Page
 from .panel import Panel
 
 _STATES = {"window_of": {name: each.label for name, each in MECHANISMS.items() if each.has_state}}
-_GAMMA = {"gamma": (0.5, 1.0, 0.001)}
+_SLIDERS = {"gamma": (0.5, 1.0, 0.001), "beta": (0.0, 2.0, 0.05)}
 
 
 def _probe(probe: str, title: str, intro: str, shown: tuple[str, ...], **more: Any) -> Panel:
-    every = ("dims", *PROBES[probe], "gamma", "key_scale", "window_of", "reads", "seed", "device")
+    every = ("dims", *PROBES[probe], "gamma", "beta", "key_scale", "window_of", "reads", "seed", "device")
     folded = [name for name in dict.fromkeys(every) if name not in (*shown, "mechanisms")]
     settings: dict[str, Any] = {"recorded": {f"recall_{probe}": "Recorded"}, "live": True, **more}
     fixed = {"probe": probe}
     return Panel(
-        probe, "recall", title, intro, None, shown, folded, fixed, choices=_STATES, sliders=_GAMMA, **settings
+        probe,
+        "recall",
+        title,
+        intro,
+        None,
+        shown,
+        folded,
+        fixed,
+        choices=_STATES,
+        sliders=_SLIDERS,
+        **settings,
     )
 
 
@@ -33,14 +43,15 @@ PANELS = {
         "How much fits?",
         "Write random key–value pairs, then ask for each key. Softmax keeps every pair; linear attention "
         "adds them all into one matrix of a fixed size.",
-        ("dims", "pairs"),
+        ("dims", "pairs", "beta"),
+        recorded={"recall_pairs": "β = 1", "recall_pairs_beta": "β = 0.1"},
     ),
     "Capacity": _probe(
         "capacity",
         "Blur or capacity?",
         "A d × d state should hold about d² pairs. Positive weights blur the read long before that, so "
         "the two losses are measured apart.",
-        ("dims",),
+        ("dims", "beta"),
     ),
     "Your facts": Panel(
         "facts",
@@ -48,9 +59,9 @@ PANELS = {
         "Try your own facts",
         "Type facts or upload them, choose how large the state is, and see which come back.",
         shown=("text", "file", "dim", "encoding"),
-        folded=("gamma", "separator", "header", "window_of", "seed", "device"),
+        folded=("gamma", "beta", "separator", "header", "window_of", "seed", "device"),
         choices={**_STATES, "encoding": {"phrase": "Whole phrase", "words": "Sum of words"}},
-        sliders={"dim": (2, 128, 1), **_GAMMA},
+        sliders={"dim": (2, 128, 1), **_SLIDERS},
         uploads={"file": (".txt", ".csv", ".tsv", ".md")},
         live=True,
         recorded={"facts": "Capitals"},
@@ -68,12 +79,20 @@ PANELS = {
         "The same keys are written again with new values, and only the newest is right.",
         ("gamma", "pairs", "writes"),
     ),
+    "Update": _probe(
+        "update",
+        "What the delta rule is for",
+        "A few keys get new values, and the rest must stay. Adding cannot take the old value out, and a "
+        "gate fades everything. The delta rule replaces one key's value; β says how much of it.",
+        ("gamma", "beta", "pairs"),
+    ),
     "Filler": _probe(
         "filler",
         "Where forgetting loses",
         "The pairs that matter come first, and filler follows. A gate that cannot tell them apart keeps "
         "the filler.",
         ("gamma", "pairs", "filler"),
+        recorded={"recall_filler": "Gates and the delta rule", "recall_filler_layers": "Today's layers"},
     ),
     "Needle": _probe(
         "needle",
@@ -88,16 +107,16 @@ PANELS = {
     "Bytes": _probe(
         "bytes",
         "The verdict: recall for the bytes",
-        "Every mechanism at several widths, on one axis of memory.",
+        "Each mechanism at several head dimensions, on one axis of memory.",
         ("pairs", "dims"),
     ),
     "Trained": Panel(
         "sweep",
         "sweep",
         "Do learned keys and gates change this?",
-        "Tiny models trained on multi-query associative recall (MQAR), one for each mechanism, width and "
-        "task.",
-        recorded={"sweep": "Recorded"},
+        "Tiny models trained on multi-query associative recall (MQAR), one for each mechanism, head "
+        "dimension and task.",
+        recorded={"sweep": "Gates and the delta rule", "sweep_layers": "Today's layers"},
         run=None,
         picker=False,
     ),

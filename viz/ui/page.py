@@ -26,7 +26,7 @@ class Page:
         self.panels: dict[str, Panel] = {}
         self.tabs: dict[str, str] = {}  # the tab of each panel
         self.wiring = Wiring(host)
-        self.blocks = gr.Blocks(
+        self.blocks = api.Blocks(
             title="linlens", analytics_enabled=False, fill_width=True, delete_cache=(300, UPLOAD_SECONDS)
         )
         with self.blocks:

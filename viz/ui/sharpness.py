@@ -58,7 +58,7 @@ def _weights(models: dict[str, str]) -> Panel:
         "one key; see what the others do, on a planted needle or on your own words in a real model.",
         shown=("source", "text", "file", "model", "length", "layer", "head", *_VIEWING),
         # The query has no widget: a click sets it, and a new sequence forgets it.
-        folded=("dim", "depth", "layout", "truncate", "gamma", "window", "seed", "device"),
+        folded=("dim", "depth", "layout", "truncate", "gamma", "beta", "window", "seed", "device"),
         when={name: {"source": sources} for name, sources in _APPLIES.items()},
         choices={
             "source": _SOURCES,
@@ -68,7 +68,7 @@ def _weights(models: dict[str, str]) -> Panel:
         },
         sliders={"scale": (0.1, MOST_SCALE, 0.1)},
         uploads={"file": (".txt", ".md", ".py", ".npz", ".safetensors")},
-        live=("depth", "layer", "head", *_VIEWING, "gamma", "window", "mechanisms"),
+        live=("depth", "layer", "head", *_VIEWING, "gamma", "beta", "window", "mechanisms"),
         recorded={
             "sharpness": "A needle",
             "sharpness_fact": "A fact",
@@ -87,7 +87,7 @@ def _swap(models: dict[str, str]) -> Panel:
         title="What does it do to the model?",
         intro="Take softmax out of some heads, and ask the model for the next token.",
         shown=("text", "model", "heads"),
-        folded=("top", "truncate", "gamma", "window", "seed", "device"),
+        folded=("top", "truncate", "gamma", "beta", "window", "seed", "device"),
         choices={"model": models},
         recorded={"swap": "A fact"},
         defaults={"model": next(iter(models))},

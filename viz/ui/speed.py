@@ -44,8 +44,9 @@ def build(page: Page) -> None:
             recorded={
                 "throughput": "Everything, for elu+1",
                 "throughput_mechanisms": "Gate, delta rule, window",
+                "throughput_layers": "Today's layers",
                 "throughput_64x512": "Large batch",
-                "throughput_128x32": "Width 128",
+                "throughput_128x32": "d = 128",
             },
             beside=True,
             run="Time it here",

@@ -34,6 +34,4 @@ class AgreementConfig(Config):
     def check(self) -> None:
         for name in self.mechanisms:
             if MECHANISMS[name].features(self.dim) * self.dim * self.length > 2**30:
-                raise InputError(
-                    f"{name} at width {self.dim} is too slow token by token; lower dim or length"
-                )
+                raise InputError(f"{name} at d = {self.dim} is too slow token by token; lower dim or length")

@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
 
 import torch
 
+from ...mechanisms.table import MECHANISMS
 from ...runs.progress import Progress, Working
 from ...runs.result import Row
 from .case import Case, blank_row
@@ -18,8 +20,8 @@ from .config import AgreementConfig
 def interpreted_rows(config: AgreementConfig) -> Working[list[Row]]:
     """The kernel's rows from a second process, because Triton picks its interpreter once, at import."""
 
-    def without(status: str, reason: str) -> list[Row]:
-        return [blank_row(name, "chunked", "triton", status, reason) for name in config.mechanisms]
+    def without(status: str, reason: str, names: Iterable[str] = config.mechanisms) -> list[Row]:
+        return [blank_row(name, "chunked", "triton", status, reason) for name in names]
 
     if find_spec("triton") is None:
         return without("skipped", "Triton is not installed; it is for Linux only")
@@ -27,8 +29,13 @@ def interpreted_rows(config: AgreementConfig) -> Working[list[Row]]:
         return without("skipped", "there is no GPU, and the interpreter is switched off")
     if config.dtype == "bfloat16":
         return without("skipped", "Triton's interpreter cannot multiply in bfloat16; try float16")
+    known = [name for name in config.mechanisms if MECHANISMS[name].built_in]
+    own = [name for name in config.mechanisms if name not in known]
+    skipped = without("skipped", "there is no GPU, and the interpreter's process does not load plugins", own)
+    if not known:
+        return skipped
     env = {**os.environ, "TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-P", "-m", __name__, json.dumps(config.to_dict())]
+    command = [sys.executable, "-P", "-m", __name__, json.dumps(config.to_dict() | {"mechanisms": known})]
     with subprocess.Popen(
         command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as child:
@@ -44,7 +51,7 @@ def interpreted_rows(config: AgreementConfig) -> Working[list[Row]]:
         return without(
             "failed", f"the interpreter stopped: {(errors.strip().splitlines() or ['killed'])[-1][:160]}"
         )
-    return json.loads(out.splitlines()[-1])
+    return json.loads(out.splitlines()[-1]) + skipped
 
 
 if __name__ == "__main__":

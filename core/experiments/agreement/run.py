@@ -6,6 +6,8 @@ from ...mechanisms.table import MECHANISMS
 from ...runs.device import pick_device, provenance
 from ...runs.progress import Progress, Steps
 from ...runs.result import Result, Row
+from ..options import beta_used
+from ..throughput.plan import BETA
 from .case import Case
 from .config import AgreementConfig
 from .interpreter import interpreted_rows
@@ -34,6 +36,7 @@ def steps(config: AgreementConfig) -> Steps:
 def _result(config: AgreementConfig, device: torch.device, rows: list[Row]) -> Result:
     dtype = getattr(torch, config.dtype)
     made = provenance(device, dtype, config.seed, (row["backend"] for row in rows if row["status"] == "ok"))
+    made |= beta_used(config.mechanisms, BETA)
     flat = [{key: value for key, value in row.items() if key != "along"} for row in rows]
     extra = {"along": [row["along"] for row in rows], "roundoff": torch.finfo(dtype).eps / 2}
     return Result("agreement", config.to_dict(), made, flat, extra)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...runs.errors import InputError
 from ...runs.options import Config, option
-from ..options import device_option, dim_option, seed_option
+from ..options import beta_option, device_option, dim_option, seed_option
 from ..recall.config import RecallConfig
 from ..throughput.config import ThroughputConfig, timed_states
 
@@ -46,6 +46,7 @@ class DecideConfig(Config):
     )
     seed: int = seed_option()
     device: str = device_option()
+    beta: float = beta_option()
 
     def check(self) -> None:
         if self.heads % self.kv_heads:
@@ -64,6 +65,7 @@ class DecideConfig(Config):
             pairs=tuple(sorted({4, 16, 64, 256, 1024, 4096, self.pairs})),
             window_of=self.mechanisms[0],
             reads=512,
+            beta=self.beta,
             seed=self.seed,
             device=self.device,
         )

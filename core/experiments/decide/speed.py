@@ -87,7 +87,7 @@ class Forecast:
         more = [curve for curve in same if curve.heads >= heads][:1]
         self.heads, self.curves = heads, fewer if fewer == more else fewer + more
         counts = " and ".join(f"{curve.heads:,}" for curve in self.curves)
-        self.detail = f"timed at {counts} heads of width {width} on {same[0].source}"
+        self.detail = f"timed at {counts} heads of dimension {width} on {same[0].source}"
         self.basis = "measured" if len(self.curves) == 1 else "interpolated"
         if width != dim or not (fewer and more):
             self.basis, self.detail = "calculated", f"extrapolated from another shape, {self.detail}"

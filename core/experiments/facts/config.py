@@ -6,6 +6,7 @@ from ...mechanisms.table import MECHANISMS
 from ...runs.options import Config, option
 from ...runs.textfile import read_text
 from ..options import (
+    beta_option,
     check_states,
     device_option,
     dim_option,
@@ -66,6 +67,7 @@ class FactsConfig(Config):
     read_from: str | None = option(None, "The mechanism whose read is explained", choices=MECHANISMS)
     seed: int = seed_option()
     device: str = device_option()
+    beta: float = beta_option()
 
     def check(self) -> None:
         check_states(self.mechanisms, self.dim)

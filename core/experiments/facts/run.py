@@ -20,6 +20,7 @@ from ...runs.progress import Progress, Steps, Working
 from ...runs.result import Result, Row
 from ...runs.sampling import seed_of
 from ...runs.units import significant
+from ..options import beta_used
 from .config import FactsConfig
 from .factfile import Fact
 
@@ -51,7 +52,7 @@ def steps(config: FactsConfig) -> Steps:
     yield Progress("Turning words into vectors", 0)
     data = encode(parsed.facts, config, device)
     window = equal_window(config.dim, config.dim, config.window_of)
-    mixers = {name: Mixer(MECHANISMS[name], config.gamma, window) for name in config.mechanisms}
+    mixers = {name: Mixer(MECHANISMS[name], config.gamma, window, config.beta) for name in config.mechanisms}
     rows: list[Row] = []
     frames: dict[str, list[Row]] = {}
     for done, (name, mixer) in enumerate(mixers.items()):
@@ -62,6 +63,7 @@ def steps(config: FactsConfig) -> Steps:
     _keep_pictures(frames, row["mechanism"])
     extra = {"notes": parsed.notes, "values": len(data.values), "read": {**row, **leaks}, "frames": frames}
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
+    made |= beta_used(config.mechanisms, config.beta)
     yield Result("facts", config.to_dict(), made, rows, extra)
 
 

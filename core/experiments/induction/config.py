@@ -6,6 +6,7 @@ from ...runs.errors import InputError
 from ...runs.options import option
 from ...sequences.limits import MOST_TOKENS
 from ..model_options import ModelConfig, checked_heads, heads_option
+from ..options import beta_option
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class InductionConfig(ModelConfig):
         (32, 128), "Widths of the fitted maps; even numbers", label="Fitted features", low=2, high=256, most=4
     )
     steps: int = option(300, "Fitting steps for each layer", label="Fitting steps", low=1, high=3000)
+    beta: float = beta_option()
 
     def check(self) -> None:
         super().check()

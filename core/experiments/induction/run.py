@@ -6,6 +6,7 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from ...mechanisms.mixer import Mixer
 from ...mechanisms.table import MECHANISMS
 from ...runs.device import pick_device, provenance
 from ...runs.errors import InputError
@@ -16,6 +17,7 @@ from ...sequences.heads import Heads, head_names
 from ...sequences.model import LanguageModel, load_model, ungrouped
 from ...sequences.text import repeated_tokens
 from ...sequences.tokens import open_reader
+from ..options import beta_used
 from ..swap.swapping import Replacement, Swap, choose_heads, untrained
 from .config import InductionConfig
 from .fitting import FittedMap
@@ -58,9 +60,8 @@ def steps(config: InductionConfig) -> Steps:
             rows.append({**line, "length": n, **_accuracy(right), "backend": swap.backend})
         training = "untrained swap and fitted map" if line["features"] else "untrained swap"
         made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), training)
-        yield Result(
-            "induction", config.to_dict(), {**made, "model": config.model}, list(rows), {"view": view}
-        )
+        made |= {"model": config.model, **beta_used(config.mechanisms, config.beta)}
+        yield Result("induction", config.to_dict(), made, list(rows), {"view": view})
 
     for name in dict.fromkeys(["softmax", *config.mechanisms]):
         line: Row = {
@@ -68,7 +69,8 @@ def steps(config: InductionConfig) -> Steps:
             "training": "trained" if name == "softmax" else "untrained",
             "features": None,
         }
-        yield from score(line, MECHANISMS[name].label, untrained(name, config))
+        mixer = Mixer(MECHANISMS[name], config.gamma, config.window, config.beta)
+        yield from score(line, mixer.mechanism.label, untrained(mixer))
     if config.fit:
         examples = yield from _examples(
             model, heads, _draw(model, fit_length, FIT_SEQUENCES, config.seed, stream=0)

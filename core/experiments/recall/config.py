@@ -9,6 +9,7 @@ from ...runs.options import Config, option
 from ..options import (
     CPU_WORK,
     GPU_WORK,
+    beta_option,
     check_states,
     device_option,
     gamma_option,
@@ -23,6 +24,11 @@ NEEDLES = 4  # at each depth of each trial
 AGE_READS = 32  # in each band of ages of each trial
 
 _GATES = ("softmax", "recency", "window", "elu", "identity", "gated", "delta", "gated_delta")
+# With no filler to skip, the other rows would repeat these lines, or nearly.
+_BY_BYTES = (
+    *("softmax", "recency", "window", "elu", "elu_centred", "relu", "identity", "taylor", "dpfp"),
+    *("elu_gated", "gated", "selective", "delta", "gated_delta"),
+)
 
 # What each probe takes, with its defaults. It refuses an option that is missing from its entry.
 PROBES: dict[str, dict[str, Any]] = {
@@ -34,6 +40,12 @@ PROBES: dict[str, dict[str, Any]] = {
     "capacity": {"mechanisms": ("elu", "elu_centred", "identity", "delta"), "dims": (16, 32, 64, 128)},
     "age": {"mechanisms": ("softmax", "window", "elu", "identity", "gated", "delta"), "pairs": (2048,)},
     "overwrite": {"mechanisms": _GATES, "pairs": (16,), "writes": (1, 2, 3, 4, 6, 8), "gamma": 0.95},
+    "update": {
+        "mechanisms": ("softmax", "identity", "gated", "delta"),
+        "pairs": (32,),
+        "writes": (5,),
+        "gamma": 0.95,
+    },
     "filler": {
         "mechanisms": ("softmax", "window", "identity", "gated", "selective", "delta"),
         "pairs": (32,),
@@ -48,7 +60,7 @@ PROBES: dict[str, dict[str, Any]] = {
         # At scale 1 softmax itself blurs past some 50,000 keys, which says nothing about memory.
         "key_scale": 2.0,
     },
-    "bytes": {"mechanisms": tuple(MECHANISMS), "dims": (8, 16, 32, 64, 128), "pairs": (256,), "reads": 512},
+    "bytes": {"mechanisms": _BY_BYTES, "dims": (8, 16, 32, 64, 128), "pairs": (256,), "reads": 512},
 }
 _SHARED = {"dims": (64,), "gamma": 0.98, "key_scale": 1.0, "reads": 1024}
 
@@ -70,7 +82,7 @@ class RecallConfig(Config):
     pairs: tuple[int, ...] = option(None, "How many pairs are stored", low=1, high=CPU_LENGTH)
     gamma: float = gamma_option(None)
     writes: tuple[int, ...] = option(
-        None, "How many times each key is written", label="Writes of each key", low=1, high=256
+        None, "How many times a rewritten key is written", label="Writes of each key", low=1, high=256
     )
     filler: tuple[int, ...] = option(
         None, "Other pairs written afterwards", label="Filler pairs", low=0, high=CPU_LENGTH
@@ -86,6 +98,7 @@ class RecallConfig(Config):
     reads: int = option(None, "Reads to aim for at each point; more narrow the bands", low=16, high=16384)
     seed: int = seed_option()
     device: str = device_option()
+    beta: float = beta_option()
 
     def check(self) -> None:
         defaults = _SHARED | PROBES[self.probe]
@@ -96,12 +109,19 @@ class RecallConfig(Config):
                 raise InputError(f"the {self.probe} probe does not take {name}")
         if self.probe != "pairs" and len(self.pairs or ()) > 1:
             raise InputError(f"the {self.probe} probe takes one number of pairs, not {len(self.pairs)}")
-        if self.probe in ("overwrite", "filler") and self.pairs[0] > 4096:
+        if self.probe in ("overwrite", "update", "filler") and self.pairs[0] > 4096:
             raise InputError(f"the {self.probe} probe takes at most 4,096 pairs, not {self.pairs[0]:,}")
+        if self.probe == "update" and (len(self.writes) > 1 or self.writes[0] < 2 or self.pairs[0] < 4):
+            raise InputError("the update probe takes one number of writes, from 2, and at least 4 pairs")
         if self.probe == "needle" and min(self.lengths) < (needed := NEEDLES * len(self.depths)):
             raise InputError(f"{len(self.depths)} depths need lengths of at least {needed}")
         check_states(self.mechanisms, max(self.dims))
         self.check_size(on_gpu=self.probe == "needle" and self.device != "cpu")
+
+    @property
+    def rewritten(self) -> int:
+        """How many keys the update probe writes again."""
+        return self.pairs[0] // 4
 
     def check_size(self, on_gpu: bool) -> None:
         """Refuse a run that is too long. A run calls this again once it knows its device."""
@@ -114,7 +134,7 @@ class RecallConfig(Config):
         if excess > 1:
             raise InputError(
                 f"this run is {excess:.1f} times the most work allowed; "
-                "ask for fewer mechanisms, widths, pairs or reads"
+                "ask for fewer mechanisms, dims, pairs or reads"
             )
 
     def _sequences(self, dim: int) -> list[tuple[int, int]]:
@@ -126,6 +146,8 @@ class RecallConfig(Config):
                 return [(self.pairs[0], AGE_READS)]
             case "overwrite":
                 return [(self.pairs[0] * writes, self.pairs[0]) for writes in self.writes]
+            case "update":
+                return [(self.pairs[0] + self.rewritten * (self.writes[0] - 1), self.rewritten)]
             case "filler":
                 return [(self.pairs[0] + filler, self.pairs[0]) for filler in self.filler]
             case "needle":

@@ -8,7 +8,7 @@ from itertools import pairwise
 from ...runs.result import Row
 from .config import AGE_READS, NEEDLES, RecallConfig
 from .ladder import capacity_ladder, trials_for
-from .trials import Layout
+from .trials import NOWHERE, Layout
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,18 @@ def _overwrite(config: RecallConfig, dim: int) -> Iterator[Point]:
         yield Point(Layout(keys * writes, rounds), trials_for(config.reads, keys), [reading])
 
 
+def _update(config: RecallConfig, dim: int) -> Iterator[Point]:
+    pairs, writes, few = config.pairs[0], config.writes[0], config.rewritten
+    starts = [0, *range(pairs, pairs + few * (writes - 1), few)]
+    rounds = [[*range(start, start + few), *[NOWHERE] * (pairs - few)] for start in starts]
+    rounds[-1][few:] = range(few, pairs)  # the only write of an untouched key is its answer
+    readings = [
+        ({"pairs": pairs, "keys": "rewritten", "count": few, "writes": writes}, slice(few)),
+        ({"pairs": pairs, "keys": "untouched", "count": pairs - few, "writes": 1}, slice(few, None)),
+    ]
+    yield Point(Layout(starts[-1] + few, rounds), trials_for(config.reads, few), readings)
+
+
 def _filler(config: RecallConfig, dim: int) -> Iterator[Point]:
     pairs = config.pairs[0]
     for filler in sorted(config.filler):
@@ -88,6 +100,7 @@ POINTS: dict[str, Callable[[RecallConfig, int], Iterator[Point]]] = {
     "capacity": _capacity,
     "age": _age,
     "overwrite": _overwrite,
+    "update": _update,
     "filler": _filler,
     "needle": _needle,
     "bytes": _pairs,

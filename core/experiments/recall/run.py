@@ -13,6 +13,7 @@ from ...runs.device import pick_device, provenance
 from ...runs.progress import Progress, Steps, relay
 from ...runs.result import Result, Row
 from ...runs.sampling import interval
+from ..options import beta_used
 from .capacity import theory, with_capacities
 from .config import RecallConfig
 from .ladder import CODEBOOK
@@ -31,7 +32,7 @@ def steps(config: RecallConfig) -> Steps:
     for done, dim in enumerate(sorted(config.dims)):
         draw = Draw(dim, config.key_scale, config.seed, device, on_device)
         window = equal_window(dim, dim, config.window_of)
-        mixers = [Mixer(MECHANISMS[name], config.gamma, window) for name in config.mechanisms]
+        mixers = [Mixer(MECHANISMS[name], config.gamma, window, config.beta) for name in config.mechanisms]
         points = list(POINTS[config.probe](config, dim))
         for i, point in enumerate(points):
             message = f"d = {dim}: writing {point.layout.length:,} pairs"
@@ -76,4 +77,5 @@ def _result(config: RecallConfig, device: torch.device, rows: list[Row]) -> Resu
     if config.probe == "capacity":
         rows, extra = with_capacities(rows), {"theory": theory(config.dims)}
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
+    made |= beta_used(config.mechanisms, config.beta)
     return Result("recall", config.to_dict(), made, rows, extra)

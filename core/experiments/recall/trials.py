@@ -16,6 +16,7 @@ from ...mechanisms.mixer import Memory, Mixer
 from ...runs.sampling import seed_of
 from .ladder import CODEBOOK
 
+NOWHERE = -1  # the position of a key in a round that does not write it
 _GROUP = 64  # trials run side by side
 
 
@@ -110,9 +111,10 @@ def _pieces(mixer: Mixer, draw: Draw, *tensors: Tensor) -> Iterator[tuple[Tensor
 
 
 def _write(mixer: Mixer, memory: Memory | None, k: Tensor, v: Tensor, wanted: Tensor) -> Memory:
+    if not mixer.mechanism.selective:
+        return mixer.write(k, v, mixer.gates(k), memory)
     # The best that a token's gate and β could learn: at filler they neither forget nor write.
-    told = mixer.mechanism.gate not in (None, "constant")
-    return mixer.write(k, v * wanted if told else v, mixer.gates(k, wanted[..., 0], wanted[..., 0]), memory)
+    return mixer.write(k, v * wanted, mixer.gates(k, wanted[..., 0], wanted[..., 0]), memory)
 
 
 def _read(mixer: Mixer, memory: Memory | None, queries: Tensor, codebook: Tensor, draw: Draw) -> Tensor:

@@ -9,7 +9,7 @@ from ...runs.options import option
 from ...sequences.heads import within
 from ...sequences.limits import MOST_TOKENS, MOST_WIDTH
 from ..model_options import MODELS, TextConfig
-from ..options import dim_option
+from ..options import beta_option, dim_option
 
 SOURCES = ("auto", "needle", "random", "text", "file")
 MEASURES = ("effective_keys", "top_weight", "divergence", "induction", "output_error")
@@ -26,7 +26,7 @@ class SharpnessConfig(TextConfig):
         choices=SOURCES,
     )
     layout: str = option(
-        "auto", "The axes of uploaded tensors: batch or layer, heads, n tokens, d width", choices=LAYOUTS
+        "auto", "The axes of uploaded tensors: batch or layer, heads, n tokens, d dimension", choices=LAYOUTS
     )
     length: int = option(64, "Tokens in a synthetic sequence", low=2, high=4096)
     dim: int = dim_option(64, 1, MOST_WIDTH)
@@ -47,6 +47,7 @@ class SharpnessConfig(TextConfig):
     measure: str = option(
         "effective_keys", "What the overview of heads shows", label="Overview shows", choices=MEASURES
     )
+    beta: float = beta_option()
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

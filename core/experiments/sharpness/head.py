@@ -30,7 +30,7 @@ def examine(mixer: Mixer, head: Layer, hide_first: bool) -> tuple[Tensor, dict[s
 
     Signed weights have any size, so they are shown normalised, to fit one scale with the others.
     """
-    m, w = mixer.mechanism, head.weights(mixer)[0, 0]
+    m, w = mixer.mechanism, mixer.finite(head.weights(mixer)[0, 0])
     # Where the normaliser's clamp binds, a row sums to less than it should.
     clamped = m.normalized & (w.sum(-1) < (0 if m.centred else 1) - 1e-3)
     if hide_first:

@@ -13,6 +13,7 @@ from ...runs.progress import Progress, Steps, Working
 from ...runs.result import Result, Row
 from ...sequences.heads import within
 from ...sequences.sequence import Sequence
+from ..options import beta_used
 from . import head as detail
 from . import measures
 from .config import SharpnessConfig
@@ -49,6 +50,7 @@ def steps(config: SharpnessConfig) -> Steps:
         extra["overview"][name] = {measure: listed(grid) for measure, grid in found.overview.items()}
         extra["sweep"][name] = detail.sweep(mixer, unscaled, config.hide_first)
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
+    made |= beta_used(config.mechanisms, config.beta)
     if view["kind"] == "text":
         made |= {"model": config.model, "training": "untrained swap"}
     yield Result("sharpness", config.to_dict(), made, rows, extra)
@@ -59,7 +61,7 @@ def _mixers(config: SharpnessConfig, sequence: Sequence) -> list[Mixer]:
     D, window = widest.dim, config.window or equal_window(widest.dim, widest.v.shape[3])
     if config.hide_first and N == 1:
         raise InputError("the sequence has one token, so hiding the first leaves nothing to show")
-    mixers = [Mixer(MECHANISMS[name], config.gamma, window) for name in config.mechanisms]
+    mixers = [Mixer(MECHANISMS[name], config.gamma, window, config.beta) for name in config.mechanisms]
     for m in (mixer.mechanism for mixer in mixers):
         if m.weights_work(N, D) > _MOST_WORK or N * m.features(D) > _MOST_FEATURES:
             raise InputError(

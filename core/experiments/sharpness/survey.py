@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ...attention.features import FEATURE_MAPS
 from ...mechanisms.mixer import SOFTMAX, Mixer
 from ...runs.cache import BoundedCache
 from ...runs.progress import Progress, Working
@@ -42,7 +43,8 @@ def surveyed_length(sequence: Sequence, mixers: list[Mixer]) -> int:
 def survey(
     sequence: Sequence, probe: Sequence | None, mixer: Mixer, length: int, scale: float, hide_first: bool
 ) -> Working[Survey]:
-    key = (sequence.key, probe and probe.key, mixer, length, scale, hide_first)
+    phi = FEATURE_MAPS[mixer.mechanism.feature_map]  # a registered name can be given another function
+    key = (sequence.key, probe and probe.key, mixer, phi, length, scale, hide_first)
     if known := _surveys.get(key):
         return known
     parts = []

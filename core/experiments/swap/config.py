@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from ...runs.options import option
 from ..model_options import TextConfig, checked_heads, heads_option
+from ..options import beta_option
 
 
 @dataclass(frozen=True)
 class SwapConfig(TextConfig):
     heads: str = heads_option()
     top: int = option(5, "How many next-token predictions to list", label="Predictions", low=1, high=20)
+    beta: float = beta_option()
 
     def check(self) -> None:
         super().check()

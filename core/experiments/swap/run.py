@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from ...mechanisms.mixer import Mixer
 from ...mechanisms.table import MECHANISMS
 from ...runs.device import pick_device, provenance
 from ...runs.errors import InputError
@@ -16,6 +17,7 @@ from ...sequences.files import holds_tensors, text_of
 from ...sequences.heads import head_names
 from ...sequences.model import load_model
 from ...sequences.tokens import open_reader
+from ..options import beta_used
 from .config import SwapConfig
 from .swapping import Swap, choose_heads, untrained
 
@@ -34,7 +36,7 @@ def steps(config: SwapConfig) -> Steps:
     rows: list[Row] = []
     chances: dict[str, Tensor] = {}
     for name in names:
-        swap = Swap(heads, untrained(name, config))
+        swap = Swap(heads, untrained(Mixer(MECHANISMS[name], config.gamma, config.window, config.beta)))
         (logits,) = yield from model.logits(ids, swap, Progress(f"Predicting with {MECHANISMS[name].label}"))
         chances[name] = logits[-1].softmax(-1).cpu()
         for position, loss in enumerate(_losses(logits, ids[0], name), start=1):
@@ -56,7 +58,8 @@ def steps(config: SwapConfig) -> Steps:
     }
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), "untrained swap")
     extra = {"view": view, "tokens": tokens.labels, "predictions": predictions}
-    yield Result("swap", config.to_dict(), {**made, "model": config.model}, rows, extra)
+    made |= {"model": config.model, **beta_used(names, config.beta)}
+    yield Result("swap", config.to_dict(), made, rows, extra)
 
 
 def _text(config: SwapConfig) -> str:

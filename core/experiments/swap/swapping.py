@@ -7,13 +7,11 @@ import torch
 from torch import Tensor
 
 from ...mechanisms.mixer import SOFTMAX, Mixer
-from ...mechanisms.table import MECHANISMS
 from ...runs.progress import Working
 from ...sequences.heads import INDUCTION, Heads, named_heads
 from ...sequences.model import LanguageModel, own_attention, ungrouped
 from ...sequences.sequence import Layer
 from ...sequences.text import induction_probe
-from ..model_options import ModelConfig
 from ..sharpness.heads import target_weight
 
 INDUCTION_HEADS = 6
@@ -45,9 +43,8 @@ class Swap:
         return " + ".join(sorted(self.backends))
 
 
-def untrained(name: str, config: ModelConfig) -> Replacement:
+def untrained(mixer: Mixer) -> Replacement:
     """A mechanism of the table, on the q, k and v that the model learned for softmax."""
-    mixer = Mixer(MECHANISMS[name], config.gamma, config.window)
 
     def replace(layer: int, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, str]:
         # A recency bias makes an N × N matrix for each head it is given.

@@ -23,7 +23,11 @@ class SweepConfig(Training):
         (0.003, 0.01, 0.03), "The best of these is chosen on validation data", low=0, high=1, most=6
     )
     seconds: int = option(
-        600, "Start no further mechanism or width after this long", label="Time limit, s", low=1, high=86400
+        600,
+        "Start no further mechanism or dimension after this long",
+        label="Time limit, s",
+        low=1,
+        high=86400,
     )
 
     def check(self) -> None:

@@ -17,6 +17,7 @@ from ...mechanisms.table import MECHANISMS
 from ...runs.device import pick_device, provenance
 from ...runs.progress import Progress, Steps, Working, relay
 from ...runs.result import Result, Row
+from ..options import beta_used
 from ..train.config import VOCABULARY
 from ..train.loop import Data, Member, Plan, Trainer, prepare
 from ..train.model import Model
@@ -111,6 +112,7 @@ def _result(
 ) -> Result:
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), "trained")
     made["dtype"] = " + ".join(sorted({row["dtype"] for row in rows}))
+    made |= beta_used(config.mechanisms, "learned")
     if any(run["problem"] for run in runs):
         made["fallback"] = "PyTorch where a kernel failed its check"
     missing = [{"mechanism": model.mechanism.name, "dim": model.dim} for model in waiting]

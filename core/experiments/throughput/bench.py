@@ -83,6 +83,10 @@ class Bench:
             needed += int(
                 known.peak_bytes * (1 if line.job == "decode" else longer) * (1 if softmax else wider)
             )
+        if line.mechanism.gate == "feature":  # in fp32: the timed gates, and those of the check
+            needed += (
+                8 * self.shape.batch * self.shape.heads * length * line.mechanism.features(self.shape.dim)
+            )
         if line.job == "decode" and line.mechanism.has_state:  # the prefill that makes the state
             needed += 6 * self.shape.tensor_bytes(length)
         if needed > (spare := spare_bytes(self.shape.device)):

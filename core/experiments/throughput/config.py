@@ -101,7 +101,7 @@ class ThroughputConfig(Config):
         for name in self.mechanisms:
             if heads * MECHANISMS[name].features(self.dim) * self.dim > MOST_STATE:
                 raise InputError(
-                    f"{heads:,} heads (batch × heads) of width {self.dim} are too many for {name}: their "
+                    f"{heads:,} heads (batch × heads) at d = {self.dim} are too many for {name}: their "
                     f"states would pass {MOST_STATE * 4 >> 20} MiB; lower batch, heads or dim"
                 )
         points = len(self.mechanisms) * len(self.modes) * len(self.lengths or least.lengths)

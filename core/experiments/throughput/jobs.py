@@ -44,9 +44,12 @@ def jobs(line: Line, inputs: Inputs) -> dict[str, Job]:
     kernel = "PyTorch" if line.backend == "torch" else "Triton" if inputs.q.is_cuda else "Triton interpreter"
     if line.job == "decode":
         return {kernel: _state_step(line, inputs)}
-    return {
-        kernel: _sequence(partial(line.mixer.attend, gates=inputs.gates(line.mechanism)), _sets(line, inputs))
-    }
+    gates = inputs.gates(line.mechanism)
+    job = _sequence(partial(line.mixer.attend, gates=gates), _sets(line, inputs))
+    if gates.log_gate is not None and gates.log_gate.ndim == 4:  # as large as the keys, so part of the floor
+        passes = 2 if line.job == "train" else 1
+        job = replace(job, moved_bytes=job.moved_bytes + passes * gates.log_gate.nbytes)
+    return {kernel: job}
 
 
 def _sets(

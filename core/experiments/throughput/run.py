@@ -9,10 +9,11 @@ from ...runs.device import provenance
 from ...runs.progress import Progress, Steps, relay
 from ...runs.result import Result, Row
 from ...runs.units import significant
+from ..options import beta_used
 from . import fla, timing
 from .bench import Bench
 from .config import ThroughputConfig
-from .plan import Point, Shape, points
+from .plan import BETA, Point, Shape, points
 
 _MEASURED = (
     *("kernel", "status", "reason", "ms", "ms_low", "ms_high", "samples", "timing", "eager_ms", "host_ms"),
@@ -75,6 +76,7 @@ def _row(point: Point, shape: Shape, rate: float, measured: Row) -> Row:
 def _result(config: ThroughputConfig, shape: Shape, rate: float, rows: list[Row]) -> Result:
     ran = {row["backend"] for row in rows if row["status"] == "ok"} or {"torch"}
     how = provenance(shape.device, shape.dtype, config.seed, ran)
+    how |= beta_used(config.mechanisms, BETA)
     if "fla" in ran:
         how["versions"]["fla-core"] = fla.version()
     return Result("throughput", config.to_dict(), how, list(rows), {"copy_bytes_per_second": round(rate)})

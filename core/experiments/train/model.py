@@ -34,9 +34,14 @@ class Model:
         return Mixer(self.mechanism, backend=self.backend)
 
     @property
+    def _feature_gates(self) -> int:
+        m = self.mechanism
+        return m.features(self.dim) if m.selective and m.gate == "feature" else 0
+
+    @property
     def shapes(self) -> dict[str, tuple[int, int]]:
-        """The weights of one model. `project` makes q, k, v, and the logits of a token gate and of β."""
-        projected = 3 * self.dim + 2
+        """The weights of one model. `project` makes q, k, v, and the logits of the gates and of β."""
+        projected = 3 * self.dim + self._feature_gates + 2
         return {
             "embed": (VOCABULARY, WIDTH),
             "project": (WIDTH, projected),
@@ -53,7 +58,8 @@ class Model:
         """
         source = torch.Generator().manual_seed(seed_of("weights", seed))
         embed = torch.randn(VOCABULARY, WIDTH, generator=source) * 0.3
-        q, v, gates = (torch.randn(WIDTH, n, generator=source) * WIDTH**-0.5 for n in (self.dim, self.dim, 2))
+        columns = self.dim, self.dim, self._feature_gates + 2
+        q, v, gates = (torch.randn(WIDTH, n, generator=source) * WIDTH**-0.5 for n in columns)
         convolve = torch.randn(self.shapes["convolve"], generator=source) * 0.1
         convolve[-1] += 1
         convolve[-2:, self.dim : 2 * self.dim] += torch.tensor([[1.0], [-1.0]])
@@ -85,11 +91,11 @@ class Model:
         x, y = pad(x, (0, 0, TAPS - 1, 0)), w["bias"][:, None]
         for i, tap in enumerate(w["convolve"][:, :, None, None].unbind(1)):
             y = torch.addcmul(y, x[:, :, i : i + N], tap)
-        q, k, v, gate, beta = y.split([self.dim, self.dim, self.dim, 1, 1], dim=-1)
+        q, k, v, by_feature, gate, beta = y.split([*[self.dim] * 3, self._feature_gates, 1, 1], dim=-1)
         # A constant gate is the token gate's bias alone. β is learned for each token, whatever the row.
         constant, by_token = (
             Gates(logsigmoid(logit + _GATE_START), beta[..., 0].sigmoid())
-            for logit in (w["bias"][..., -2:-1], gate[..., 0])
+            for logit in (w["bias"][..., -2:-1], by_feature if self._feature_gates else gate[..., 0])
         )
         gates, mixer = gates_for(self.mechanism, k, constant, by_token), self.mixer
         if self.mechanism.has_state:

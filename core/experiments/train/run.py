@@ -12,6 +12,7 @@ from ...runs.files import check_writable
 from ...runs.progress import Progress, Steps, Working, relay
 from ...runs.result import Result, Row
 from ...runs.sampling import interval
+from ..options import beta_used
 from .config import VOCABULARY, TrainConfig
 from .files import load_weights, save_weights
 from .loop import Member, Plan, Trainer, prepare
@@ -33,6 +34,7 @@ def steps(config: TrainConfig) -> Steps:
     )
     trainer = Trainer(model, plan, data, config.graphs, weights)
     made = provenance(device, model.dtype(device), config.seed, [model.backend_on(device)], "trained")
+    made |= beta_used([config.mechanism], "learned")
     recall = yield from _recall(trainer, "before")
     drawn = monotonic()
     for done in trainer.run():

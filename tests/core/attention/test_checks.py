@@ -51,8 +51,8 @@ def test_attention_names_the_argument(change, error, message):
 def test_the_other_calls_check_too():
     with pytest.raises(ValueError, match=r"beta must be \[1, 2, 6\]"):
         linlens.delta_attention(x, x, x, x)
-    with pytest.raises(ValueError, match=r"log_gate must be \[1, 2, 6\], not"):
-        linlens.delta_attention(x, x, x, x[..., 0], log_gate=-x)
+    with pytest.raises(ValueError, match=r"log_gate must be \[1, 2, 6\] or \[1, 2, 6, 4\], not"):
+        linlens.delta_attention(x, x, x, x[..., 0], log_gate=-x[..., :3])
     with pytest.raises(ValueError, match="k must have the shape of q"):
         linlens.attention_weights(x, x[:, :1])
     with pytest.raises(ValueError, match="v must be"):

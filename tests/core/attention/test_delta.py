@@ -16,6 +16,7 @@ from tests.exact import (
     assert_same,
     draw_delta,
     every_dtype,
+    every_gate,
     every_way,
     fast_ways,
     fp32,
@@ -71,7 +72,7 @@ def test_repeated_and_zero_keys(way):
     assert_same(linlens.delta_attention(**x, **way), oracle.delta(**x), OUTPUT[fp32])
 
 
-@gated_or_not
+@every_gate
 def test_gradients_come_from_the_pytorch_form(gate):
     x = draw_delta(100, gate=gate, state=True)
     expected = gradients(oracle.delta, x, dtype=fp64)
@@ -92,13 +93,27 @@ def test_the_kernel_refuses_to_drop_gradients():
     D=st.integers(2, 6),
     chunk=st.integers(1, 48),
     cut=st.floats(0, 1),
-    gated=st.booleans(),
+    gate=st.sampled_from([None, "head", "feature"]),
 )
-def test_chunks_cut_anywhere_and_the_weights_equal_the_oracle(N, D, chunk, cut, gated):
-    x, t = draw_delta(N, D, 3, dtype=fp64, gate="head" if gated else None), int(cut * N)
+def test_chunks_cut_anywhere_and_the_weights_equal_the_oracle(N, D, chunk, cut, gate):
+    x, t = draw_delta(N, D, 3, dtype=fp64, gate=gate), int(cut * N)
     attend, expected = partial(linlens.delta_attention, chunk=chunk), oracle.delta(**x)
     first, state = attend(**span(x, 0, t))
     second, state = attend(**span(x, t), state=state)
     assert_same((torch.cat([first, second], dim=2), state), expected, OUTPUT[fp64])
     w = torch_backend.delta_weights(x["q"], x["k"], x["beta"], x.get("log_gate"))
     assert_close(w @ x["v"], expected[0], OUTPUT[fp64])
+
+
+@pytest.mark.parametrize("form", ["recurrent", "parallel", "chunked"])
+@pytest.mark.parametrize("strength", [-math.inf, -1e9, -20])
+def test_a_gate_on_each_feature_is_exact_at_any_strength(form, strength):
+    x = draw_delta(100, 12, 5, gate="feature", state=True)
+    x["log_gate"][:, :, 30:60, ::2] = strength
+    assert_same(linlens.delta_attention(**x, form=form), oracle.delta(**x), OUTPUT[fp32])
+
+
+@needs_triton
+def test_the_kernel_refuses_a_gate_on_each_feature():
+    with pytest.raises(ValueError, match="not one for each feature"):
+        linlens.delta_attention(**draw_delta(10, gate="feature"), backend="triton")

@@ -61,6 +61,10 @@ ROWS = {
     "elu_gated": (linear, "constant", None, {"phi": elu, "normalised": True}),
     "gated": (linear, "constant", None, {}),
     "selective": (linear, "token", None, {}),
+    "elu_selective": (linear, "token", None, {"phi": elu, "normalised": True}),
+    "gla": (linear, "feature", None, {}),
+    "gated_deltanet": (delta, "token", "token", {}),
+    "kda": (delta, "feature", "token", {}),
     "delta": (delta, None, "constant", {}),
     "gated_delta": (delta, "constant", "constant", {}),
 }

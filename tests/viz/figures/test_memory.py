@@ -1,6 +1,9 @@
 import json
+from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from linlens.core.experiments import run
 from linlens.core.experiments.recall.config import PROBES
@@ -10,6 +13,7 @@ from linlens.core.runs.result import Result
 from linlens.viz.figures import card, cards
 from linlens.viz.figures.curves import ranked, whole_percent
 from linlens.viz.figures.sweep import gaps
+from linlens.viz.figures.words import named
 
 SMALLEST = {
     "pairs": {"pairs": 1},
@@ -89,7 +93,8 @@ def swept(**scores):
 
 def test_the_gap_runs_from_the_ungated_state_to_the_better_softmax():
     rows = swept(softmax=(0.5, 0.5), recency=(1, 1), identity=(0.2, 0.4), gated=(0.4, 0.9), delta=(0.1,))
-    assert [(row["mechanism"], row["recovered"]) for row in gaps(rows)] == [("gated", 0.5), ("delta", -0.125)]
+    found = [(row["mechanism"], row["dim"], row["recovered"]) for row in gaps(rows)]
+    assert found == [("gated", 8, 0.25), ("gated", 16, 0.8333), ("delta", 8, -0.125)]
     assert gaps(swept(softmax=(1, 1), identity=(0.99, 1), gated=(1, 1))) == []
 
 
@@ -107,4 +112,55 @@ def test_an_unfinished_sweep_draws_what_it_has_and_names_the_rest():
     extra = {"runs": [], "missing": [{"mechanism": "delta", "dim": 8}]}
     (only,) = cards(Result("sweep", whole.config, whole.provenance, swept(softmax=(0.5,)), extra))
     assert [list(line.y) for line in lines(only.chart)] == [[0.5]]
-    assert "Not trained at every width: the delta rule" in only.chart.note
+    assert "Not trained at every d: the delta rule" in only.chart.note
+
+
+def test_a_gap_within_the_spread_of_the_seeds_is_left_out():
+    rows = swept(softmax=(1, 1), identity=(0.8, 0.8), gated=(0.9, 0.9))
+    rows[2]["high"] = 1
+    assert [row["dim"] for row in gaps(rows)] == [16]
+
+
+def test_the_recorded_sweep_is_not_pooled_over_states_too_small_for_the_pairs():
+    drawn = card(recorded.load("sweep"), "recovered")
+    at = {(row["mechanism"], row["task"], row["dim"]): row["recovered"] for row in drawn.rows}
+    assert at["gated", "overwrite", 8] < 0.1 and ("gated", "plain", 32) not in at
+    assert drawn.chart.takeaway == (
+        "At its best, with overwriting at d = 32, the constant gate closes 76% of the gap to softmax. "
+        "There the delta rule closes 94%."
+    )
+
+
+@pytest.mark.parametrize(
+    ("experiment", "options"),
+    [
+        ("recall", {"dims": 4, "pairs": 4}),
+        ("facts", {}),
+        ("sharpness", {"length": 8}),
+        ("decide", {"dim": 4}),
+    ],
+)
+def test_every_figure_with_the_delta_rule_prints_beta(experiment, options):
+    changed, usual, without = (
+        run(experiment, mechanisms=name, beta=beta, **options)
+        for name, beta in (("delta", 0.25), ("delta", 1), ("elu", 0.25))
+    )
+    assert changed.rows != usual.rows
+    assert all("β = 0.25" in each.provenance for each in cards(changed))
+    assert not any("β" in each.provenance for each in cards(without))
+
+
+@pytest.mark.parametrize(("name", "said"), [("recall_age", "β = 1 "), ("sweep", "β learned")])
+def test_a_result_that_does_not_state_beta_is_given_the_one_that_ran(name, said):
+    assert said in card(recorded.load(name)).provenance
+
+
+@given(st.lists(st.sampled_from([0.2, 0.95]), min_size=6, max_size=6))
+def test_the_update_takeaway_puts_each_mechanism_where_its_numbers_do(scores):
+    whole, names = recorded.load("recall_update"), ("identity", "gated", "delta")
+    rows = [row | {"accuracy": x} for row, x in zip(whole.rows[2:], scores, strict=True)]
+    sentences = card(replace(whole, rows=rows)).chart.takeaway.split(". ")
+    openings = {(1, 1): "At d", (0, 1): "Rewritten", (1, 0): "Untouched", (0, 0): "Both"}
+    for i, name in enumerate(names):
+        (sentence,) = [each for each in sentences if named(name) in each]
+        assert sentence.startswith(openings[scores[2 * i] > 0.9, scores[2 * i + 1] > 0.9])

@@ -1,4 +1,5 @@
 import base64
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -82,3 +83,12 @@ def test_it_listens_on_localhost_and_sends_no_analytics(server):
 def test_a_wrong_embed_address_says_what_there_is(server, path, message):
     response = httpx.get(server.url + path)
     assert response.status_code == 400 and message in response.text
+
+
+def test_a_call_by_position_may_leave_out_the_last_options(server):
+    """A script written before an option existed sends fewer values than there now are."""
+    values = ["pairs", ["delta"], [8], [4]]
+    started = httpx.post(f"{server.url}gradio_api/call/recall", json={"data": values}).json()
+    events = httpx.get(f"{server.url}gradio_api/call/recall/{started['event_id']}", timeout=60).text
+    (result,) = json.loads(events.rpartition("data: ")[2])
+    assert result["rows"] == linlens.run("recall", mechanisms="delta", dims=8, pairs=4).rows

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ....core.runs.result import Result
 from .. import Chart, Figure
-from . import capacity, forgetting, needle, sizes
+from . import capacity, forgetting, needle, sizes, update
 
 
 def _figure(
@@ -17,11 +17,12 @@ def _figure(
 
 FIGURES = (
     _figure("pairs", "pairs", "How many pairs come back?", sizes.pairs, True),
-    _figure("capacity", "capacity", "How does capacity grow with width?", capacity.growth, True),
+    _figure("capacity", "capacity", "How does capacity grow with the head dimension?", capacity.growth, True),
     _figure("collapse", "capacity", "Is it pairs ÷ d² that matters?", capacity.collapse, True),
     _figure("age", "age", "Which pairs are forgotten?", forgetting.age, False),
     _figure("kept", "age", "Does a gate make more room?", forgetting.kept, False),
     _figure("overwrite", "overwrite", "Is the newest value read?", forgetting.overwrite, True),
+    _figure("update", "update", "Can some facts change while the rest stay?", update.update, True),
     _figure("filler", "filler", "Do the pairs outlast the filler?", forgetting.filler, True),
     _figure("needle", "needle", "Is the needle found?", needle.needle, True),
     _figure("bytes", "bytes", "What does a byte of memory buy?", sizes.verdict, True),

@@ -22,7 +22,7 @@ def growth(result: Result) -> Chart:
     found = [row for row in rows if row["capacity"]]
     dims = sorted(result.config["dims"])
     heights = draw.column(found, "capacity") + draw.column(theory, "pairs")
-    figure = draw.canvas("Width d", "Pairs at 50% recall")
+    figure = draw.canvas("Head dimension d", "Pairs at 50% recall")
     figure.update_layout(xaxis={"type": "log", "tickvals": dims}, yaxis=ticks.decimal(heights, ticks.count))
     exponents = {}
     for mechanism, own in draw.grouped(found).items():
@@ -91,12 +91,14 @@ def collapse(result: Result) -> Chart:
         for mechanism, own in draw.grouped(row for row in _capacities(result) if row["capacity"]).items()
         if len(own) > 1
     }
-    takeaway = "Give two or more widths at which recall crosses 50% to see whether the curves coincide."
+    takeaway = (
+        "Give two or more head dimensions at which recall crosses 50% to see whether the curves coincide."
+    )
     if loads:
         best, *others = sorted(loads, key=lambda name: max(loads[name]) / min(loads[name]))
         takeaway = (
             f"The curves lie closest for {named(best)}: half is lost at "
-            f"{min(loads[best]):.2g} to {max(loads[best]):.2g} d² pairs, whatever the width."
+            f"{min(loads[best]):.2g} to {max(loads[best]):.2g} d² pairs."
         )
         if others:
             spread = max(loads[others[-1]]) / min(loads[others[-1]])

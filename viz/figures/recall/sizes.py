@@ -52,10 +52,9 @@ def verdict(result: Result) -> Chart:
         trace.text = [f"d = {row['dim']}, {units.size(row['state_bytes'])}" for row in own]
         trace.hovertemplate = "%{text}: %{y:.1%}"
     note = (
-        f"Each line runs over the widths d = {listing([str(dim) for dim in sorted(result.config['dims'])])}. "
-        "The dotted floor is chance. A state counts 4 bytes a number, and a cache 2. Softmax's cache "
-        "grows with the pairs; a state "
-        "does not."
+        f"Each line runs over d = {listing([str(dim) for dim in sorted(result.config['dims'])])}. "
+        "The dotted floor is chance. A state counts 4 bytes a number, and a KV cache 2. "
+        "The cache grows with the pairs; a state does not."
     )
     return Chart(figure, _verdict(rows), method(result, note, *softmax_blur(result)))
 

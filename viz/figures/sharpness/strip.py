@@ -48,7 +48,7 @@ def _picture(view: View, peak: float) -> go.Figure:
             "y": i * lines,
             "xanchor": "left",
             "showarrow": False,
-            "text": f"<b>{theme.label(name)}</b>" + f", from token {first:,}" * (first > 0),
+            "text": f"<b>{theme.escape(theme.label(name))}</b>" + f", from token {first:,}" * (first > 0),
         }
         for i, name in enumerate(view.mechanisms)
     ]
@@ -90,7 +90,7 @@ def _strip(view: View, name: str, shown: range, peak: float) -> str:
     weights, label = view.query_weights[name], escape(theme.label(name))
     buttons = "".join(_button(view, t, weights[t] if t < len(weights) else None, peak) for t in shown)
     return (
-        f'<div class="strip"><b style="border-color:var(--mechanism-{name})">{label}</b>'
+        f'<div class="strip"><b style="border-color:{theme.variable(name)}">{label}</b>'
         f'<p role="toolbar" aria-label="{label}: choose the query">{buttons}</p></div>'
     )
 

@@ -1,9 +1,9 @@
 """What the sharpness figures share: the open head and query, and how to name them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from ....core.mechanisms.table import MECHANISMS
 from ....core.runs.result import Result, Row
 from .. import theme, words
 
@@ -25,9 +25,14 @@ class View:
     def mechanisms(self) -> list[str]:
         return list(self.result.extra["maps"])
 
-    @property
+    @cached_property
     def signed(self) -> bool:
-        return any(MECHANISMS[name].signed for name in self.mechanisms)
+        return any(m.signed for m in words.known_rows(self.mechanisms)) or any(
+            w is not None and w < 0
+            for rows in self.result.extra["maps"].values()
+            for row in rows
+            for w in row
+        )
 
     @property
     def first_key(self) -> int:
@@ -77,7 +82,7 @@ class View:
         return f"{self.source()}, {head}. {self.settings()}"
 
     def source(self) -> str:
-        size = f"{len(self.tokens):,} tokens of width {self['width']}"
+        size = f"{len(self.tokens):,} tokens, head dimension {self['width']}"
         if self["kind"] == "tensors":
             return f"{self['name']}, read as {self['layers']} × {self['heads']} heads over {size}"
         return {"needle": "A needle among random vectors, ", "random": "Random vectors, "}.get(
@@ -85,14 +90,15 @@ class View:
         ) + size
 
     def settings(self) -> str:
-        config, chosen = self.result.config, [MECHANISMS[name] for name in self.mechanisms]
+        config, chosen = self.result.config, words.known_rows(self.mechanisms)
         notes = {
             words.cut_notice(self.result): True,
             f"q and k are multiplied by {config['scale']:g}. ": config["scale"] != 1,
             "The first token is hidden and the rest rescaled. ": config["hide_first"],
-            f"Gate γ = {config['gamma']:g}. ": any(each.gate for each in chosen),
+            f"Gate γ = {config['gamma']:g}. ": any(each.gate and not each.own_gate for each in chosen),
+            words.feature_gates(self.mechanisms): True,
             f"The window holds {self['window']:,} tokens. ": any(each.windowed for each in chosen),
-            "Signed weights count as shares, w / Σ|w|. ": self.signed,
+            "Signed weights are divided by Σ|w|. ": self.signed,
         }
         return "".join(note for note, applies in notes.items() if applies)
 

@@ -127,7 +127,7 @@ def row(result: Result) -> Chart:
         figure.add_bar(
             x=[start + (block - 1) // 2 for start in range(0, count, block)],
             y=[words.short(max(weights[start : start + block], key=abs)) for start in range(0, count, block)],
-            name=theme.label(name),
+            name=theme.escape(theme.label(name)),
             marker={"color": theme.look(name).colour, "line": {"width": 0}},
             hovertemplate="%{y:.2%}",
             meta={"mechanism": name},

@@ -135,7 +135,7 @@ def test_a_file_without_timings_is_refused(tmp_path, content, cause):
 def test_timing_here_measures_the_users_own_shape():
     row = table(linlens.run("decide", timings="here", **SMALL | {"context": 300}))["elu", "speedup"]
     assert row["basis"] == "measured"
-    assert "4 heads of width 16 on CPU" in row["detail"]
+    assert "4 heads of dimension 16 on CPU" in row["detail"]
 
 
 @pytest.mark.parametrize(

@@ -173,3 +173,41 @@ def test_a_saved_config_reads_back(name):
 def test_refusals(options, message):
     with pytest.raises(InputError, match=message):
         RecallConfig.parse(options)
+
+
+@pytest.mark.parametrize(
+    ("beta", "expected"),
+    [(1, [0.89, 0.52, 0.17]), (0.5, [0.99, 0.81, 0.31]), (0.1, [1, 0.96, 0.51])],
+)
+def test_a_small_beta_makes_the_delta_rule_hold_what_the_plain_state_holds(beta, expected):
+    result = run("recall", mechanisms="delta", dims=64, pairs=(64, 128, 386), beta=beta)
+    assert [row["accuracy"] for row in result.rows] == pytest.approx(expected, abs=0.05)
+    assert result.provenance["beta"] == beta
+
+
+@pytest.mark.parametrize(
+    ("name", "gamma", "expected"),
+    [
+        ("identity", 1, [0.2, 0.99]),
+        ("gated", 0.98, [0.68, 0.89]),
+        ("gated", 0.95, [0.98, 0.21]),
+        ("delta", 1, [1, 0.99]),
+    ],
+)
+def test_only_the_delta_rule_updates_some_keys_and_keeps_the_rest(name, gamma, expected):
+    rows = run("recall", probe="update", mechanisms=name, gamma=gamma).rows
+    assert [(row["keys"], row["count"]) for row in rows] == [("rewritten", 8), ("untouched", 24)]
+    assert [row["accuracy"] for row in rows] == pytest.approx(expected, abs=0.05)
+
+
+@pytest.mark.parametrize("options", [{"writes": (2, 3)}, {"writes": 1}, {"pairs": 3}])
+def test_an_update_with_nothing_to_compare_is_refused(options):
+    with pytest.raises(InputError, match="the update probe takes"):
+        run("recall", probe="update", **options)
+
+
+def test_a_token_beta_is_told_what_is_filler_and_a_constant_one_is_not():
+    names = ("gated_delta", "gated_deltanet", "kda", "gla")
+    rows = run("recall", probe="filler", mechanisms=names, filler=512, reads=256).rows
+    recall = {row["mechanism"]: row["accuracy"] for row in rows}
+    assert recall.pop("gated_delta") < 0.05 and min(recall.values()) > 0.9
