@@ -16,6 +16,11 @@ def phi(x):
 
 
 @triton.jit
+def dot(a, b):
+    return tl.dot(a, b, input_precision="ieee")  # the default would cut fp32 to ten bits
+
+
+@triton.jit
 def _walk(q, k, v, out, N, D: tl.constexpr, C: tl.constexpr):
     """One program walks along one head, C tokens at a time."""
     t, d = tl.arange(0, C), tl.arange(0, D)
@@ -31,20 +36,20 @@ def _walk(q, k, v, out, N, D: tl.constexpr, C: tl.constexpr):
         V = tl.load(v + chunk, live, 0).to(tl.float32)
 
         # 2. Inside the chunk: a small causal matrix of weights, as in softmax attention.
-        A = tl.where(t[:, None] >= t[None, :], tl.dot(Q, tl.trans(K)), 0)  # [C, C]
+        A = tl.where(t[:, None] >= t[None, :], dot(Q, tl.trans(K)), 0)  # [C, C]
 
         # 3. Before the chunk: one product with the state stands for every earlier token.
-        numerator = tl.dot(A, V) + tl.dot(Q, S)
+        numerator = dot(A, V) + dot(Q, S)
         denominator = tl.sum(A, 1) + tl.sum(Q * z[None, :], 1)
         tl.store(out + chunk, numerator / tl.maximum(denominator, 1e-6)[:, None], live)
 
         # 4. Add the chunk to the state.
-        S += tl.dot(tl.trans(K), V)
+        S += dot(tl.trans(K), V)
         z += tl.sum(K, 0)
 
 
 def minimal_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, chunk: int = 32) -> torch.Tensor:
-    """q, k and v are [B, H, N, D]. D and `chunk` are powers of two, from 16. A GPU multiplies in TF32."""
+    """q, k and v are [B, H, N, D]. D and `chunk` are powers of two, from 16."""
     B, H, N, D = q.shape
     out = v.new_empty(B, H, N, D)
     _walk[(B * H,)](q.contiguous(), k.contiguous(), v.contiguous(), out, N, D, chunk)

@@ -52,9 +52,9 @@ def attention(
     S, z = state or (None, None)
     call = Call(q, k, v, log_gate, None, S, z, cu_seqlens, feature_map, normalize, chunk)
     if pick_backend(q, F, form=form, chunk=chunk, backend=backend) == "triton" and q.numel() > 0:
-        from .triton_backend import run_linear
+        from . import triton_backend
 
-        return run_linear(call, _needs_grad(q, k, v, log_gate, S, z))
+        return triton_backend.run_linear(call, _needs_grad(q, k, v, log_gate, S, z))
     return torch_backend.attention(call, form)
 
 
@@ -102,14 +102,17 @@ def delta_attention(
     call = Call(q, k, v, log_gate, beta, S=state.S if state else None, chunk=chunk)
     gap = delta_gap(_needs_grad(q, k, v, beta, log_gate, call.S), log_gate is not None and log_gate.ndim == 4)
     if pick_backend(q, D, form=form, chunk=chunk, backend=backend, gap=gap) == "triton" and q.numel() > 0:
-        from .triton_backend import run_delta
+        from . import triton_backend
 
-        return run_delta(call)
+        return triton_backend.run_delta(call)
     return torch_backend.delta_attention(call, form)
 
 
 def _needs_grad(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+    for x in tensors:  # a generator would add a few percent to a short call
+        if x is not None and x.requires_grad:
+            return torch.is_grad_enabled()
+    return False
 
 
 def _autocast(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -52,7 +52,7 @@ def sequence(q: Any, k: Any, v: Any) -> None:
 
 def shaped(name: str, x: Any, q: Tensor, *shapes: tuple[int, ...]) -> None:
     floating(name, x, q)
-    if not any(x.shape == shape for shape in shapes):
+    if x.shape not in shapes:
         raise ValueError(f"{name} must be {' or '.join(str(list(s)) for s in shapes)}, not {list(x.shape)}")
 
 

@@ -48,6 +48,8 @@ def chunk_used(x: Call) -> int:
 def _dense(x: Call) -> Call:
     if x.bounds is not None:
         x = x._replace(bounds=x.bounds.to(x.q.device).contiguous())
-    if x.S is None or all(t is None or (t.dtype == torch.float32 and t.is_contiguous()) for t in (x.S, x.z)):
-        return x
-    return x._replace(S=x.S.float().contiguous(), z=None if x.z is None else x.z.float().contiguous())
+    if x.S is not None and (x.S.dtype != torch.float32 or not x.S.is_contiguous()):
+        x = x._replace(S=x.S.float().contiguous())
+    if x.z is not None and (x.z.dtype != torch.float32 or not x.z.is_contiguous()):
+        x = x._replace(z=x.z.float().contiguous())
+    return x

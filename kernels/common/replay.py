@@ -21,6 +21,7 @@ from .launch import Launched, noting, with_dense_rows
 Tensors = tuple[Tensor | None, ...]
 
 _MOST_TAPES = 4096
+_OPTIONS = {type(None), str, bool, int}  # any other field is a tensor
 # The releases whose launcher takes the arguments that `_tape` lays out, and how its signature begins.
 _KNOWN_RELEASES = ("3.6.", "3.7.", "3.8.", "3.9.")
 _KNOWN_LAUNCHER = ["gridX", "gridY", "gridZ", "stream", "function"]
@@ -60,7 +61,7 @@ def replayed(call: Callable[..., Tensors], x: Call, *more: Any) -> Any:
     slots = []
     field: Any
     for field in sum(more, x):
-        if field is None or type(field) in (str, bool, int):
+        if type(field) in _OPTIONS:
             key.append(field)
         else:
             slots.append(address := field.data_ptr())

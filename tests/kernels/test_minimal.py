@@ -1,7 +1,7 @@
 import pytest
 
 from linlens.core.attention import oracle
-from tests.exact import DEVICE, OUTPUT, assert_close, draw, fp16, fp32
+from tests.exact import OUTPUT, assert_close, draw, fp16, fp32
 
 pytest.importorskip("triton")
 from linlens.kernels.minimal import minimal_attention
@@ -12,6 +12,5 @@ from linlens.kernels.minimal import minimal_attention
 def test_the_textbook_kernel_equals_the_oracle(N, D, chunk, dtype):
     x = draw(N, D, B=2, dtype=dtype)
     out = minimal_attention(x["q"], x["k"], x["v"], chunk)
-    # On a GPU its products are TF32, which has the ten bits of fp16.
-    assert_close(out, oracle.linear(**x)[0], OUTPUT[fp16 if DEVICE == "cuda" else dtype])
+    assert_close(out, oracle.linear(**x)[0], OUTPUT[dtype])
     assert out.dtype == dtype

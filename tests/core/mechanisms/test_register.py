@@ -112,7 +112,7 @@ def test_the_kernels_run_a_registered_row(name):
 def test_it_runs_and_its_result_draws_where_it_is_not_registered(experiment, name):
     linlens.register(name, **OWN[name][0], label="<b>Mine</b>")
     if experiment == "train":
-        result = linlens.run("train", mechanism=name, pairs=2, length=8, steps=3, dim=4)
+        result = linlens.run("train", mechanism=name, pairs=2, length=8, steps=3, dim=4, device="cpu")
     else:
         result = linlens.run(experiment, mechanisms=name, device="cpu", **RUNS[experiment])
     own = [row for row in result.rows if row["mechanism"] == name and row.get("backend") != "triton"]
