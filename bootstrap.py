@@ -3,7 +3,8 @@
     python3 bootstrap.py
     python3 bootstrap.py test
 
-Further arguments go to `app.py` or to pytest. Only the standard library is needed.
+Further arguments go to `app.py` or to pytest: `test -m "model or ahead"` runs the slow rest.
+Only the standard library is needed.
 """
 
 import hashlib
@@ -20,6 +21,8 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TESTED_TORCH = "torch==2.13.0"
+MOST_WORKERS = 6  # each may hold a server and a browser
+SECOND_STEP = "model or ahead"  # tests that download models, or compile for absent GPUs
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 
@@ -76,7 +79,12 @@ def main(arguments: list) -> int:
         install(".[dev]")
     if not packaged.result():
         playwright_chromium()
-    return python("-m", "pytest", *arguments[1:])
+    # A worker for each core, of one thread each: torch's own threads would fight the browser for the cores.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start Python many times
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    parallel = ["-n", str(min(cores, MOST_WORKERS)), "--dist", "worksteal"]
+    return python("-m", "pytest", *parallel, "-m", f"not ({SECOND_STEP})", *arguments[1:])
 
 
 if __name__ == "__main__":

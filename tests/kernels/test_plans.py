@@ -16,6 +16,7 @@ WIDTHS = {75: "64 128 256", 80: "128", 86: "256", 89: "128", 120: "64", 90: "128
 EVERY_WIDTH = os.environ.get("LINLENS_EVERY_PLAN") == "1"
 
 
+@pytest.mark.ahead
 @pytest.mark.parametrize("capability", SHARED_BYTES)
 def test_plans_fit(capability):
     widths = [] if EVERY_WIDTH else ["--widths", *WIDTHS[capability].split()]

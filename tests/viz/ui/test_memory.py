@@ -1,4 +1,5 @@
 import pytest
+from playwright.sync_api import expect
 
 from linlens.viz.ui.memory import PANELS, finding
 
@@ -76,3 +77,14 @@ def test_a_model_trains_in_the_page(app):
     losses = curve(panel, "loss", "softmax")
     assert len(losses) == 60 and losses[-1] < losses[0] / 2
     assert "trained" in panel.provenance("recall")
+
+
+@pytest.mark.browser
+def test_beta_is_a_control_that_each_recording_sets_and_each_figure_prints(app):
+    pairs = app.open("Memory").panel("pairs")
+    for label, beta in (("β = 0.1", "0.1"), ("β = 1", "1")):
+        assert f"{label} " in pairs.example(label).provenance("pairs")
+        expect(pairs.control("beta").locator("input[type=number]")).to_have_value(beta)
+    update = app.panel("update")
+    assert "come back from the delta rule" in update.takeaway("update")
+    assert "come back from none of these" in update.set("beta", 0.05).takeaway("update")

@@ -71,15 +71,13 @@ def test_every_tab_opens_filled_and_fits_without_a_run(app, width, dark):
     assert not [url for url in requests if "queue/join" in url]
 
 
-@pytest.mark.parametrize(
-    ("length", "message"), [(0, "at least 2, not 0"), (10**9, "at most 4,096"), ("", "Length is empty")]
-)
-def test_bad_input_is_named_and_the_last_result_stays(app, length, message):
+def test_bad_input_is_named_and_the_last_result_stays(app):
     panel = app.open().panel("weights")
     before = panel.traces("weights")
-    panel.set("length", length).run()
-    assert panel.state == "error" and message in panel.message
-    assert panel.traces("weights") == before
+    for length, message in [(0, "at least 2, not 0"), (10**9, "at most 4,096"), ("", "Length is empty")]:
+        panel.set("length", length).run()
+        assert panel.state == "error" and message in panel.message
+        assert panel.traces("weights") == before
 
 
 def test_a_click_keeps_what_was_typed_but_not_run(app):

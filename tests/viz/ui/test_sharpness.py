@@ -116,15 +116,16 @@ def test_the_query_can_be_chosen_by_keyboard(app):
 
 
 @browser
-@pytest.mark.parametrize("mechanism", ["identity", "delta"])
-def test_signed_weights_get_a_diverging_scale_centred_on_zero(app, mechanism):
+def test_signed_weights_get_a_diverging_scale_centred_on_zero(app):
     panel = app.open("Sharpness").panel("weights")
-    with panel.updating():
-        app.pick(mechanism)
-    scale = panel.layout("weights")["coloraxis"]
-    assert scale["cmin"] == -scale["cmax"] < 0 and scale["colorscale"] == theme.DIVERGING
-    assert min(panel.traces("weights")[-1]["z"][40][:41]) < 0
-    assert panel.card("tokens").locator("button.negative").count() > 0
+    for toggled in (["identity"], ["delta", "identity"]):
+        with panel.updating():
+            app.pick(*toggled)
+        assert panel.config["mechanisms"][-1] == toggled[0]
+        scale = panel.layout("weights")["coloraxis"]
+        assert scale["cmin"] == -scale["cmax"] < 0 and scale["colorscale"] == theme.DIVERGING
+        assert min(panel.traces("weights")[-1]["z"][40][:41]) < 0
+        assert panel.card("tokens").locator("button.negative").count() > 0
 
 
 @browser
