@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from importlib.util import find_spec
 
 import pytest
@@ -22,6 +23,10 @@ def quicker_interpreter():
     if os.environ.get("TRITON_INTERPRET") != "1" or find_spec("triton") is None:
         return
     from triton.runtime import interpreter
+
+    # It also works out whether each integer sum overflows, and outside its debug mode drops the answer.
+    builder = interpreter.interpreter_builder
+    builder.options = replace(builder.options, sanitize_overflow=builder.options.debug)
 
     patched, patch, run = set(), interpreter._patch_lang, interpreter.GridExecutor.__call__
 

@@ -6,7 +6,7 @@ from tests.viz.ui.driver import App, Server, launch
 
 @pytest.fixture(scope="session")
 def server():
-    with Server() as running:
+    with Server("--plugin", "examples/plugin.py") as running:
         yield running
 
 
@@ -25,3 +25,18 @@ def app(browser, server):
     yield visitor
     visitor.context.close()
     assert visitor.errors == []
+
+
+@pytest.fixture(scope="module")
+def opened(browser, server, request):
+    visitor = App(browser, server.url)
+    yield visitor.open(request.module.TAB)
+    visitor.context.close()
+
+
+@pytest.fixture
+def tab(opened):
+    """The module's `TAB`, loaded once, since that takes seconds. A test sets all that it depends on."""
+    yield opened
+    errors, opened.errors[:] = list(opened.errors), []
+    assert errors == []

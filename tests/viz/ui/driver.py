@@ -70,6 +70,7 @@ def launch(playwright):
     flags = [
         "--disable-gpu",
         "--disable-quic",
+        "--js-flags=--no-maglev --no-turbofan",  # a page lives too briefly to repay optimising its scripts
         "--no-proxy-server",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
         "--disable-background-networking",

@@ -1,9 +1,11 @@
 import pytest
 from playwright.sync_api import expect
 
-from linlens.viz.ui.memory import PANELS, finding
+from linlens.core.experiments.facts.config import EXAMPLE_FACTS
+from linlens.viz.ui.memory import finding
 
 pytestmark = pytest.mark.browser
+TAB = "Memory"
 
 
 def curve(panel, figure, mechanism):
@@ -14,12 +16,8 @@ def test_the_finding_names_the_best_state_and_the_one_that_is_timed():
     assert "half of 386 pairs at best, and of 8 with elu+1" in finding()
 
 
-def test_the_tab_opens_filled_and_the_gate_moves_what_is_kept(app):
-    app.open("Memory")
-    for each in PANELS.values():
-        panel = app.panel(each.name)
-        assert panel.provenance(panel.figures[0]).startswith("Recorded")
-    panel = app.panel("age")
+def test_the_gate_moves_what_is_kept(tab):
+    panel = tab.panel("age")
     band = 5  # ages 64 to 127
     assert curve(panel, "age", "gated")[band] == pytest.approx(0.15, abs=0.06)
     panel.set("gamma", 0.995)
@@ -27,8 +25,8 @@ def test_the_tab_opens_filled_and_the_gate_moves_what_is_kept(app):
     assert panel.provenance("age").startswith("Live")
 
 
-def test_a_failed_read_shows_what_came_back_and_what_leaked(app):
-    panel = app.open("Memory").panel("facts")
+def test_a_failed_read_shows_what_came_back_and_what_leaked(tab):
+    panel = tab.panel("facts")
     panel.set("text", "\n".join(f"<b>key {i}</b>: value {i}" for i in range(20))).run().set("dim", 8)
     assert panel.config["dim"] == 8
     row = panel.card("reads").locator("tbody tr:has(td:last-child .wrong)").nth(2)
@@ -44,14 +42,14 @@ def test_a_failed_read_shows_what_came_back_and_what_leaked(app):
     pushes = panel.traces("leaks")[0]["x"]
     assert len(pushes) == 10 and sum(pushes) > 0
 
-    app.page.keyboard.press("ArrowLeft")
+    tab.page.keyboard.press("ArrowLeft")
     with panel.updating():
-        app.page.keyboard.press("Enter")
+        tab.page.keyboard.press("Enter")
     assert f"“{key}”, linear (identity)" in panel.takeaway("leaks")
 
 
-def test_scrubbing_shows_the_state_at_that_moment(app):
-    panel = app.open("Memory").panel("facts")
+def test_scrubbing_shows_the_state_at_that_moment(tab):
+    panel = tab.panel("facts").set("dim", 16).set("text", EXAMPLE_FACTS).run()
     full = panel.traces("state")[0]["z"]
     panel.plot("state").locator(".slider-rail-touch-rect").click(position={"x": 3, "y": 8})
     panel.plot("state").get_by_text("effective rank 1.0, 100% recalled").first.wait_for()
@@ -71,20 +69,19 @@ def test_an_upload_is_read_and_a_bad_line_keeps_the_result(app, tmp_path):
     assert panel.takeaway("leaks").startswith("Asked for “door”, softmax")
 
 
-def test_a_model_trains_in_the_page(app):
-    panel = app.open("Memory").panel("train")
+def test_a_model_trains_in_the_page(tab):
+    panel = tab.panel("train")
     panel.set("steps", 60).set("mechanism", "Softmax").run()
     losses = curve(panel, "loss", "softmax")
     assert len(losses) == 60 and losses[-1] < losses[0] / 2
     assert "trained" in panel.provenance("recall")
 
 
-@pytest.mark.browser
-def test_beta_is_a_control_that_each_recording_sets_and_each_figure_prints(app):
-    pairs = app.open("Memory").panel("pairs")
+def test_beta_is_a_control_that_each_recording_sets_and_each_figure_prints(tab):
+    pairs = tab.panel("pairs")
     for label, beta in (("β = 0.1", "0.1"), ("β = 1", "1")):
         assert f"{label} " in pairs.example(label).provenance("pairs")
         expect(pairs.control("beta").locator("input[type=number]")).to_have_value(beta)
-    update = app.panel("update")
+    update = tab.panel("update")
     assert "come back from the delta rule" in update.takeaway("update")
     assert "come back from none of these" in update.set("beta", 0.05).takeaway("update")

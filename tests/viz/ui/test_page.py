@@ -9,6 +9,7 @@ import linlens
 from linlens.core.runs import recorded
 from linlens.viz import figures
 from linlens.viz.figures import theme
+from linlens.viz.ui.memory import PANELS
 from tests.viz.ui.driver import App
 
 pytestmark = pytest.mark.browser
@@ -68,6 +69,8 @@ def test_every_tab_opens_filled_and_fits_without_a_run(app, width, dark):
         paper = plot.evaluate("plot => plot._fullLayout.paper_bgcolor")
         assert paper == (theme.DARK[theme.PAPER] if dark else theme.PAPER)
         assert app.page.evaluate("document.documentElement.scrollWidth") <= width
+    for each in PANELS.values():
+        assert app.panel(each.name).root.locator(".ll-provenance").first.text_content().startswith("Recorded")
     assert not [url for url in requests if "queue/join" in url]
 
 

@@ -1,26 +1,23 @@
-"""A registered mechanism in the page."""
+"""A registered mechanism in the page. The server of these tests runs examples/plugin.py."""
 
 import pytest
 from playwright.sync_api import expect
 
 from linlens.viz.figures import theme
-from tests.viz.ui.driver import App, Server
 
 pytestmark = pytest.mark.browser
 
 
-def test_a_plugin_is_picked_and_drawn_in_its_colour_and_its_result_opens_without_it(browser, app, tmp_path):
-    with Server("--plugin", "examples/plugin.py") as own:
-        student = App(browser, own.url)
-        weights = student.open().panel("weights")
-        with weights.updating():
-            student.pick("softplus")
-        bar = weights.traces("row")[-1]
-        assert (bar["name"], bar["marker"]["color"]) == ("Linear, softplus", theme.look("softplus").colour)
-        saved = weights.download("row", "json", tmp_path)
-        student.context.close()
-        assert student.errors == []
+def test_a_plugin_is_picked_and_drawn_in_its_colour_and_an_unknown_one_still_draws(app, tmp_path):
+    weights = app.open().panel("weights")
+    with weights.updating():
+        app.pick("softplus")
+    bar = weights.traces("row")[-1]
+    assert (bar["name"], bar["marker"]["color"]) == ("Linear, softplus", theme.look("softplus").colour)
 
-    app.open().page.get_by_label("A saved result").set_input_files(saved)
+    saved = weights.download("row", "json", tmp_path)
+    saved.write_text(saved.read_text().replace("softplus", "stranger"))
+    app.page.get_by_label("A saved result").set_input_files(saved)
     expect(app.page.locator("#panel-weights [data-origin=opened]").first).to_be_visible()
-    assert app.panel("weights").traces("row")[-1] == bar | {"name": "softplus"}
+    opened = app.panel("weights").traces("row")[-1]
+    assert (opened["name"], opened["y"]) == ("stranger", bar["y"])

@@ -85,22 +85,21 @@ def test_links_and_embeds_outlive_their_server_and_a_remote_can_go_away(browser,
         takeaway = panel.takeaway("row")
     assert panel.run().state == "error" and "cannot be reached" in panel.message
 
-    with Server(port=laptop.port) as restarted, Server("--remote", restarted.url) as second:
+    with Server() as remote, Server("--remote", remote.url, port=laptop.port):
         assert panel.run().state == "done"  # the open page carries on
         panel = app.open(url=link).panel("weights")
         expect(panel.card("row", "live")).to_be_visible(timeout=60_000)
         assert panel.settle().config["query"] == 9 and panel.traces("row") == traces
         expect(panel.control("length").locator("input")).to_have_value("24")
 
+        remote.stop()
+        assert "asleep, busy or gone" in panel.run().message
+        assert len(panel.traces("weights")[0]["z"]) == 24
+
         (tmp_path / "talk.html").write_text(snippet)
         app.page.goto((tmp_path / "talk.html").as_uri())
         expect(app.page.frame_locator("iframe").locator(".ll-takeaway")).to_have_text(takeaway)
         expect(app.page.frame_locator("iframe").locator(".barlayer .trace")).to_have_count(2)
-
-        panel = app.open(url=second.url).panel("weights").set("length", 24).run()
-        restarted.stop()
-        assert "asleep, busy or gone" in panel.run().message
-        assert len(panel.traces("weights")[0]["z"]) == 24
     app.context.close()
 
 
@@ -115,18 +114,13 @@ def test_a_recorded_figure_embeds_in_a_page_from_another_origin(app):
     expect(frame.locator(".annotation-text", has_text="Softmax").first).to_be_visible()
 
 
-@pytest.mark.parametrize(
-    ("query", "message"),
-    [
-        ("length=1e9", "at most 4,096"),
-        ("source=file&file=README.md", "upload"),
-        ("colour=red", "nknown option"),
-    ],
-)
-def test_limits_hold_for_links(app, query, message):
-    panel = app.open(url=f"{app.url}?panel=weights&{query}").panel("weights")
-    expect(panel.status).to_contain_text(message)
-    assert "weights" in panel.figures
+def test_limits_hold_for_links(app):
+    panel = app.open(url=f"{app.url}?panel=weights&length=1e9").panel("weights")
+    expect(panel.status).to_contain_text("at most 4,096")
+    for query, message in (("source=file&file=README.md", "upload"), ("colour=red", "nknown option")):
+        app.page.evaluate("query => (location.hash = `panel=weights&${query}`)", query)
+        expect(panel.status).to_contain_text(message)
+        assert "weights" in panel.figures
 
 
 def test_the_deck_draws_every_slide_offline_and_inside_the_frame(app, tmp_path):
