@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TESTED_TORCH = "torch==2.13.0"
+HEADLESS = "chromium-headless-shell"
 MOST_WORKERS = 6  # each may hold a server and a browser
 SECOND_STEP = "model or ahead"  # tests that download models, or compile for absent GPUs
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
@@ -47,6 +48,8 @@ def install(target: str) -> None:
 
 
 def system_chromium() -> bool:
+    if not shutil.which(HEADLESS):  # it opens pages for much less work; Kaleido still needs the full browser
+        debian_install("chromium", HEADLESS)
     return any(map(shutil.which, BROWSERS)) or debian_install("chromium")
 
 
@@ -58,14 +61,14 @@ def playwright_chromium() -> None:
     os.environ["BROWSER_PATH"] = subprocess.check_output([str(PYTHON), "-c", ask], text=True).strip()
 
 
-def debian_install(package: str) -> bool:
+def debian_install(*packages: str) -> bool:
     if sys.platform != "linux" or os.geteuid() != 0 or not shutil.which("apt-get"):
         return False
     if platform.freedesktop_os_release()["ID"] != "debian":  # Ubuntu's package only points at a snap
         return False
     quiet = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
     subprocess.call(["apt-get", "update", "-qq"])
-    return subprocess.call(["apt-get", "install", "-y", "-qq", package], env=quiet) == 0
+    return subprocess.call(["apt-get", "install", "-y", "-qq", *packages], env=quiet) == 0
 
 
 def main(arguments: list) -> int:

@@ -19,12 +19,16 @@ def browser():
         chromium.close()
 
 
+@pytest.fixture(scope="module")
+def visitor(browser, server):
+    """One for a module, so that its tests find the page's scripts in the browser's cache."""
+    return App(browser, server.url)
+
+
 @pytest.fixture
-def app(browser, server):
-    visitor = App(browser, server.url)
+def app(visitor):
     yield visitor
-    visitor.context.close()
-    assert visitor.errors == []
+    assert visitor.start_afresh() == []
 
 
 @pytest.fixture(scope="module")

@@ -66,7 +66,8 @@ class Server:
 
 def launch(playwright):
     """The Chromium on PATH, or else Playwright's own. It reaches nothing but this machine."""
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")  # the lightest first
+    found = next(filter(None, map(shutil.which, names)), None)
     flags = [
         "--disable-gpu",
         "--disable-quic",
@@ -95,6 +96,15 @@ class App:
         self.page = self.context.new_page()
         self.errors = []
         self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
+
+    def start_afresh(self):
+        """Swap all pages for a blank one. Returns the script errors that they had."""
+        *used, self.page = *self.context.pages, self.context.new_page()
+        for page in used:
+            page.close()
+        self.context.set_offline(False)
+        errors, self.errors = self.errors, []
+        return errors
 
     def open(self, tab=None, *, width=1440, dark=False, url=None):
         self.page.set_viewport_size({"width": width, "height": 900})

@@ -56,10 +56,10 @@ def test_scrubbing_shows_the_state_at_that_moment(tab):
     assert panel.traces("state")[0]["z"] != full
 
 
-def test_an_upload_is_read_and_a_bad_line_keeps_the_result(app, tmp_path):
+def test_an_upload_is_read_and_a_bad_line_keeps_the_result(tab, tmp_path):
     path = tmp_path / "mine.csv"
     path.write_bytes("My list;\r\n;\r\npin;1234\r\ndoor;Zoë\r\npin;9876\r\n".encode("utf-8-sig"))
-    panel = app.open("Memory").panel("facts")
+    panel = tab.panel("facts").set("text", EXAMPLE_FACTS).run()
     panel.set("text", "a: 1\nb: 2\nc").run()
     assert "Line 3" in panel.message and "of 32" in panel.takeaway("reads")
     panel.set("file", path)
@@ -67,6 +67,9 @@ def test_an_upload_is_read_and_a_bad_line_keeps_the_result(app, tmp_path):
     with panel.updating():
         panel.card("reads").locator("tbody button").first.click()
     assert panel.takeaway("leaks").startswith("Asked for “door”, softmax")
+    with panel.updating():
+        panel.control("file").get_by_role("button", name="Clear").click()
+    assert panel.config["file"] == "mine.csv" and "Line 3" in panel.message  # the box is read again
 
 
 def test_a_model_trains_in_the_page(tab):

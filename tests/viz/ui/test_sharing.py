@@ -18,6 +18,7 @@ from linlens.viz.export.slide import WIDTH, Style, poster
 from tests.viz.ui.driver import App, Server
 
 pytestmark = pytest.mark.browser
+TAB = "Memory"
 MARKUP = "<b>y</b> <br> </script>"
 FACTS = f"{MARKUP}: =1+1\nsky: blue\ngrass: green"
 
@@ -26,8 +27,8 @@ def svg_text(path):
     return " ".join("".join(node.itertext()) for node in ET.parse(path).iter() if node.tag.endswith("text"))
 
 
-def test_each_export_of_a_plot_draws_offline(app, tmp_path):
-    panel = app.open("Memory").panel("pairs")
+def test_each_export_of_a_plot_draws_offline(tab, app, tmp_path):
+    panel = tab.panel("pairs")
     files = {kind: panel.download("pairs", kind, tmp_path) for kind in ("png", "svg", "html", "csv", "json")}
     assert Image.open(files["png"]).size == (2560, 1440)
     for words in ("How many pairs", "Softmax", "Recorded", "seed 0"):
@@ -57,8 +58,8 @@ def test_no_recorded_slide_cuts_off_its_legend_or_footer(app):
             assert not app.page.locator(".legend .scrollbar").is_visible(), card.name
 
 
-def test_a_users_text_stays_text_in_every_export(app, tmp_path):
-    panel = app.open("Memory").panel("facts").set("text", FACTS).run()
+def test_a_users_text_stays_text_in_every_export(tab, app, tmp_path):
+    panel = tab.panel("facts").set("text", FACTS).run()
     assert MARKUP in panel.card("reads").inner_text()
     assert MARKUP in "".join(ET.parse(panel.download("reads", "svg", tmp_path)).getroot().itertext())
     assert len(Image.open(panel.download("reads", "png", tmp_path)).getcolors(10**6)) > 10

@@ -134,7 +134,7 @@ def test_a_run_that_ends_behind_another_tab_is_dark_and_full_width(app, width):
     panel = app.open("Sharpness", dark=True, width=width).panel("weights").set("length", 1024)
     with panel.updating():
         panel.root.locator(".ll-run").click()
-        app.tab("Memory")
+        app.tab("Decide")
     app.tab("Sharpness")
     plot = panel.plot("weights")
     fills = "plot => plot._fullLayout.width === plot.clientWidth && plot._fullData[0].z.length === 128"
