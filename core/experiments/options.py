@@ -50,7 +50,7 @@ def dim_option(default: int, low: int, high: int) -> Any:
 
 
 def beta_option() -> Any:
-    about = "How much of what a key held the delta rule replaces. 1 overwrites; near 0 it only adds"
+    about = "How much of what a key held the delta rule replaces; at 1, all of it"
     return option(1.0, about, label="Delta rule β", low=0, high=2)
 
 

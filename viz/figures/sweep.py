@@ -1,11 +1,12 @@
 """The trained models: recall against d, and how much of the gap to softmax the gates close."""
 
+import math
 from operator import itemgetter
 
 from ...core.mechanisms.table import MECHANISMS
 from ...core.runs.result import Result, Row
-from . import Chart, Figure, draw, theme
-from .curves import has_state, recall_curves
+from . import Chart, Figure, draw
+from .curves import PADDED, has_state, recall_curves, titled_once
 from .words import listing, named, percent
 
 _TASKS = {"plain": "Plain MQAR", "filler": "With filler", "overwrite": "With overwriting"}
@@ -91,37 +92,25 @@ def gaps(rows: list[Row]) -> list[Row]:
 def recovered(result: Result) -> Chart | None:
     if not (rows := gaps(result.rows)):
         return None
-    tasks, gates = draw.grouped(result.rows, "task"), list(draw.grouped(rows))
-    dims = sorted({row["dim"] for row in result.rows})
-    columns = [(task, dim) for task in tasks for dim in dims]
-    found = {(row["mechanism"], row["task"], row["dim"]): row for row in rows}
-    cells = [[found.get((gate, *column)) for column in columns] for gate in gates]
-    labels = [theme.escape(theme.label(gate)) for gate in gates]
-    figure = draw.canvas(height=120 + 42 * len(gates))
-    figure.update_layout(
-        xaxis={"showgrid": False, "showdividers": False, "tickangle": 0},
-        yaxis={
-            "showgrid": False,
-            "autorange": "reversed",
-            "tickvals": list(range(len(gates))),
-            "ticktext": labels,
-        },
-    )
-    figure.add_heatmap(
-        x=[[_TASKS[task] for task, _ in columns], [f"d = {dim}" for _, dim in columns]],
-        z=[[cell and cell["recovered"] for cell in row] for row in cells],
-        text=[[_whole(cell["recovered"]) if cell else "–" for cell in row] for row in cells],
-        hovertext=[[cell and _hover(cell) for cell in row] for row in cells],
-        texttemplate="%{text}",
-        hovertemplate="%{hovertext}<extra></extra>",
-        hoverongaps=False,
-        **{"zmin": 0, "zmax": 1, "showscale": False, "xgap": 3, "ygap": 3},
-    )
+    tasks, dims = draw.grouped(rows, "task"), sorted({row["dim"] for row in result.rows})
+    reach = [math.log10(dims[0] / 1.15), math.log10(dims[-1] * 1.15)]
+    xaxis = {"title": {"text": "Head dimension d"}, "type": "log", "tickvals": dims, "range": reach}
+    height = [min(0, *draw.column(rows, "low")) - 0.04, max(1, *draw.column(rows, "high")) + 0.04]
+    yaxis = {"title": {"text": "Share of the gap closed"}, "tickformat": ".0%", "range": height}
+    figure = draw.facets([_TASKS[task] for task in tasks], xaxis, yaxis, row_height=360, legend=PADDED)
+    listed = set()
+    for index, cells in enumerate(tasks.values()):
+        for gate, own in draw.grouped(sorted(cells, key=itemgetter("dim"))).items():
+            x, y, low, high = (draw.column(own, key) for key in ("dim", "recovered", "low", "high"))
+            hover: Row = {"text": list(map(_hover, own)), "hovertemplate": "d = %{x}: %{text}"}
+            place = {"showlegend": gate not in listed, **draw.facet(index)}
+            draw.line(figure, gate, x, y, low=low, high=high, **hover, **place)
+            listed.add(gate)
     note = (
         "0% is the same state with no gate; 100% is softmax, with a learned recency bias where that does "
-        f"better. A dash is a gap under {100 * _LEAST_GAP:.0f} points or within the seeds' spread. "
+        f"better. Gaps under {100 * _LEAST_GAP:.0f} points or within the seeds' spread are left out. "
     )
-    return Chart(figure, _closed(rows), note + _method(result), rows=rows)
+    return Chart(titled_once(figure), _closed(rows), note + _method(result), rows=rows)
 
 
 def _whole(share: float) -> str:
