@@ -31,16 +31,33 @@ def python(*arguments: str) -> int:
     return subprocess.call([str(PYTHON), *arguments], cwd=ROOT)
 
 
+def has(module: str) -> bool:
+    return python("-c", f"import importlib.util as u, sys; sys.exit(not u.find_spec({module!r}))") == 0
+
+
+def create_environment() -> None:
+    for link in (VENV / "bin").glob("python*"):
+        if link.is_symlink() and not link.exists():  # to a Python that has since been removed
+            link.unlink()
+    try:
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    except (subprocess.CalledProcessError, SystemExit):
+        sys.exit(
+            "Python could not put pip in .venv; install python3-venv (Debian, Ubuntu) and run this again"
+        )
+
+
 def install(target: str) -> None:
     """Install `target`, unless it was installed from these very requirements."""
     lists = b"".join((ROOT / name).read_bytes() for name in ("requirements.txt", "pyproject.toml"))
     stamp = VENV / f"installed-{hashlib.sha256(lists + target.encode()).hexdigest()[:16]}"
     if stamp.exists():
         return
-    if not PYTHON.exists():
-        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    # Where Python cannot install pip, as on Debian without python3-venv, an earlier try leaves half a .venv.
+    if not PYTHON.exists() or not has("pip"):
+        create_environment()
     # torch goes first, since a CUDA build brings its own Triton. If this release has no wheel, any does.
-    if python("-c", "import importlib.util as u, sys; sys.exit(not u.find_spec('torch'))"):
+    if not has("torch"):
         python("-m", "pip", "install", TESTED_TORCH)
     if python("-m", "pip", "install", "-e", target):
         sys.exit("pip could not install the requirements; its message is above")

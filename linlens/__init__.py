@@ -72,3 +72,4 @@ def _notebook_html(result: Result) -> str | None:
 
 
 Result.draw_with(_notebook_html)
+Result.checks.append(lambda result: import_module("linlens.core.experiments.saved").check(result))

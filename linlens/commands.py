@@ -1,16 +1,19 @@
 """What each command does. Each checks its arguments before it imports torch, plotly or gradio."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import closing
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from linlens import plugins
 from linlens.core.experiments import experiment
 from linlens.core.runs import recorded
 from linlens.core.runs.errors import InputError
-from linlens.core.runs.files import check_writable, write_whole
+from linlens.core.runs.files import check_writable, is_stream, same_file, write_whole
 from linlens.core.runs.progress import Progress, Steps
 from linlens.core.runs.result import Result
 
@@ -34,8 +37,8 @@ def serve(host: str | None, port: int | None, remote: str | None) -> None:
 
 def run(experiment_name: str, out: str | None, **flags: Any) -> None:
     chosen = experiment(experiment_name)
-    if "save" in chosen.config.options() and not flags.get("save") and out and not out.startswith("/dev/"):
-        flags["save"] = str(Path(out).with_suffix(".safetensors"))  # trained weights are never thrown away
+    if "save" in chosen.config.options() and not flags.get("save") and out and not is_stream(out):
+        flags["save"] = _beside(Path(out))  # trained weights are never thrown away
     config = chosen.config.parse({k: " ".join(v) if isinstance(v, list) else v for k, v in flags.items()})
     for path in (Path(flags[name]) for name in READS if flags.get(name)):
         if not path.exists() or path.is_dir():
@@ -47,11 +50,43 @@ def run(experiment_name: str, out: str | None, **flags: Any) -> None:
             raise InputError(
                 f"--out takes a JSON file here; then draw it with: linlens plot FILE --out {out}"
             )
-        check_writable(out)
+        if _format(out) == "safetensors":
+            raise InputError("--out takes the result, a JSON file; weights go to --save")
+        _check_target(out, *(flags.get(name) for name in (*READS, "save")), *plugins.loaded)
     if flags.get("save"):
-        check_writable(flags["save"])
-    keep: Callable[[Result], None] = (lambda r: r.save(out)) if out else (lambda r: print(r.to_json()))
-    keep(_follow(chosen.steps(config), interrupted=keep))
+        _check_target(flags["save"], *plugins.loaded)
+
+    def keep(result: Result) -> None:
+        result.save(out) if out else print(result.to_json())
+        made = result.provenance
+        notices = [result.extra.get("reading"), made.get("fallback")]
+        if "charset" in made and "reading" not in result.extra:
+            notices.append(f"The file was read as {made['charset']}; --charset overrides that.")
+        for notice in filter(None, notices):
+            print(re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", notice), file=sys.stderr)  # no codes for the terminal
+
+    weights = Path(flags["save"]) if flags.get("save") else None
+    before = weights and weights.exists() and weights.stat().st_mtime_ns
+    try:
+        keep(_follow(chosen.steps(config), interrupted=keep))
+    finally:
+        if weights and weights.exists() and weights.stat().st_mtime_ns != before:
+            print(f"wrote the weights to {weights}", file=sys.stderr)
+
+
+def _beside(out: Path) -> str:
+    """A name for the weights that no file has: nobody asked for one to be replaced."""
+    names = (out.with_name(f"{out.stem}{f'-{n}' if n > 1 else ''}.safetensors") for n in count(1))
+    return str(next(name for name in names if not os.path.lexists(name)))
+
+
+def _check_target(out: str, *others: str | None) -> None:
+    check_writable(out)
+    for other in filter(None, others):
+        if not is_stream(out) and same_file(out, other):
+            raise InputError(
+                f"writing {out} would replace {other}, which this command also uses; name another"
+            )
 
 
 def _follow(steps: Steps, interrupted: Callable[[Result], None] | None = None) -> Result:
@@ -59,9 +94,12 @@ def _follow(steps: Steps, interrupted: Callable[[Result], None] | None = None) -
     from tqdm import tqdm
 
     result = None
-    with tqdm(
-        total=1.0, bar_format="{percentage:3.0f}%|{bar:24}| {elapsed} {desc}", disable=None, leave=False
-    ) as bar:
+    with (
+        tqdm(
+            total=1.0, bar_format="{percentage:3.0f}%|{bar:24}| {elapsed} {desc}", disable=None, leave=False
+        ) as bar,
+        closing(cast(Any, steps)),
+    ):
         try:
             for step in steps:
                 if isinstance(step, Progress):
@@ -71,7 +109,7 @@ def _follow(steps: Steps, interrupted: Callable[[Result], None] | None = None) -
                     result = step
         except KeyboardInterrupt:
             if result is not None and interrupted is not None:
-                interrupted(replace(result, provenance={**result.provenance, "stopped": True}))
+                interrupted(result.noted(stopped=True))
             raise
     assert result is not None, "an experiment ends with its result"
     return result
@@ -92,7 +130,7 @@ def plot(result: str, out: str | None, figure: str | None, slide: bool, dark: bo
     if out is not None:
         if _format(out) not in FORMATS:
             raise InputError(f"--out must end in .{', .'.join(FORMATS)}, not {Path(out).name!r}")
-        check_writable(out)
+        _check_target(out, result)
     loaded = _result(result)
     from linlens.viz import figures
     from linlens.viz.export import documents, files
@@ -114,7 +152,7 @@ def plot(result: str, out: str | None, figure: str | None, slide: bool, dark: bo
 def deck(results: list[str], out: str, dark: bool) -> None:
     if _format(out) != "html":
         raise InputError(f"--out must end in .html, not {Path(out).name!r}")
-    check_writable(out)
+    _check_target(out, *results)
     loaded = [_result(each) for each in results]
     from linlens.viz.export.deck import deck
 

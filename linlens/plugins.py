@@ -7,10 +7,13 @@ from types import ModuleType
 
 from linlens.core.runs.errors import InputError
 
+loaded: list[str] = []
+
 
 def load(path: str) -> None:
     if not Path(path).is_file():
         raise InputError(f"cannot read the plugin {path}: there is no such file")
+    loaded.append(path)
     module = ModuleType(f"linlens_plugin_{Path(path).stem}")
     module.__file__, sys.modules[module.__name__] = path, module
     try:

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
@@ -11,6 +12,7 @@ from PIL import Image
 import linlens
 from linlens.cli import main, parser
 from linlens.core.experiments import EXPERIMENTS, Experiment
+from linlens.core.experiments.train.loop import Trainer
 from linlens.core.runs import recorded
 from linlens.core.runs.result import Result
 
@@ -126,3 +128,63 @@ def test_a_broken_plugin_is_refused_in_one_line(source, cause, tmp_path, capsys)
     assert main(["--plugin", str(tmp_path / "my.py"), "facts"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+TINY = ["train", "--pairs", "2", "--length", "8", "--steps", "2", "--dim", "4"]
+
+
+def test_weights_beside_a_result_never_replace_a_file(tmp_path, capsys):
+    (tmp_path / "model.safetensors").write_text("mine")
+    assert main([*TINY, "--out", str(tmp_path / "model.json")]) == 0
+    assert (tmp_path / "model.safetensors").read_text() == "mine"
+    assert f"wrote the weights to {tmp_path / 'model-2.safetensors'}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        [*TINY, "--out", "both.safetensors"],
+        [*TINY, "--save", "in.json", "--out", "link.json"],
+        [*TINY, "--load", "in.json", "--out", "in.json"],
+        ["facts", "--file", "in.json", "--out", "./in.json"],
+        ["sharpness", "--file", "link.json", "--out", "in.json"],
+        ["plot", "in.json", "--out", "link.json"],
+        ["--plugin", "in.json", "facts", "--out", "in.json"],
+    ],
+)
+def test_an_output_never_replaces_an_input_or_another_output(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("linlens.plugins.loaded", [])
+    Path("in.json").write_text("{}")
+    Path("link.json").symlink_to("in.json")
+    assert main(command) == 2 and re.search("would replace|weights go to --save", capsys.readouterr().err)
+    assert Path("in.json").read_text() == "{}" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_failed_write_through_a_link_names_its_file_and_keeps_the_old_one(tmp_path, monkeypatch, capsys):
+    def full(path, data):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    old, link = tmp_path / "old.json", tmp_path / "link.json"
+    old.write_text("precious")
+    link.symlink_to(old)
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, "write_bytes", full)
+        assert main(["facts", "--out", str(link)]) == 2
+    assert f"{link}: No space left" in capsys.readouterr().err
+    assert old.read_text() == "precious" and len(list(tmp_path.iterdir())) == 2
+    assert main(["facts", "--out", str(link)]) == 0 and link.is_symlink() and Result.load(old).rows
+    assert capsys.readouterr().err.startswith("From the text: “capital of Peru” → “Lima”; ")
+
+
+def test_ctrl_c_in_training_keeps_the_weights(tmp_path, monkeypatch):
+    def interrupted(trainer):
+        yield from whole(trainer)
+        raise KeyboardInterrupt
+
+    whole = Trainer.run
+    with monkeypatch.context() as patched:
+        patched.setattr(Trainer, "run", interrupted)
+        assert main([*TINY, "--out", str(tmp_path / "m.json")]) == 130
+    assert main([*TINY, "--load", str(tmp_path / "m.safetensors")]) == 0

@@ -6,6 +6,7 @@ finished `Result`.
 """
 
 from collections import deque
+from contextlib import closing
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -31,7 +32,12 @@ class Experiment:
         return f"{__name__}.{self.name}.run"
 
     def steps(self, config: Config) -> Steps:
-        return import_module(self.module).steps(config)
+        from ..attention.backend import try_kernels
+
+        fallback = getattr(config, "device", "cpu") != "cpu" and try_kernels()
+        with closing(import_module(self.module).steps(config)) as steps:
+            for step in steps:
+                yield step.noted(fallback=fallback) if fallback and isinstance(step, Result) else step
 
 
 EXPERIMENTS = {
@@ -52,8 +58,8 @@ EXPERIMENTS = {
 
 
 def experiment(name: str) -> Experiment:
-    if name not in EXPERIMENTS:
-        raise InputError(f"unknown experiment {name!r}; the experiments are {', '.join(EXPERIMENTS)}")
+    if not isinstance(name, str) or name not in EXPERIMENTS:
+        raise InputError(f"unknown experiment {name!r:.60}; the experiments are {', '.join(EXPERIMENTS)}")
     return EXPERIMENTS[name]
 
 

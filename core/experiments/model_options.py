@@ -43,7 +43,10 @@ class ModelConfig(Config):
 class TextConfig(ModelConfig):
     text: str = option(PRESETS["fact"], "Your own text, to run through the model", high=MOST_CHARACTERS)
     file: str | None = option(
-        None, "A text file; for sharpness also q, k and v as .npz or .safetensors", local=True
+        None,
+        "A text file; for sharpness also q, k and v as .npz or .safetensors",
+        label="Text, or an .npz or .safetensors of q, k, v and optionally beta and log_gate",
+        local=True,
     )
     truncate: bool = option(
         False, "Keep the start of a text that is longer than the model's context", label="Cut to the context"
@@ -80,3 +83,8 @@ def checked_heads(spec: str) -> str:
     if spec not in (ALL, INDUCTION):
         spans(spec)
     return spec
+
+
+def uses_model(config: Config) -> bool:
+    """A file may turn out to hold tensors, but until it is opened it counts as text."""
+    return isinstance(config, ModelConfig) and getattr(config, "source", "") not in ("needle", "random")

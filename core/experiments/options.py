@@ -57,3 +57,9 @@ def beta_option() -> Any:
 def beta_used(mechanisms: Iterable[str], beta: float | str) -> dict[str, Any]:
     """For a result's provenance, from where every figure prints it."""
     return {"beta": beta} if any(MECHANISMS[name].beta for name in mechanisms) else {}
+
+
+def charset_option() -> Any:
+    return option(
+        None, "The file's encoding, such as cp1250; empty detects it", label="File encoding", high=40
+    )

@@ -66,7 +66,14 @@ class Mechanism:
     def weights_work(self, N: int, D: int) -> int:
         """Roughly the multiplications in one head's N × N weights."""
         products = max(64, self.features(D)) * (4 if self.gate == "feature" else 1)
-        return N * N * (products + (N if self.rule == "delta" else 0))
+        state = 64 * self.features(D) * D * self.has_state  # to make and move it, however short the sequence
+        return N * N * (products + (N if self.rule == "delta" else 0)) + state
+
+    def head_numbers(self, N: int, D: int) -> int:
+        """Roughly the numbers in the largest tensor that one head's output takes in PyTorch."""
+        if not self.has_state:
+            return N * (N if self.gate else D)
+        return self.features(D) * max(N, D, min(N, 16) ** 2 * (self.gate == "feature"))
 
 
 def with_state() -> tuple[str, ...]:

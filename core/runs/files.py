@@ -1,6 +1,8 @@
 """Reading files up to a limit, and writing them without ever leaving half of one."""
 
 import os
+import secrets
+import shutil
 from pathlib import Path
 
 from .errors import InputError
@@ -14,19 +16,47 @@ def check_writable(path: str | Path) -> None:
         raise InputError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
+    needed = [path] if is_stream(path) else [Path(os.path.realpath(path)).parent, *[path] * path.exists()]
+    if not all(os.access(each, os.W_OK) for each in needed):
         raise InputError(f"cannot write {path}: permission denied")
 
 
+def same_file(a: str | Path, b: str | Path) -> bool:
+    """Also through links, and for files that do not exist yet."""
+    return (
+        os.path.samefile(a, b)
+        if os.path.exists(a) and os.path.exists(b)
+        else os.path.realpath(a) == os.path.realpath(b)
+    )
+
+
+def is_stream(path: str | Path) -> bool:
+    """Such as /dev/stdout or a pipe, which is written to and never replaced."""
+    named = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    return named or (os.path.exists(path) and not os.path.isfile(path))
+
+
 def write_whole(path: str | Path, data: bytes) -> None:
-    """An existing file is replaced only once the new one is whole."""
-    path = Path(path)
-    if path.is_symlink() or (path.exists() and not path.is_file()):  # /dev/stdout or a pipe must stay one
-        path.write_bytes(data)
-        return
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    """An existing file is replaced only once the new one is whole. A link stays, and its file is replaced."""
+    try:
+        if is_stream(path):
+            Path(path).write_bytes(data)
+        else:
+            _replace(Path(os.path.realpath(path)), data)
+    except OSError as error:
+        error.filename, error.filename2 = (
+            str(path),
+            None,
+        )  # a full disk names no file, and a draft means nothing
+        raise
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".linlens-{secrets.token_hex(6)}.part")
     try:
         draft.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -16,6 +16,7 @@ from typing import Any, Self
 
 from .errors import InputError
 
+_LONGEST_SPELLING = 2000  # of a number or a list
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
@@ -44,6 +45,8 @@ class Option:
         """`value`, or its spelling in a flag or link, as this option's type and within its limits."""
         if self.optional and (value is None or value == ""):
             return None
+        if isinstance(value, str) and (self.many or self.kind is not str) and len(value) > _LONGEST_SPELLING:
+            raise InputError(f"{self.name} has {len(value):,} characters; the limit is {_LONGEST_SPELLING:,}")
         if not self.many:
             return self._item(value)
         if isinstance(value, str):
@@ -56,7 +59,7 @@ class Option:
 
     def _split(self, text: str) -> list[str]:
         # "64,128" is two numbers. "1,024" is not, and nor is "16,384" in a list that has spaces.
-        thousands = r"\d+(,\d{3})+\b" if " " in text.strip() else r"\d+,0\d\d\b"
+        thousands = r"\b\d+(,\d{3})+\b" if " " in text.strip() else r"\b\d+,0\d\d\b"
         if self.kind is not str and (grouped := re.search(thousands, text)):
             raise InputError(f"{self.name} is a list, so write {grouped[0]} without its comma")
         return [part for part in re.split(r"[,\s]+", text) if part]
@@ -102,7 +105,7 @@ class Option:
 
 
 def _shown(value: Any) -> str:
-    text = f"{value:,}" if type(value) is int else repr(value)
+    text = repr(value) if type(value) is not int else f"{value:,}" if abs(value) < 1e40 else "a huge number"
     return text if len(text) <= 40 else text[:39] + "…"
 
 
@@ -142,6 +145,8 @@ class Config:
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Settings from flags, a link, an API call or a result file. Missing names take their defaults."""
+        if not isinstance(values, Mapping):
+            raise InputError(f"the options must be names with values, not {_shown(values)}")
         for name in values:
             if name not in cls.options():
                 raise InputError(f"unknown option {_shown(name)}; the options are {', '.join(cls.options())}")

@@ -1,7 +1,7 @@
 """The recorded results that ship in examples/recorded/."""
 
 import tomllib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -41,4 +41,4 @@ def load(name: str) -> Result:
 
 def stamp(result: Result, name: str) -> Result:
     """`result` marked as a recording, which its provenance line then says."""
-    return replace(result, provenance={**result.provenance, "recorded": name})
+    return result.noted(recorded=name)

@@ -3,15 +3,16 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from .errors import InputError
 from .files import read_whole, write_whole
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**20
+_MOST_CONTAINERS = 2_000_000
 _REQUIRED = {"experiment": str, "config": dict, "provenance": dict, "rows": list}
 
 Row = dict[str, Any]
@@ -29,9 +30,15 @@ class Result:
     provenance: dict[str, Any]
     rows: list[Row]
     extra: dict[str, Any] = field(default_factory=dict, repr=False)
+    # What a loaded result must pass. The experiments know that, and they lie above this layer.
+    checks: ClassVar[list[Callable[["Result"], None]]] = []
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT, **{name: getattr(self, name) for name in _REQUIRED}, **self.extra}
+
+    def noted(self, **notes: Any) -> Self:
+        """With more in its provenance."""
+        return replace(self, provenance={**self.provenance, **notes})
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), allow_nan=False, separators=(",", ":"))
@@ -61,11 +68,18 @@ class Result:
             if not isinstance(row, dict) or not isinstance(row.get("mechanism"), str):
                 raise InputError(f"this result is damaged: row {number} names no mechanism")
         extra = {name: value for name, value in data.items() if name != "format" and name not in _REQUIRED}
-        return cls(data["experiment"], data["config"], data["provenance"], data["rows"], extra)
+        result = cls(data["experiment"], data["config"], data["provenance"], data["rows"], extra)
+        for check in cls.checks:
+            check(result)
+        return result
 
     @classmethod
     def from_json(cls, data: bytes, name: str) -> Self:
         """Given bytes, json finds a byte-order mark and UTF-16 by itself. `name` is for messages."""
+        if (
+            data.count(b"[") + data.count(b"{") > _MOST_CONTAINERS
+        ):  # each takes 20 times its bytes once parsed
+            raise InputError(f"{name} holds more than {_MOST_CONTAINERS:,} rows and arrays")
         try:
             parsed = json.loads(data, parse_constant=_finite, parse_float=_finite)
         except InputError:

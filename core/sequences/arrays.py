@@ -19,11 +19,12 @@ MOST_BYTES = 256 * 2**20  # of the file, and of its q, k and v as fp32
 LARGEST = 65_504  # fp16's largest; beyond it, products of features can overflow fp32
 
 _NAMES = {"q": ("q", "query", "queries"), "k": ("k", "key", "keys"), "v": ("v", "value", "values")}
+_OPTIONAL = {"beta": ("beta",), "log_gate": ("log_gate",)}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, SafetensorError, TokenError, SyntaxError, EOFError, OSError)
 
 
-def read_arrays(path: Path) -> list[Tensor]:
-    """q, k and v as finite fp32 tensors, in the shapes they were saved in."""
+def read_arrays(path: Path) -> dict[str, Tensor]:
+    """q, k and v, and `beta` and `log_gate` if they are there, in fp32 and in their saved shapes."""
     kind = container(path)
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path.name} is larger than the limit of {MOST_BYTES >> 20} MiB")
@@ -39,7 +40,7 @@ def read_arrays(path: Path) -> list[Tensor]:
         raise
     except (*_DAMAGE, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{path.name} is corrupt: {' '.join(str(error).split())[:120]}") from None
-    return [_checked(name, x, path) for name, x in zip(_NAMES, arrays, strict=True)]
+    return {name: _checked(name, x, path) for name, x in arrays.items()}
 
 
 def _pickled(path: Path) -> InputError:
@@ -49,15 +50,16 @@ def _pickled(path: Path) -> InputError:
     )
 
 
-def _find(names: Iterable[str], path: Path) -> list[str]:
-    """The file's own names for q, k and v."""
-    names, found = list(names), []
-    for wanted, spellings in _NAMES.items():
+def _find(names: Iterable[str], path: Path) -> dict[str, str]:
+    """The file's own name for each array that is used."""
+    names, found = list(names), {}
+    for wanted, spellings in (_NAMES | _OPTIONAL).items():
         matches = [name for name in names if name.lower().removesuffix(".npy") in spellings]
-        if len(matches) != 1:
+        if len(matches) > 1 or (not matches and wanted in _NAMES):
             held = ", ".join(repr(name.removesuffix(".npy")[:30]) for name in names[:8]) or "nothing"
             raise InputError(f"{path.name} needs exactly one array named {wanted}; it holds {held}")
-        found += matches
+        if matches:
+            found[wanted] = matches[0]
     return found
 
 
@@ -68,17 +70,22 @@ def _check_size(size: int, path: Path) -> None:
         )
 
 
-def _read_npz(path: Path) -> list[Tensor]:
+def _read_npz(path: Path) -> dict[str, Tensor]:
     with zipfile.ZipFile(path) as archive:
         if any(name.endswith(".pkl") for name in archive.namelist()):  # what torch.save writes
             raise _pickled(path)
         _check_size(sum(member.file_size for member in archive.infolist()), path)
         names = _find(archive.namelist(), path)
         # NumPy allocates whatever a header claims, so the headers are read first.
-        _check_size(sum(4 * _declared_numbers(archive, name, path) for name in names), path)
-        arrays = [np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in names]
+        _check_size(sum(4 * _declared_numbers(archive, name, path) for name in names.values()), path)
+        arrays = {
+            ours: np.lib.format.read_array(archive.open(name), allow_pickle=False)
+            for ours, name in names.items()
+        }
     with np.errstate(over="ignore"):  # an overflow becomes infinity, which is refused later
-        return [torch.from_numpy(np.array(x, dtype=np.float32, order="C")) for x in arrays]
+        return {
+            name: torch.from_numpy(np.array(x, dtype=np.float32, order="C")) for name, x in arrays.items()
+        }
 
 
 def _declared_numbers(archive: zipfile.ZipFile, name: str, path: Path) -> int:
@@ -96,21 +103,26 @@ def _declared_numbers(archive: zipfile.ZipFile, name: str, path: Path) -> int:
     return abs(math.prod(shape))
 
 
-def _read_safetensors(path: Path) -> list[Tensor]:
+def _read_safetensors(path: Path) -> dict[str, Tensor]:
     with safe_open(path, framework="pt") as file:
         names = _find(file.keys(), path)
-        _check_size(sum(4 * math.prod(file.get_slice(name).get_shape()) for name in names), path)
-        arrays = [file.get_tensor(name) for name in names]
-    for name, x in zip(names, arrays, strict=True):
+        _check_size(sum(4 * math.prod(file.get_slice(name).get_shape()) for name in names.values()), path)
+        arrays = {ours: file.get_tensor(name) for ours, name in names.items()}
+    for name, x in arrays.items():
         if x.is_complex() or x.dtype == torch.bool:
             raise InputError(f"{name} in {path.name} must hold real numbers, not {x.dtype}")
-    return [x.to(torch.float32, copy=True) for x in arrays]  # a copy outlives the mapped file
+    # A copy outlives the mapped file.
+    return {name: x.to(torch.float32, copy=True) for name, x in arrays.items()}
 
 
 def _checked(name: str, x: Tensor, path: Path) -> Tensor:
     if x.numel() == 0:
         raise InputError(f"{name} in {path.name} is empty: its shape is {list(x.shape)}")
-    largest = x.abs().max().item()
+    if name == "log_gate" and not (x <= 0).all():
+        raise InputError(f"log_gate in {path.name} is a logarithm, so it must be ≤ 0 and not NaN")
+    if name == "beta" and not ((x >= 0) & (x <= 2)).all():
+        raise InputError(f"beta in {path.name} must lie from 0 to 2")
+    largest = 0 if name in _OPTIONAL else x.abs().max().item()  # a gate of −∞ is a reset
     if math.isnan(largest):
         at = [int(i) for i in torch.unravel_index(x.isnan().byte().argmax(), x.shape)]
         raise InputError(f"{name} in {path.name} holds NaN, first at {at}")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..runs.errors import InputError
-from ..runs.textfile import read_text
+from ..runs.textfile import Text, read_text
 from .limits import MOST_CHARACTERS
 
 _SUFFIXES = (".npz", ".safetensors", ".npy", ".pt", ".pth", ".pkl", ".pickle", ".bin", ".ckpt")
@@ -29,9 +29,9 @@ def container(path: Path) -> str | None:
     return next((kind for kind in marks if start.startswith(marks[kind])), None)
 
 
-def text_of(path: Path) -> str:
+def text_of(path: Path, charset: str | None) -> Text:
     """A text file's words. The line ends and blanks that editors leave at its end are not among them."""
-    text = read_text(path, limit_bytes=4 * MOST_CHARACTERS).rstrip()
-    if not text:
+    text, charset = read_text(path, 4 * MOST_CHARACTERS, charset)
+    if not text.strip():
         raise InputError(f"{path.name} is empty")
-    return text
+    return Text(text.rstrip(), charset)

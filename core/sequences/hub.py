@@ -2,11 +2,20 @@
 
 import io
 import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+from huggingface_hub import (
+    constants,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from tqdm import tqdm
 
@@ -15,6 +24,7 @@ from ..runs.errors import InputError
 from ..runs.progress import Progress
 
 _ANSWER_SECONDS = 5
+_downloading = threading.Lock()
 _WEIGHTS, _SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
@@ -79,7 +89,8 @@ def _download(name: str, filename: str, revision: str, report: Report) -> Path |
     try:
         # With no network the download itself would retry for half a minute; this asks once.
         get_hf_file_metadata(url, timeout=_ANSWER_SECONDS)
-        return Path(hf_hub_download(name, filename, revision=revision, tqdm_class=Bar))
+        with _over_http():
+            return Path(hf_hub_download(name, filename, revision=revision, tqdm_class=Bar))
     except Exception as error:  # the Hub's HTTP client, and so its errors, change between releases
         if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403, 404):
             return None
@@ -89,3 +100,14 @@ def _download(name: str, filename: str, revision: str, report: Report) -> Path |
             f"Hugging Face Hub ({cause}); check the network, or use random vectors, a needle "
             "or your own tensors"
         ) from None
+
+
+@contextmanager
+def _over_http() -> Iterator[None]:
+    """A cancel ends a download by raising from its progress bar, and Xet would swallow that and go on."""
+    with _downloading:
+        before, constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_XET, True
+        try:
+            yield
+        finally:
+            constants.HF_HUB_DISABLE_XET = before

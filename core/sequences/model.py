@@ -25,6 +25,7 @@ from .tokens import Reader, first_line
 # (layer, q, k, v) -> the layer's output [B, H, N, Dv]. k and v may have fewer, shared heads.
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 
+_PROBE, _TOLERANCE = 24, 1e-4  # tokens, and a part of the largest logit
 _attend: ContextVar[Callable[[Tensor, Tensor, Tensor], Tensor]] = ContextVar("attend")
 
 
@@ -54,11 +55,11 @@ class LanguageModel:
 
     @property
     def layers(self) -> int:
-        return self.net.config.num_hidden_layers
+        return self.net.config.get_text_config().num_hidden_layers
 
     @property
     def heads(self) -> int:
-        return self.net.config.num_attention_heads
+        return self.net.config.get_text_config().num_attention_heads
 
     @property
     def vocabulary(self) -> int:
@@ -66,7 +67,7 @@ class LanguageModel:
 
     def logits(self, ids: Tensor, attend: Attend, progress: Progress, last: int = 0) -> Working[Tensor]:
         """[B, last or N, vocabulary] for `ids` [B, N], with `attend` in place of every layer's attention."""
-        return in_background(lambda report: self._forward(ids, attend, report, progress, last), progress)
+        return in_background(lambda report: self.forward(ids, attend, report, progress, last), progress)
 
     def capture(self, ids: Tensor, progress: Progress, layers: int | None = None) -> Working[list[Layer]]:
         """q, k and v of the first `layers` layers, or of all."""
@@ -82,7 +83,7 @@ class LanguageModel:
             yield from self.logits(ids, watch, progress, last=1)
         return seen
 
-    def _forward(self, ids: Tensor, attend: Attend, report: Report, progress: Progress, last: int) -> Tensor:
+    def forward(self, ids: Tensor, attend: Attend, report: Report, progress: Progress, last: int) -> Tensor:
         if int(ids.max()) >= self.vocabulary:
             raise InputError(f"the tokenizer of {self.name} makes tokens that its model does not have")
         layer = -1
@@ -99,7 +100,7 @@ class LanguageModel:
         with torch.no_grad():
             logits = self.net(ids.to(self.device), use_cache=False, logits_to_keep=last).logits
         if layer + 1 != self.layers:
-            raise InputError(f"{self.name} is not supported: it does not hand over q, k and v in every layer")
+            raise InputError(f"{self.name} is not supported: it does not hand over q, k and v once a layer")
         return logits[:, -last:]
 
 
@@ -110,8 +111,11 @@ def _attention(
         "is not causal": not getattr(module, "is_causal", True),
         "caps its scores": options.get("softcap") is not None,
         "has learned sinks": options.get("s_aux") is not None,
-        "has a sliding window shorter than this text": (options.get("sliding_window") or q.shape[2])
-        < q.shape[2],
+        "has a sliding window or chunks shorter than this text": _hides_keys(mask)
+        or (options.get("sliding_window") or q.shape[2]) < q.shape[2],
+        "adds a bias of its own to the scores": mask is not None
+        and mask.is_floating_point()
+        and bool(mask.tril().any()),
     }
     for what, found in unusual.items():
         if found:
@@ -119,6 +123,11 @@ def _attention(
     # Our softmax divides by √D. Where the model scales otherwise, the difference goes into q.
     factor = 1.0 if scaling is None else scaling * q.shape[-1] ** 0.5
     return _attend.get()(q if abs(factor - 1) < 1e-9 else q * factor, k, v).transpose(1, 2).contiguous(), None
+
+
+def _hides_keys(mask: Tensor | None) -> bool:
+    """Whether the model's own mask keeps a query from an earlier key."""
+    return mask is not None and bool((mask < -1e30 if mask.is_floating_point() else ~mask).tril().any())
 
 
 _models: BoundedCache[LanguageModel] = BoundedCache(most_bytes=2 * 2**30, most_entries=3)
@@ -134,7 +143,9 @@ def load_model(reader: Reader, device: torch.device) -> Working[LanguageModel]:
             report(loading)
             if known := _models.get(key):
                 return known
-            net = _load(reader).to(device).eval().requires_grad_(False)
+            net = _load(reader).eval().requires_grad_(False)
+            _check(LanguageModel(reader, net, torch.device("cpu")))
+            net = net.to(device)
             size = sum(weight.nbytes for weight in net.parameters())
             return _models.put(key, LanguageModel(reader, net, device), size)
 
@@ -142,15 +153,14 @@ def load_model(reader: Reader, device: torch.device) -> Working[LanguageModel]:
 
 
 def _load(reader: Reader) -> Any:
-    from transformers import AttentionInterface, AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM
 
-    AttentionInterface.register("linlens", _attention)
     name = reader.files.name
     try:
         with _quiet():
             loaded: Any = AutoModelForCausalLM.from_pretrained(
                 reader.files.folder,
-                attn_implementation="linlens",
+                attn_implementation="eager",
                 dtype=torch.float32,
                 use_safetensors=True,
                 trust_remote_code=False,
@@ -164,9 +174,41 @@ def _load(reader: Reader) -> Any:
     net, found = loaded
     if found["missing_keys"]:  # transformers would fill them with random numbers
         raise InputError(f"{name} is not a whole language model: it lacks {min(found['missing_keys'])}")
-    if not hasattr(net.config, "num_attention_heads"):
+    if not hasattr(net.config.get_text_config(), "num_attention_heads"):
         raise InputError(f"{name} is not supported: it has no attention heads")
     return net
+
+
+def _check(model: LanguageModel) -> None:
+    """Put our attention in, and refuse the model unless it then predicts what it did with its own.
+
+    A window can be longer than the probe, so every later pass also looks at the mask that it is given.
+    """
+    from transformers import AttentionInterface
+    from transformers.masking_utils import AttentionMaskInterface, sdpa_mask
+
+    AttentionInterface.register("linlens", _attention)
+    AttentionMaskInterface.register("linlens", sdpa_mask)
+    length, source = min(_PROBE, model.reader.context), torch.Generator().manual_seed(0)
+    ids = torch.randint(
+        min(model.vocabulary, model.reader.tokenizer.get_vocab_size()), (1, length), generator=source
+    )
+    try:
+        with _quiet(), torch.no_grad():
+            own = model.net(ids, use_cache=False).logits
+            model.net.set_attn_implementation("linlens")
+            ours = model.forward(ids, lambda _, *qkv: own_attention(*qkv), lambda _: None, Progress(""), 0)
+    except InputError:
+        raise
+    except Exception as error:  # a model whose layers need their own attention fails in its own way
+        raise InputError(
+            f"{model.name} is not supported: its attention cannot be replaced ({first_line(error)})"
+        ) from None
+    if not (gap := (ours - own).abs().max().item()) <= _TOLERANCE * max(1, own.abs().max().item()):
+        raise InputError(
+            f"{model.name} is not supported: its attention is not plain causal softmax "
+            f"(with that in its place, the logits move by {gap:.2g})"
+        )
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from ..mechanisms.gates import Gates
 from ..mechanisms.mixer import Mixer
 from ..mechanisms.table import MECHANISMS, Mechanism
 from ..runs.cache import BoundedCache
+from ..runs.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Layer:
     k: Tensor
     v: Tensor
     gates: Gates = Gates()  # noqa: RUF009
-    mechanism: Mechanism = MECHANISMS["softmax"]
+    mechanism: Mechanism | None = MECHANISMS["softmax"]  # None: the gates are for any row that takes them
 
     @property
     def heads(self) -> int:
@@ -53,7 +54,22 @@ class Layer:
         return mixer.attend(self.q, self.k, self.v, self._gates(mixer))
 
     def _gates(self, mixer: Mixer) -> Gates:
-        return self.gates if mixer.mechanism == self.mechanism else mixer.untrained_gates(self.k)
+        m, (log_gate, beta) = mixer.mechanism, self.gates
+        if m == self.mechanism:
+            return self.gates
+        found = mixer.untrained_gates(self.k)
+        if self.mechanism is not None:
+            return found
+        if m.selective and log_gate is not None:
+            if log_gate.ndim == 4 and (m.gate != "feature" or m.features(self.dim) != self.dim):
+                raise InputError(
+                    f"log_gate has a value for each feature, which {m.name} cannot take; pick gla or kda"
+                )
+            found = found._replace(log_gate=log_gate)
+        if m.beta and beta is not None:
+            found = found._replace(beta=beta)
+        # `scaled` may have made several heads of one.
+        return found.map(lambda x: x.expand(*self.k.shape[:3], *x.shape[3:]))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ..mechanisms.gates import Gates
 from ..runs.errors import InputError
 from .arrays import read_arrays
 from .limits import MOST_TOKENS, MOST_WIDTH
@@ -19,8 +20,33 @@ def uploaded_tensors(path: Path, layout: str, device: torch.device) -> Sequence:
     key = path.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, layout, device
     if known := recall(key):
         return known
-    q, k, v = (x.to(device).split(1) for x in arrange(read_arrays(path), layout))
-    return keep(Sequence(key, list(map(Layer, q, k, v))))
+    arrays = read_arrays(path)
+    q, k, v = arrange([arrays[name] for name in "qkv"], layout)
+    gates = Gates(*(_gate(name, arrays, layout) for name in Gates._fields))
+
+    def layer(i: int) -> Layer:
+        def own(x: Tensor) -> Tensor:
+            return x[i : i + 1].to(device)
+
+        return Layer(own(q), own(k), own(v), gates.map(own), mechanism=None)
+
+    return keep(Sequence(key, list(map(layer, range(len(q))))))
+
+
+def _gate(name: str, arrays: dict[str, Tensor], layout: str) -> Tensor | None:
+    """`beta` or `log_gate` as [B, H, N], or [B, H, N, D]. In the file its axes are those of q or k."""
+    if (x := arrays.get(name)) is None:
+        return None
+    shapes = [arrays["q"].shape, arrays["k"].shape]
+    by_feature = name == "log_gate" and x.shape in shapes
+    if not by_feature and x.shape not in [shape[:-1] for shape in shapes]:
+        more = f" or {list(shapes[0])}" if name == "log_gate" else ""
+        raise InputError(f"{name} must be {list(shapes[0][:-1])}{more} to match q, not {list(x.shape)}")
+    return _heads_first(x, layout) if by_feature else _heads_first(x[..., None], layout)[..., 0]
+
+
+def _heads_first(x: Tensor, layout: str) -> Tensor:
+    return (x.transpose(-2, -3) if layout.endswith("nhd") else x)[(None,) * (4 - x.ndim)]
 
 
 def arrange(arrays: list[Tensor], layout: str) -> list[Tensor]:
@@ -33,8 +59,7 @@ def arrange(arrays: list[Tensor], layout: str) -> list[Tensor]:
         raise InputError(f"layout {layout} has {len(layout)} axes, but {shapes}")
     if layout == "auto":
         _refuse_doubtful(q)
-    tokens_first = layout.endswith("nhd")
-    q, k, v = ((x.transpose(-2, -3) if tokens_first else x)[(None,) * (4 - x.ndim)] for x in arrays)
+    q, k, v = (_heads_first(x, layout) for x in arrays)
     B, H, N, D = q.shape
     if (k.shape[0], *k.shape[2:]) != (B, N, D) or H % k.shape[1] or v.shape[:3] != k.shape[:3]:
         raise InputError(

@@ -51,7 +51,7 @@ def repeated_tokens(model: LanguageModel, n: int, trials: int, generator: torch.
     """
     size = min(model.vocabulary, model.reader.tokenizer.get_vocab_size())
     drawn = torch.randint(size, (trials, 1 + n), generator=generator)
-    start = getattr(model.net.config, "bos_token_id", None)
+    start = getattr(model.net.config.get_text_config(), "bos_token_id", None)
     if isinstance(start, int) and 0 <= start < size:
         drawn[:, 0] = start
     return torch.cat([drawn, drawn[:, 1:]], dim=1)

@@ -41,6 +41,9 @@ class Reader:
     def tokenize(self, text: str, truncate: bool = False) -> Tokens:
         text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
         encoding = self.tokenizer.encode(text)
+        added = encoding.special_tokens_mask[:2] == [1, 0]
+        if added and encoding.ids[0] == encoding.ids[1]:  # the text brings its own start token
+            encoding = self.tokenizer.encode(text, add_special_tokens=False)
         total = len(encoding.ids)
         if total == 0:
             raise InputError(f"the text is empty to {self.files.name}: it has no token for any of it")
@@ -85,11 +88,22 @@ def open_reader(name: str) -> Working[Reader]:
     return _readers.put(name, reader)
 
 
+def download(name: str) -> Working[None]:
+    """Fetch all of a model's files, without loading it."""
+    reader = yield from open_reader(name)
+    yield from in_background(reader.files.fetch_weights, Progress(f"Looking for the weights of {name}"))
+
+
 def _open(name: str, report: Report) -> Reader:
     files = find_model(name, report)
     config = files.read_json("config.json")
+    if isinstance(config.get("text_config"), dict):  # a model that also sees images
+        config |= config["text_config"]
     context = next((config[key] for key in _CONTEXT_KEYS if isinstance(config.get(key), int)), MOST_TOKENS)
-    modern = files.fetch("tokenizer.json", report)
+    # What is here already is used, so that no network is needed to learn that the Hub has nothing newer.
+    modern = (files.folder / "tokenizer.json").is_file() or (
+        not _has_older(files) and files.fetch("tokenizer.json", report)
+    )
     if not modern and not _fetch_older(files, report):
         raise InputError(f"{name} has no tokenizer: save one beside the model")
     try:
@@ -103,10 +117,15 @@ def _open(name: str, report: Report) -> Reader:
 
 def _fetch_older(files: ModelFiles, report: Report) -> bool:
     """Whether there is a tokenizer in the files that came before tokenizer.json."""
-    if not any((files.folder / name).is_file() for name in _OLDER_FILES[:3]):
+    if not _has_older(files):
         for name in _OLDER_FILES:
             files.fetch(name, report)
-    return any((files.folder / name).is_file() for name in _OLDER_FILES[:3])
+    return _has_older(files)
+
+
+def _has_older(files: ModelFiles) -> bool:
+    here = {name for name in _OLDER_FILES if (files.folder / name).is_file()}
+    return "tokenizer.model" in here or {"vocab.json", "merges.txt"} <= here
 
 
 def _convert(files: ModelFiles) -> Any:

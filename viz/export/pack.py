@@ -9,8 +9,10 @@ from plotly.io.json import to_json_plotly
 
 from ...core.runs.errors import InputError
 from ...core.runs.result import Result
+from ...core.runs.units import size
 
 MOST_BYTES = 32 * 2**20
+_MOST_RATIO = 100  # real results shrink far less than this
 
 
 def pack(result: Result) -> str:
@@ -18,13 +20,13 @@ def pack(result: Result) -> str:
 
 
 def unpack(text: str) -> Result:
-    inflater = zlib.decompressobj()
+    inflater, most = zlib.decompressobj(), min(MOST_BYTES, 2**20 + _MOST_RATIO * len(text))
     try:
-        data = inflater.decompress(base64.urlsafe_b64decode(text + "=="), MOST_BYTES)
+        data = inflater.decompress(base64.urlsafe_b64decode(text + "=="), most)
     except (ValueError, zlib.error):
         raise InputError("the figure's data is damaged; copy its embed code again") from None
     if inflater.unconsumed_tail:
-        raise InputError(f"the figure's data is larger than the limit of {MOST_BYTES >> 20} MiB")
+        raise InputError(f"the figure's data unpacks to more than its limit of {size(most)}")
     if not inflater.eof:
         raise InputError("the figure's data is cut short; copy its embed code again")
     return Result.from_json(data, "the figure's data")

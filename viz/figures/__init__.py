@@ -100,6 +100,7 @@ def provenance_line(result: Result) -> str:
         f"{'Recorded' if made.get('recorded') else 'Live run'} {made.get('date', '')}".strip(),
         made.get("stopped") and "stopped early",
         made.get("model"),
+        made.get("charset") and f"file read as {made['charset']}",
         made.get("training"),
         _beta(result),
         made.get("backend") and f"{made['backend']} backend",

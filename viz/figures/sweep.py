@@ -103,7 +103,7 @@ def recovered(result: Result) -> Chart | None:
         for gate, own in draw.grouped(sorted(cells, key=itemgetter("dim"))).items():
             x, y, low, high = (draw.column(own, key) for key in ("dim", "recovered", "low", "high"))
             hover: Row = {"text": list(map(_hover, own)), "hovertemplate": "d = %{x}: %{text}"}
-            place = {"showlegend": gate not in listed, **draw.facet(index)}
+            place: Row = {"showlegend": gate not in listed, **draw.facet(index)}
             draw.line(figure, gate, x, y, low=low, high=high, **hover, **place)
             listed.add(gate)
     note = (

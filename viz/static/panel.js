@@ -255,6 +255,8 @@
     show(view) {
       this.view = view;
       this.applyRules();
+      const reading = document.querySelector(`#panel-${this.name} .ll-reading`);
+      if (reading) reading.textContent = view.reading;
       const sides = [view, this.reference].filter(Boolean);
       const names = [...new Set(sides.flatMap((side) => side.cards.map((card) => card.name)))];
       const wanted = names.flatMap((name) =>

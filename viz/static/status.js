@@ -32,6 +32,27 @@
       this.message.textContent = message;
       if (fraction === null) this.bar.removeAttribute("value");
       else this.bar.value = fraction;
+      if (window !== top && !this.following) this.follow();
+    }
+
+    // A Space shows the page in a frame that grows and never scrolls, so nothing sticks there. Only an
+    // intersection tells which part of the page is in sight, and only when it is first observed.
+    async follow() {
+      const strip = this.root.closest(".ll-status-mount");
+      const column = strip.parentElement;
+      this.following = true;
+      while (["running", "error", "stale"].includes(this.root.dataset.state)) {
+        const seen = await new Promise((resolve) => {
+          new IntersectionObserver(([entry], observer) => resolve(entry, observer.disconnect())).observe(column);
+        });
+        const scrolls = document.documentElement.scrollHeight > innerHeight + 50; // then it sticks by itself
+        const hidden = seen.intersectionRect.top - seen.boundingClientRect.top;
+        const shift = seen.isIntersecting && !scrolls ? Math.min(hidden, column.offsetHeight - strip.offsetHeight) : 0;
+        strip.style.translate = `0 ${shift}px`;
+        await new Promise((resolve) => setTimeout(resolve, 100));
+      }
+      strip.style.translate = "";
+      this.following = false;
     }
 
     stale() {

@@ -1,5 +1,6 @@
 """The experiments as named API endpoints, and the stream that `--remote` listens to."""
 
+import asyncio
 import base64
 import inspect
 import tempfile
@@ -23,7 +24,7 @@ class Blocks(gr.Blocks):
     """An endpoint takes its options by position, so a call that leaves out the last gets their defaults."""
 
     async def preprocess_data(self, block_fn: Any, inputs: list[Any], *rest: Any, **more: Any) -> Any:
-        if block_fn.api_name in EXPERIMENTS:
+        if block_fn.api_name in (*EXPERIMENTS, "stream"):
             parameters = list(inspect.signature(block_fn.fn).parameters.values())
             inputs = [*inputs, *(each.default for each in parameters[len(inputs) :])]
         return await super().preprocess_data(block_fn, inputs, *rest, **more)
@@ -35,13 +36,18 @@ def add_endpoints(host: Host, panels: Iterable[Panel]) -> None:
         if each.name not in COMMAND_LINE_ONLY:
             gr.api(_endpoint(host, each), api_name=each.name, api_description=each.summary)
 
-    async def stream(experiment: str, options: dict, files: dict) -> AsyncIterator[dict]:
+    async def stream(experiment: str = "", options: dict = {}, files: dict = {}) -> AsyncIterator[dict]:  # noqa: B006
         """Progress and partial results. `files` maps an option to its file's `name` and base64 `data`."""
         with tempfile.TemporaryDirectory(prefix="linlens-") as folder:
             try:
+                if not (isinstance(experiment, str) and isinstance(files, dict)):
+                    raise InputError(
+                        "stream takes an experiment's name, its options, and its files by option"
+                    )
                 if not all((experiment, option) in uploadable for option in files):
                     raise InputError(f"{experiment} takes no such upload")
-                config = host.admit(experiment, options, _saved(files, Path(folder)))
+                paths = await asyncio.to_thread(_saved, files, Path(folder))
+                config = await asyncio.to_thread(host.admit, experiment, options, paths)
                 async for update in host.start(experiment, config, Result.to_json).watch():
                     yield {**vars(update.progress), "result": update.output}
             except InputError as error:
@@ -58,7 +64,8 @@ def _endpoint(host: Host, experiment: Experiment) -> Any:
     async def run(*values: Any) -> AsyncIterator[dict]:
         try:
             given = {each.name: value for each, value in zip(options, values, strict=False)}
-            job = host.start(experiment.name, host.admit(experiment.name, given), Result.to_dict)
+            config = await asyncio.to_thread(host.admit, experiment.name, given)
+            job = host.start(experiment.name, config, Result.to_dict)
             async for update in job.watch():
                 if update.output is not None:
                     yield update.output

@@ -14,6 +14,8 @@ from .controls import opening, portable, shown_values, visible
 from .host import Host
 from .panel import Click, Panel
 
+_REQUEST = {"recording": str, "options": dict, "picked": list, "set": dict, "click": dict}
+
 
 def view(panel: Panel, result: Result) -> dict[str, Any]:
     """All that the browser needs to draw a result, and later to export it: the server keeps none of it."""
@@ -25,6 +27,7 @@ def view(panel: Panel, result: Result) -> dict[str, Any]:
         "cards": [each.to_dict() for each in cards(result, panel.figures)],
         "config": result.config,
         "controls": shown_values(panel, portable(panel, defaults | result.config)),
+        "reading": result.extra.get("reading", ""),
         "recording": result.provenance.get("recorded"),
         "result": pack(result),
     }
@@ -36,6 +39,9 @@ def settings(host: Host, panel: Panel, request: Mapping[str, Any], files: Mappin
     A request has `options` (from the widgets, a link or the shown result), laid over those of `recording`;
     then `picked` mechanisms; then changes, from a `click` on a plot or as `set`.
     """
+    for name, kind in _REQUEST.items():
+        if not isinstance(request.get(name) or kind(), kind):
+            raise InputError(f"the request is malformed: {name} is not a {kind.__name__}")
     start = opening(panel, request.get("recording"))
     values = start | dict(request.get("options") or {})
     if request.get("widgets"):
@@ -50,10 +56,13 @@ def settings(host: Host, panel: Panel, request: Mapping[str, Any], files: Mappin
     uploads = _uploads(panel, values, files, from_widgets=bool(request.get("widgets")))
     values = {name: value for name, value in values.items() if name not in panel.uploads}
     config = host.admit(panel.experiment, values, uploads)
-    if "click" not in request:
+    if not request.get("click"):
         return config
     click = Click(**{each.name: request["click"].get(each.name) for each in fields(Click)})
-    changes = panel.on_click(click, config) if panel.on_click else None
+    try:
+        changes = panel.on_click(click, config) if panel.on_click else None
+    except (TypeError, ValueError):
+        raise InputError("the request is malformed: the click is on no point") from None
     return None if changes is None else host.admit(panel.experiment, values | dict(changes), uploads)
 
 

@@ -17,6 +17,14 @@ MOST_JOBS = 100
 ABANDONED_SECONDS = 15.0  # a run that nobody has looked at for this long lost its visitor
 REDRAW_SECONDS = 0.5
 ALONE = "alone"  # the lane of a run that shares the device with no other
+TRAINING = "training"
+LONG_SECONDS = 5.0  # after this, a run is taken to be a long one
+_RUNS = {
+    ALONE: "a timing run",
+    TRAINING: "a training run",
+    "sharpness": "a Sharpness run",
+    "memory": "a Memory run",
+}
 
 log = logging.getLogger("linlens")
 
@@ -39,10 +47,18 @@ class Job:
         self.complete = False  # and the run went to its end
         self.cancelled = False
         self.seen = time.monotonic()
+        self.began: float | None = None
 
     @property
     def unwanted(self) -> bool:
         return self.cancelled or time.monotonic() - self.seen > ABANDONED_SECONDS
+
+    @property
+    def long(self) -> bool:
+        """Whether it is running, and will probably not end soon."""
+        return self.began is not None and (
+            self.lane == TRAINING or time.monotonic() - self.began > LONG_SECONDS
+        )
 
     def blocks(self, other: "Job") -> bool:
         return self.lane is not None and (self.lane == other.lane or ALONE in (self.lane, other.lane))
@@ -108,13 +124,25 @@ class Queue:
     def _wait_turn(self, job: Job) -> bool:
         with self._changed:
             while not job.unwanted:
-                ahead = sum(other.blocks(job) for other in self._jobs[: self._jobs.index(job)])
-                if not ahead:
-                    job.progress = Progress("Running")
+                if not (ahead := self._ahead(job)):
+                    job.progress, job.began = Progress("Running"), time.monotonic()
                     return True
-                job.progress = Progress(f"Waiting for the device: number {ahead} in the queue")
+                what = _RUNS.get(max(ahead, key=lambda other: other.long).lane or "", "another run")
+                job.progress = Progress(f"Waiting for {what}: number {len(ahead)} in the queue")
                 self._changed.wait(0.25)
         return False
+
+    def _ahead(self, job: Job) -> list[Job]:
+        """Whom `job` waits for. A timing run that is itself stuck behind a long run holds up no short one."""
+        earlier = self._jobs[: self._jobs.index(job)]
+        stuck = any(other.long and other.lane not in (None, ALONE) for other in self._jobs)
+        if stuck and job.lane not in (ALONE, TRAINING):
+            earlier = [other for other in earlier if other.lane != ALONE]
+        return [
+            other
+            for other in self._jobs
+            if other.blocks(job) and (other.began is not None or other in earlier)
+        ]
 
 
 def _consume(job: Job, steps: Steps, render: Callable[[Result], Any]) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import gradio as gr
 
+from ...core.experiments.facts.rows import SEPARATORS
 from ...core.experiments.recall.config import PROBES
 from ...core.experiments.recall.ladder import half_point
 from ...core.mechanisms.table import MECHANISMS
@@ -58,9 +59,15 @@ PANELS = {
         "facts",
         "Try your own facts",
         "Type facts or upload them, choose how large the state is, and see which come back.",
-        shown=("text", "file", "dim", "encoding"),
-        folded=("gamma", "beta", "separator", "header", "window_of", "seed", "device"),
-        choices={**_STATES, "encoding": {"phrase": "Whole phrase", "words": "Sum of words"}},
+        shown=("text", "file", "separator", "header", "key_column", "value_column", "dim", "encoding"),
+        reading="file",
+        folded=("gamma", "beta", "charset", "window_of", "seed", "device"),
+        choices={
+            **_STATES,
+            "separator": {name: name for name in ("auto", *SEPARATORS)},
+            "header": {name: name for name in ("auto", "yes", "no")},
+            "encoding": {"phrase": "Whole phrase", "words": "Sum of words"},
+        },
         sliders={"dim": (2, 128, 1), **_SLIDERS},
         uploads={"file": (".txt", ".csv", ".tsv", ".md")},
         live=True,

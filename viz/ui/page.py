@@ -11,6 +11,7 @@ from ..export import assets
 from ..export.pack import script_json
 from . import api
 from .host import Host
+from .jobs import MOST_JOBS
 from .panel import Panel
 from .wiring import Wiring, mount
 
@@ -36,7 +37,8 @@ class Page:
                     with gr.Tab(self._tab.capitalize(), id=self._tab):
                         import_module(f"linlens.viz.ui.{self._tab}").build(self)
             api.add_endpoints(host, self.panels.values())
-        self.blocks.queue(default_concurrency_limit=None)  # the host has its own queue
+        # The host has its own queue. Left alone, Gradio's would hold one event on ZeroGPU.
+        self.blocks.queue(default_concurrency_limit=None, max_size=10 * MOST_JOBS)
 
     def add(self, panel: Panel) -> None:
         if panel.name in self.panels:

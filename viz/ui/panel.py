@@ -37,6 +37,7 @@ class Panel:
     choices: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
     sliders: Mapping[str, tuple[float, float, float]] = field(default_factory=dict)
     uploads: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    reading: str | None = None
     live: bool | Sequence[str] = False
     recorded: Mapping[str, str] = field(default_factory=dict)
     presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -29,11 +30,11 @@ class Remote:
         client = self._connect()
         try:
             job = client.submit(name, options, files, api_name="/stream")
-        except ValueError:
+        except Exception:  # it has no such endpoint, or one with other arguments
             client.close()
             raise InputError(f"{self.address} is not a linlens server") from None
         try:
-            yield from self._listen(job)
+            yield from self._listen(job, name)
         finally:
             if not job.done():
                 with contextlib.suppress(Exception):  # a server that is gone has nothing to cancel
@@ -41,6 +42,7 @@ class Remote:
             client.close()
 
     def _connect(self) -> Client:
+        os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # the client heeds this, and not its argument
         # Only a Space named as owner/name is sent the user's token; a URL may be anyone's.
         token: Any = False if "://" in self.address else get_token()
         try:
@@ -50,19 +52,24 @@ class Remote:
         except Exception as error:  # the client raises many kinds, for a refusal, a 503 or a sleeping Space
             raise self._away(type(error).__name__) from None
 
-    def _listen(self, job: Any) -> Steps:
+    def _listen(self, job: Any, name: str) -> Steps:
         progress, heard, read = Progress(f"Waiting for {self.address}"), time.monotonic(), 0
         while True:
             ended = job.done()
             for message in job.outputs()[read:]:
                 heard, read = time.monotonic(), read + 1
+                if not _well_formed(message):
+                    raise InputError(f"{self.address} sent something that is not a linlens reply")
                 if "error" in message:
-                    raise InputError(str(message["error"]))
+                    raise InputError(str(message["error"])[:500])
                 if message.get("done"):
                     return
-                progress = Progress(message["message"], message["fraction"])
-                if message["result"]:
-                    yield Result.from_json(message["result"].encode(), "the server's answer")
+                progress = Progress(message["message"][:200], message.get("fraction"))
+                if text := message.get("result"):
+                    result = Result.from_json(text.encode(errors="replace"), "the server's answer")
+                    if result.experiment != name:
+                        raise InputError(f"{self.address} answered with the result of another experiment")
+                    yield result
             if ended or time.monotonic() - heard > SILENCE_SECONDS:
                 raise self._away("the connection ended" if ended else "it fell silent")
             yield progress
@@ -70,6 +77,17 @@ class Remote:
 
     def _away(self, cause: str) -> InputError:
         return InputError(f"{self.address} is asleep, busy or gone ({cause}); try again in a minute")
+
+
+def _well_formed(message: Any) -> bool:
+    if not isinstance(message, dict):
+        return False
+    kinds: dict[str, Any] = {"message": str, "fraction": int | float | None, "result": str | None}
+    return (
+        "error" in message
+        or bool(message.get("done"))
+        or all(isinstance(message.get(k), kinds[k]) for k in kinds)
+    )
 
 
 def _split(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -10,7 +10,8 @@ from ...core.runs.errors import InputError
 from ..export import assets
 from ..figures import theme
 from .api import MOST_UPLOAD_BYTES
-from .host import Host, load
+from .compute import load
+from .host import Host
 from .jobs import MOST_JOBS
 from .page import Page
 from .remote import Remote

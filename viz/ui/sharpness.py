@@ -26,6 +26,7 @@ _APPLIES = {
     "model": ("text", "file"),
     "layer": ("text", "file"),
     "truncate": ("text", "file"),
+    "charset": ("file",),
     "file": ("file",),
     "layout": ("file",),
 }
@@ -58,7 +59,7 @@ def _weights(models: dict[str, str]) -> Panel:
         "one key; see what the others do, on a planted needle or on your own words in a real model.",
         shown=("source", "text", "file", "model", "length", "layer", "head", *_VIEWING),
         # The query has no widget: a click sets it, and a new sequence forgets it.
-        folded=("dim", "depth", "layout", "truncate", "gamma", "beta", "window", "seed", "device"),
+        folded=("dim", "depth", "layout", "charset", "truncate", "gamma", "beta", "window", "seed", "device"),
         when={name: {"source": sources} for name, sources in _APPLIES.items()},
         choices={
             "source": _SOURCES,

@@ -1,5 +1,6 @@
 """A panel as Gradio components and events. `static/panel.js` is the other half."""
 
+import asyncio
 import html
 import json
 from collections.abc import AsyncIterator
@@ -57,7 +58,14 @@ class Wiring:
 
     def _rail(self, panel: Panel, values: dict[str, Any]) -> tuple[dict[str, Any], gr.Button]:
         def make(names: Any) -> dict[str, Any]:
-            return {name: controls.widget(panel, panel.options[name], values[name]) for name in names}
+            made = {}
+            for name in names:
+                made[name] = controls.widget(panel, panel.options[name], values[name])
+                if name == panel.reading:
+                    gr.HTML(
+                        '<p class="ll-reading" role="status"></p>', apply_default_css=False, js_on_load=None
+                    )
+            return made
 
         widgets = make(panel.shown)
         button = gr.Button(str(panel.run), variant="primary", elem_classes="ll-run")
@@ -74,7 +82,9 @@ class Wiring:
 
         async def run(event: gr.EventData, *paths: str | None) -> AsyncIterator[tuple[Any, Any]]:
             files = {name: path for name, path in zip(uploads, paths, strict=True) if path}
-            async for update in self._updates(panel, event._data, files):
+            async for update in self._updates(
+                panel, event._data if isinstance(event._data, dict) else {}, files
+            ):
                 yield update
 
         every = list(widgets.values())
@@ -98,7 +108,7 @@ class Wiring:
             return json.dumps({"ticket": ticket, "state": state, "message": message, **more})
 
         try:
-            if (config := board.settings(self.host, panel, request, files)) is None:
+            if (config := await asyncio.to_thread(board.settings, self.host, panel, request, files)) is None:
                 yield status("ignored"), gr.skip()
                 return
             job = self.running[ticket] = self.host.start(

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from ...mechanisms.table import MECHANISMS
+from ...runs.errors import InputError
 from ...runs.options import Config, option
-from ...runs.textfile import read_text
+from ...runs.textfile import check_charset, read_text
 from ..options import (
     beta_option,
+    charset_option,
     check_states,
     device_option,
     dim_option,
@@ -15,7 +17,8 @@ from ..options import (
     seed_option,
     window_of_option,
 )
-from .factfile import MOST_FACTS, SEPARATORS, Facts, parse
+from .factfile import MOST_FACTS, Facts, parse
+from .rows import SEPARATORS
 
 EXAMPLE_FACTS = "\n".join(
     f"capital of {pair}"
@@ -42,8 +45,8 @@ class FactsConfig(Config):
     )
     file: str | None = option(
         None,
-        "Read the facts from this text or CSV file instead",
-        label="Or a file, read instead",
+        "Read the facts from this text, CSV or Anki file instead",
+        label="Or a file: .txt, .md, .csv, .tsv or an Anki text export",
         high=4096,
         local=True,
     )
@@ -68,13 +71,26 @@ class FactsConfig(Config):
     seed: int = seed_option()
     device: str = device_option()
     beta: float = beta_option()
+    charset: str | None = charset_option()
+    key_column: int | None = option(None, "In a table, counted from 1", low=1, high=1000)
+    value_column: int | None = option(None, "In a table, counted from 1", low=1, high=1000)
 
     def check(self) -> None:
         check_states(self.mechanisms, self.dim)
+        check_charset(self.charset)
+        if self.columns and self.columns[0] == self.columns[1]:
+            raise InputError(f"the key and the value cannot both be in column {self.columns[0]}")
         if not self.file:
             self.facts()
 
-    def facts(self) -> Facts:
-        text = read_text(self.file, limit_bytes=FACTS_BYTES) if self.file else self.text
+    @property
+    def columns(self) -> tuple[int, int] | None:
+        """With only one given, the other is the first column, or else the second."""
+        key, value = self.key_column, self.value_column
+        return (key or 1 + (value == 1), value or 1 + (key == 1)) if key or value else None
+
+    def facts(self) -> tuple[Facts, str | None]:
+        """The facts, and the file's encoding if it is not Unicode."""
+        text, charset = read_text(self.file, FACTS_BYTES, self.charset) if self.file else (self.text, None)
         table = bool(self.file and self.file.lower().endswith((".csv", ".tsv")))
-        return parse(text, self.separator, self.header, columns_first=table)
+        return parse(text, self.separator, self.header, self.columns, table), charset

@@ -1,39 +1,27 @@
-"""Reading facts as people type or save them: "key: value" lines, or two columns.
+"""Reading facts as people type or save them: "key: value" lines, or two columns of a table.
 
-Whatever is passed over (a title, a header) is reported in `notes`. Any other line that is not a fact is
-refused by its number, so that nothing is dropped silently.
+Each guess is reported in `notes`, and any other line that is not a fact is refused by its number.
 """
 
-import csv
-import io
+import html
 import re
-import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...runs.errors import InputError
+from ...runs.textfile import tidied
+from .rows import COLUMNS, Line, best_separators, clean, cut
 
-MOST_FACTS, MOST_CHARACTERS, _MOST_TITLES = 5000, 500, 5
-COLUMNS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|"}
-# Patterns that cut a line at their first match, the surer first: "10:30" and "https://" hold colons too.
-_MARKS = {
-    "colon": (r":\s|:$|：", r":(?!//)"),
-    "equals": (r"\s=\s", "="),
-    "arrow": (r"\s*(?:->|=>|→)",),
-    "dash": (r"\s[-–—]\s",),
-}
-SEPARATORS = (*_MARKS, *COLUMNS)
-_BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
-_RULE = re.compile(r"[\s,;|:=_-]*|```\w*")  # an empty row, a line under a heading, or a Markdown fence
-_UNSEEN = re.compile(r"[\ufeff\u200b]|\x1b\[[\d;]*m")  # marks, and a terminal's colours
+MOST_FACTS, MOST_CHARACTERS = 5000, 500
+_LONGEST_LINE, _MOST_ABOVE = 20_000, 6  # characters; rows that may stand above the facts
+_UNSEEN = re.compile(r"\u200b|\x1b\[[\d;]{0,20}m")  # a space of no width, and a terminal's colours
+_DECLARED = re.compile(
+    r'"?(sep)=([\t;,|])"?[ \t,;]*|#(separator|html|tags|deck|notetype|columns|\w+ column):(.*)'
+)
 _ROLES = (("key", "value"), ("question", "answer"), ("term", "definition"), ("front", "back"))
 _HEADINGS = re.compile(
     r"(?:key|value|question|answer|term|definition|front|back|word|meaning|translation|name|fact|prompt"
     r"|response|country|capital|city|item|description|subject|object|input|output|[kvqa]|col(?:umn)? ?\w)s?"
 )
-_NUMBER = re.compile(r"[-+−]?[\d.,\s]*\d%?")
 
 
 class Fact(NamedTuple):
@@ -42,190 +30,163 @@ class Fact(NamedTuple):
     value: str
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     facts: list[Fact]
     notes: list[str]  # how the text was read, as sentences
 
 
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-    broken: bool = False  # its quotes do not close
-
-    @property
-    def whole(self) -> bool:
-        return len(self.cells) == 2 and all(self.cells)
-
-
-def parse(text: str, separator: str = "auto", header: str = "auto", columns_first: bool = False) -> Facts:
-    """`columns_first` settles a tie between "a: b" and "a,b" for a file that is named as a table."""
-    text = unicodedata.normalize("NFC", re.sub("\r\n?", "\n", _UNSEEN.sub("", text)))
-    if declared := re.match(r'"?sep=([\t;,|])"?[ \t,;]*(?=\n)', text):  # Excel's hint
-        text = text[declared.end() :]
-        if separator == "auto":
-            separator = next(name for name, mark in COLUMNS.items() if mark == declared[1])
-    if (lines := text.count("\n")) > 4 * MOST_FACTS:
-        raise InputError(f"the text has {lines:,} lines; the limit is {MOST_FACTS:,} facts")
-    name, rows = _best_reading(text, separator, columns_first)
-    if not any(row.whole for row in rows):
-        name = "colon" if separator == "auto" and all(len(row.cells) < 2 for row in rows) else name
-        odd = max(rows, key=lambda row: len(row.cells), default=None)
-        where = f"line {odd.line} {_fault(odd, name)}" if odd else "there are no facts"
-        raise InputError(f"{where}. Write one fact a line, such as “capital of Peru: Lima”")
-    start, notes = _preamble(rows, header)
-    repeated = rows[start - 1].cells if start and rows[start - 1].whole else None
-    facts = [_fact(row, name) for row in rows[start:] if row.cells != repeated]
+def parse(
+    text: str,
+    separator: str = "auto",
+    header: str = "auto",
+    columns: tuple[int, int] | None = None,
+    columns_first: bool = False,
+) -> Facts:
+    """`columns` of key and value count from 1. `columns_first` is for a file that is named as a table."""
+    lines, declared = _lines(text)
+    named = (declared.get("separator") or declared.get("sep", "")).lower().replace("pipe", "bar")
+    named = next((name for name, mark in COLUMNS.items() if named == mark), named)
+    fitting = [separator] if separator != "auto" else [named] if named in (*COLUMNS, "colon") else None
+    separator, *others = fitting or best_separators(lines, columns_first)
+    notes = [f"The lines could also be split at their {others[0]}."] if others else []
+    rows = list(cut(lines, separator))
+    joined = [row for row in rows if row.last > row.number]
+    for row in joined:
+        if "".join(lines[row.number - 1 : row.last]).count('"') % 2:
+            raise InputError(f"line {row.number} opens a quote that it does not close")
+    notes += [f"Quotes join lines {row.number} to {row.last} into one row." for row in joined[:3]]
+    heading, rows = _below_heading(rows, header, notes)
+    if heading is None and header == "auto" and separator in COLUMNS and not declared and rows:
+        notes.append(f"Line {rows[0].number} was read as a fact; if it is a header, set header to yes.")
+    places = _places(rows, heading, columns, declared, notes)
+    facts = [_fact(row, places, separator, declared.get("html") == "true") for row in rows]
+    facts = _paired(_unlisted(facts, notes) if separator not in COLUMNS else facts, notes)
+    if not facts:
+        raise InputError("there are no facts. Write one fact a line, such as “capital of Peru: Lima”")
     if len(facts) > MOST_FACTS:
         raise InputError(f"there are {len(facts):,} facts; the limit is {MOST_FACTS:,}")
     if len({fact.value for fact in facts}) < 2:
         raise InputError("give at least two facts with different values, or no read could go wrong")
-    return Facts(facts, [f"Read {len(facts):,} facts, each split at its {name}.", *notes])
+    return Facts(facts, [f"Read {len(facts):,} facts, each split at its {separator}.", *notes])
 
 
-def _best_reading(text: str, separator: str, columns_first: bool) -> tuple[str, list[_Row]]:
-    """The separator that makes the most lines into two cells. A tie goes to the less common mark."""
-    order = ["tab", "colon", "arrow", "bar", "semicolon", "equals", "comma", "dash"]
-    if columns_first:
-        order.sort(key=lambda name: name not in COLUMNS)
-    sure, unsure = [], []
-    for name in order if separator == "auto" else [separator]:
-        if name in COLUMNS:
-            sure.append((name, _by_name(_trimmed(list(_columns(text, COLUMNS[name]))))))
-        else:
-            sure.append((name, list(_lines(text, _MARKS[name][:1]))))
-            unsure += [(name, list(_lines(text, _MARKS[name])))] if len(_MARKS[name]) > 1 else []
-    return max(sure + unsure, key=lambda reading: _fit(reading[1]))
+def _lines(text: str) -> tuple[list[str], dict[str, str]]:
+    """The lines, and what Excel's "sep=" or Anki's "#" lines declare above them. Those become blank."""
+    lines = tidied(_UNSEEN.sub("", text), "the text").split("\n")
+    declared: dict[str, str] = {}
+    if len(lines) > 4 * MOST_FACTS:
+        raise InputError(f"the text has {len(lines):,} lines; the limit is {MOST_FACTS:,} facts")
+    for i, line in enumerate(lines):
+        if len(line) > _LONGEST_LINE:
+            raise InputError(f"line {i + 1} has {len(line):,} characters; write one fact a line")
+        if i == len(declared) and (match := _DECLARED.fullmatch(line)):
+            declared[match[1] or match[3]], lines[i] = match[2] or match[4].strip(), ""
+    return lines, declared
 
 
-def _fit(rows: list[_Row]) -> float:
-    # A row of three columns counts too, so that such a table is refused as one.
-    return sum(row.whole + 0.9 * (len(row.cells) > 2) for row in rows)
-
-
-def _clean(cell: str) -> str:
-    return " ".join(cell.split())
-
-
-def _lines(text: str, patterns: tuple[str, ...]) -> Iterator[_Row]:
-    for number, line in enumerate(text.split("\n"), start=1):
-        if not _RULE.fullmatch(line):
-            line = _BULLET.sub("", _clean(line))
-            pattern = next((each for each in patterns if re.search(each, line)), patterns[0])
-            yield _Row(number, [_unquoted(cell.strip()) for cell in re.split(pattern, line, maxsplit=1)])
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1] if re.fullmatch('"[^"]+"', cell) else cell
-
-
-def _columns(text: str, mark: str) -> Iterator[_Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)
-    lines, line = text.split("\n"), 1
-    try:
-        for cells in reader:
-            source = "\n".join(lines[line - 1 : reader.line_num])
-            # An open quote swallows the lines after it, separators and all.
-            broken = any("\n" in cell for cell in cells) and source.count('"') % 2 == 1
-            if not _RULE.fullmatch(source.replace('"', "")):
-                yield _Row(line, [_clean(cell) for cell in cells], broken)
-            line = reader.line_num + 1
-    except csv.Error:
-        yield _Row(line, [], broken=True)
-
-
-def _trimmed(rows: list[_Row]) -> list[_Row]:
-    """The rows without the empty columns that a spreadsheet, or a Markdown table, leaves at either side."""
-    table = [row.cells for row in rows if sum(map(bool, row.cells)) > 1]
-    margin = min((next(i for i, cell in enumerate(cells) if cell) for cells in table), default=0)
-    trimmed = []
-    for row in rows:
-        cells = row.cells if any(row.cells[:margin]) else row.cells[margin:]
-        last = max((i for i, cell in enumerate(cells) if cell), default=-1)
-        trimmed.append(row._replace(cells=cells[: last + 1]))
-    return [row for row in trimmed if row.cells or row.broken]
-
-
-def _by_name(rows: list[_Row]) -> list[_Row]:
-    """If a header says which columns hold the key and the value, just those, in that order."""
-    for (i, header), roles in product(enumerate(rows[: _MOST_TITLES + 1]), _ROLES):
-        names = [cell.casefold() for cell in header.cells]
-        if all(role in names for role in roles):
-            places = [names.index(role) for role in roles]
-            # A row wider than its header is left whole, to be refused.
-            return rows[:i] + [
-                row._replace(cells=[(row.cells + [""] * len(names))[place] for place in places])
-                if len(row.cells) <= len(names)
-                else row
-                for row in rows[i:]
-            ]
-    return rows
-
-
-def _preamble(rows: list[_Row], header: str) -> tuple[int, list[str]]:
-    """How many rows stand before the facts, and a note for each."""
-    titles = 0
-    while titles < _MOST_TITLES and sum(map(bool, rows[titles].cells)) == 1 and not rows[titles].broken:
-        titles += 1
-    heading = titles if header == "yes" else None
-    if header == "auto":
-        heading = next(
-            (i for i in range(min(len(rows), _MOST_TITLES + 1)) if _is_heading(rows, i, titles)), None
+def _below_heading(rows: list[Line], header: str, notes: list[str]) -> tuple[Line | None, list[Line]]:
+    """The header, if there is one, and the rows after it and after any titles."""
+    top, start = rows[:_MOST_ABOVE], 0
+    while start < len(top) - 1 and _is_title(rows, start):
+        start += 1
+    at = start if header == "yes" and rows else None
+    if header == "auto":  # further down, only after a gap: "key: value" can also be a fact
+        apart = [i for i in range(start + 1, len(top)) if rows[i].number > rows[i - 1].last + 1]
+        at = next((i for i in [start, *apart] if i < len(rows) - 2 and _is_heading(rows[i])), None)
+    start = start if at is None else at + 1
+    for i, row in enumerate(rows[:start]):
+        notes.append(
+            f"Line {row.number} ({_quote(row)}) was taken as {'the header' if i == at else 'a title'}."
         )
-        if heading is None and _stands_apart(rows[titles:]):
-            titles += 1
-    start = titles if heading is None else heading + 1
-    kinds = ["the header" if i == heading else "a title" for i in range(start)]
-    notes = [
-        f"Line {row.line} ({_quote(row)}) was taken as {kind}."
-        for row, kind in zip(rows, kinds, strict=False)
-    ]
-    return start, notes
+    heading = None if at is None else rows[at]
+    return heading, [row for row in rows[start:] if heading is None or row.cells != heading.cells]
 
 
-def _is_heading(rows: list[_Row], i: int, titles: int) -> bool:
+def _is_title(rows: list[Line], i: int) -> bool:
+    """One cell, or marked with #, or alone above a solid block."""
     row, rest = rows[i], rows[i + 1 :]
-    if not row.whole or len(rest) < 2:
-        return False
-    named = all(_HEADINGS.fullmatch(cell.casefold()) for cell in row.cells)
-    if i != titles:
-        # Further down, only after lines that could not be taken for a run of facts.
-        return named and (row.line > rows[i - 1].line + 1 or not all(each.whole for each in rows[titles:i]))
-    numbers = len(rest) >= 3 and all(each.whole and _NUMBER.fullmatch(each.cells[1]) for each in rest)
-    return named or (numbers and not any(map(str.isdigit, row.cells[1])))
+    solid = len(rest) > 2 and rest[-1].number - rest[0].number == len(rest) - 1
+    apart = solid and rest[0].number > row.last + 1 and not _is_heading(row)
+    return sum(map(bool, row.cells)) == 1 or row.cells[0].startswith("# ") or apart
 
 
-def _stands_apart(rows: list[_Row]) -> bool:
-    """Whether the first row is a title that holds a separator: so named, or alone above a solid block."""
-    first, *rest = rows
-    if not first.cells or len(rest) < 2:
-        return False
-    solid = rest[-1].line - rest[0].line == len(rest) - 1
-    return first.cells[0].startswith("# ") or (solid and len(rest) > 2 and rest[0].line > first.line + 1)
+def _is_heading(row: Line) -> bool:
+    names = [cell.casefold() for cell in row.cells if cell]
+    usual = len(names) > 1 and all(map(_HEADINGS.fullmatch, names))
+    return usual or any(set(roles) <= set(names) for roles in _ROLES)
 
 
-def _fact(row: _Row, separator: str) -> Fact:
-    if not row.whole or row.broken:
-        raise InputError(f"line {row.line} {_fault(row, separator)}")
-    if (longest := max(map(len, row.cells))) > MOST_CHARACTERS:
+def _places(
+    rows: list[Line], heading: Line | None, asked: Any, declared: dict[str, str], notes: list[str]
+) -> list[int]:
+    """The columns that may hold something: those of the key and the value, and then any to pass over."""
+    used = sorted({i for row in rows for i, cell in enumerate(row.cells) if cell})
+    names = [cell.casefold() for cell in heading.cells] if heading else []
+    anki = {value for name, value in declared.items() if name.endswith(" column")}
+    # A column with no name in the header is an index. Without any word on them, two columns must do.
+    free = [i for i in used if str(i + 1) not in anki and names[i : i + 1] != [""]]
+    roles = next((roles for roles in _ROLES if set(roles) <= set(names)), None)
+    chosen = [place - 1 for place in asked] if asked else list(map(names.index, roles)) if roles else free[:2]
+    if len(chosen) < 2:
+        return [0, 1]
+    passed = [
+        i
+        for i in used
+        if i not in chosen and (asked or anki or (i < len(names) and (roles or i not in free)))
+    ]
+    if passed or chosen[0] > chosen[1]:
+        notes.append(f"Keys are from column {chosen[0] + 1} and values from column {chosen[1] + 1}.")
+    return chosen + passed
+
+
+def _fact(row: Line, places: list[int], separator: str, markup: bool) -> Fact:
+    where, filled = f"line {row.number} ({_quote(row)})", [i for i, cell in enumerate(row.cells) if cell]
+    if set(filled) - set(places):
         raise InputError(
-            f"line {row.line} has a cell of {longest:,} characters; the limit is {MOST_CHARACTERS}"
+            f"{where} has {len(filled)} columns; choose the key and value columns, "
+            f"or quote any cell that holds the {separator}"
         )
-    return Fact(row.line, *row.cells)
-
-
-def _fault(row: _Row, separator: str) -> str:
-    if row.broken:
-        return "opens a quote that it does not close"
-    if len(row.cells) > 2:
-        return f"({_quote(row)}) has {len(row.cells)} columns; " + (
-            f"keep two, head two of them key and value, or quote any cell that holds the {separator}"
+    key, value = (row.cells[i] if i in filled else "" for i in places[:2])
+    if markup:
+        key, value = (clean(html.unescape(_untagged(cell))) for cell in (key, value))
+    if not key:
+        raise InputError(f"{where} has no key")
+    if not value and len(row.cells) > 1:
+        raise InputError(f"{where} has no value; if it heads a section, take it out")
+    if not value:
+        raise InputError(f"{where} has no {separator} and value. Write one fact a line, such as “Peru: Lima”")
+    if (longest := max(len(key), len(value))) > MOST_CHARACTERS:
+        raise InputError(
+            f"line {row.number} has a cell of {longest:,} characters; the limit is {MOST_CHARACTERS}"
         )
-    if len(row.cells) == 2 and not row.cells[0]:
-        return f"({_quote(row)}) has no key"
-    return f"({_quote(row)}) has no {separator} and value after its key"
+    return Fact(row.number, key, value)
 
 
-def _quote(row: _Row) -> str:
+def _untagged(cell: str) -> str:
+    return re.sub("<[^<>]*>", "", re.sub("<(?:br|/?div|/?p|/?li)\\b[^<>]*>", " ", cell))
+
+
+def _unlisted(facts: list[Fact], notes: list[str]) -> list[Fact]:
+    """Without the marks of a list. Numbers are marks only if they count the lines: "8. Mai" is a date."""
+    marks = [re.match(r"(?:[-*•]|(\d{1,4})[.)]) (?=.)", fact.key) for fact in facts]
+    numbers = [match and match[1] and int(match[1]) for match in marks]
+    keys = [fact.key[match.end() :] if match else fact.key for fact, match in zip(facts, marks, strict=True)]
+    if any(numbers):
+        counted = numbers in (list(range(1, len(facts) + 1)), [1] * len(facts))
+        if not counted or len(set(keys)) < len(keys):
+            return facts
+        notes.append("The numbers before the keys were taken as those of a list.")
+    return [fact._replace(key=key) for fact, key in zip(facts, keys, strict=True)]
+
+
+def _paired(facts: list[Fact], notes: list[str]) -> list[Fact]:
+    keys = [fact.key.casefold() for fact in facts]
+    if not facts or keys not in (list(roles) * (len(keys) // 2) for roles in (("q", "a"), *_ROLES)):
+        return facts
+    notes.append(f"Each “{facts[0].key}” line and the “{facts[1].key}” line after it make one fact.")
+    return [Fact(q.line, q.value, a.value) for q, a in zip(facts[::2], facts[1::2], strict=True)]
+
+
+def _quote(row: Line) -> str:
     text = ", ".join(filter(None, row.cells))
     return f"“{text if len(text) <= 40 else text[:39] + '…'}”"

@@ -6,10 +6,11 @@ from typing import Any, Self
 
 from ...runs.errors import InputError
 from ...runs.options import option
+from ...runs.textfile import check_charset
 from ...sequences.heads import within
 from ...sequences.limits import MOST_TOKENS, MOST_WIDTH
 from ..model_options import MODELS, TextConfig
-from ..options import beta_option, dim_option
+from ..options import beta_option, charset_option, dim_option
 
 SOURCES = ("auto", "needle", "random", "text", "file")
 MEASURES = ("effective_keys", "top_weight", "divergence", "induction", "output_error")
@@ -48,6 +49,7 @@ class SharpnessConfig(TextConfig):
         "effective_keys", "What the overview of heads shows", label="Overview shows", choices=MEASURES
     )
     beta: float = beta_option()
+    charset: str | None = charset_option()
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -63,6 +65,7 @@ class SharpnessConfig(TextConfig):
             own = self.preset is not None or (self.text, self.model) != (SharpnessConfig.text, MODELS[0])
             object.__setattr__(self, "source", "file" if self.file else "text" if own else "needle")
         super().check()
+        check_charset(self.charset)
         if self.source == "text":
             self.check_text()
         if self.source == "file" and self.file is None:

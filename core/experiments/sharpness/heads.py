@@ -16,7 +16,9 @@ _BATCH_NUMBERS = 2**21
 def head_batches(sequence: Sequence, mixer: Mixer, length: int) -> Iterator[tuple[float, Layer]]:
     """The heads in order, each batch with the fraction done."""
     for index, layer in enumerate(sequence.layers):
-        per_head = len(layer.q) * length * max(length, mixer.mechanism.features(layer.dim))
+        per_head = len(layer.q) * max(
+            length**2, mixer.mechanism.head_numbers(length, max(layer.dim, layer.v.shape[3]))
+        )
         step, heads = max(1, _BATCH_NUMBERS // per_head), range(layer.heads)
         for first in heads[::step]:
             done = (index + first / len(heads)) / len(sequence.layers)

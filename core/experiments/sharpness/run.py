@@ -50,7 +50,9 @@ def steps(config: SharpnessConfig) -> Steps:
         extra["overview"][name] = {measure: listed(grid) for measure, grid in found.overview.items()}
         extra["sweep"][name] = detail.sweep(mixer, unscaled, config.hide_first)
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
-    made |= beta_used(config.mechanisms, config.beta)
+    made |= beta_used(config.mechanisms, "from the file" if head.gates.beta is not None else config.beta)
+    if source.charset:
+        made["charset"] = source.charset
     if view["kind"] == "text":
         made |= {"model": config.model, "training": "untrained swap"}
     yield Result("sharpness", config.to_dict(), made, rows, extra)
@@ -94,6 +96,7 @@ def _view(config: SharpnessConfig, source: Source, mixers: list[Mixer]) -> Worki
         **{"layers": layers, "heads": heads, "layer": layer, "head": head},
         "width": sequence.layers[layer].dim,
         "query": query,
+        "given": [name for name, x in sequence.layers[layer].gates._asdict().items() if x is not None],
         "target": sequence.targets and sequence.targets[1][-1],
         "window": mixers[0].window,
         "block": detail.pooling_block(N, len(mixers)),

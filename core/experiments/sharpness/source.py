@@ -1,6 +1,6 @@
 """The sequence that a config asks for, with the words that describe it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ class Source:
     labels: list[str]
     about: dict[str, Any]  # `kind` is text, needle, random or tensors; `name` is the model's or the file's
     probe: Sequence | None = None  # what the induction score is measured on
+    charset: str | None = None
 
 
 def open_source(config: SharpnessConfig, device: torch.device) -> Working[Source]:
@@ -35,10 +36,10 @@ def open_source(config: SharpnessConfig, device: torch.device) -> Working[Source
             return _numbered(
                 uploaded_tensors(path, config.layout, device), {"kind": "tensors", "name": path.name}
             )
-        text = text_of(path)
+        text, charset = text_of(path, config.charset)
     else:
-        text = config.text
-    return (yield from _through_model(text, config, device))
+        text, charset = config.text, None
+    return replace((yield from _through_model(text, config, device)), charset=charset)
 
 
 def _numbered(sequence: Sequence, about: dict[str, Any]) -> Source:

@@ -9,6 +9,7 @@ from torch import Tensor
 from ...attention.features import FEATURE_MAPS
 from ...mechanisms.mixer import SOFTMAX, Mixer
 from ...runs.cache import BoundedCache
+from ...runs.errors import InputError
 from ...runs.progress import Progress, Working
 from ...sequences.sequence import Layer, Sequence
 from . import measures
@@ -37,6 +38,11 @@ def surveyed_length(sequence: Sequence, mixers: list[Mixer]) -> int:
     n = MOST_TOKENS
     while n > 16 and work(min(n, sequence.length)) > _MOST_WORK:
         n //= 2
+    if work(min(n, sequence.length)) > 8 * _MOST_WORK:
+        heads = sum(layer.heads for layer in sequence.layers)
+        raise InputError(
+            f"{heads:,} heads are too many for these mechanisms at this head dimension; leave the widest out"
+        )
     return min(n, sequence.length)
 
 

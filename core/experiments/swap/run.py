@@ -13,6 +13,7 @@ from ...runs.device import pick_device, provenance
 from ...runs.errors import InputError
 from ...runs.progress import Progress, Steps
 from ...runs.result import Result, Row
+from ...runs.textfile import Text
 from ...sequences.files import holds_tensors, text_of
 from ...sequences.heads import head_names
 from ...sequences.model import load_model
@@ -26,7 +27,7 @@ MOST_TOKENS = 32_768  # over all mechanisms
 
 def steps(config: SwapConfig) -> Steps:
     device, names = pick_device(config.device), list(dict.fromkeys(["softmax", *config.mechanisms]))
-    text = _text(config)
+    text, charset = _text(config)
     reader = yield from open_reader(config.model)
     tokens = reader.tokenize(text, config.truncate)
     _check_length(len(tokens.ids), len(names))
@@ -59,15 +60,17 @@ def steps(config: SwapConfig) -> Steps:
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), "untrained swap")
     extra = {"view": view, "tokens": tokens.labels, "predictions": predictions}
     made |= {"model": config.model, **beta_used(names, config.beta)}
+    if charset:
+        made["charset"] = charset
     yield Result("swap", config.to_dict(), made, rows, extra)
 
 
-def _text(config: SwapConfig) -> str:
+def _text(config: SwapConfig) -> Text:
     if config.file is None:
-        return config.text
+        return Text(config.text, None)
     if holds_tensors(path := Path(config.file)):
         raise InputError(f"{path.name} holds tensors, but a swap needs text to run the model on")
-    return text_of(path)
+    return text_of(path, config.charset)
 
 
 def _check_length(tokens: int, mechanisms: int) -> None:

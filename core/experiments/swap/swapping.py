@@ -47,8 +47,7 @@ def untrained(mixer: Mixer) -> Replacement:
     """A mechanism of the table, on the q, k and v that the model learned for softmax."""
 
     def replace(layer: int, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, str]:
-        # A recency bias makes an N × N matrix for each head it is given.
-        step = q.shape[1] if mixer.mechanism.has_state else max(1, 2**24 // (len(q) * q.shape[2] ** 2))
+        step = max(1, 2**24 // (len(q) * mixer.mechanism.head_numbers(*q.shape[2:])))  # heads at a time
         parts = map(Layer, *(x.split(step, dim=1) for x in (q, k, v)))
         return torch.cat([part.attend(mixer) for part in parts], dim=1), mixer.backend_for(k)
 

@@ -16,7 +16,8 @@ from .jobs import jobs
 from .measure import Measuring, brief, measure
 from .plan import Line, Shape
 
-FIRST_LENGTH = {"cpu": 64, "cuda": 256}  # cheap at any shape that the settings allow
+FIRST_LENGTH = {"cpu": 64, "cuda": 256}
+_FIRST_BYTES = {"cpu": 2**27, "cuda": 2**33}  # a line that would take more there starts shorter
 LONGEST_LEAP = 8  # no cost is predicted further than this many times a measured length
 SLOW_FORM_FRACTION = 0.1  # of `call_seconds`, for the recurrent and parallel forms, whose trend shows early
 _CHECK_BYTES = 3072  # for each token, at most, in the fp64 check of one head
@@ -53,7 +54,7 @@ class Bench:
             return self._failures[line][-1]
         while True:
             known = self._costs.get(line)
-            step = min(length, known.length * LONGEST_LEAP if known else FIRST_LENGTH[self.shape.device.type])
+            step = min(length, known.length * LONGEST_LEAP if known else self._first(line))
             if reason := self._too_much(line, length, near=step == length) or self._too_much(line, step):
                 return _skipped(reason)
             row = yield from self._attempt(line, step, pilot=step < length)
@@ -61,6 +62,12 @@ class Bench:
                 self._failures[line].append(row)
             if step == length or row["status"] != "ok":
                 return row
+
+    def _first(self, line: Line) -> int:
+        length, most = FIRST_LENGTH[self.shape.device.type], _FIRST_BYTES[self.shape.device.type]
+        while length > 2 and line.bytes_at_most(self.shape, length) > most:
+            length //= 2
+        return length
 
     def _too_much(self, line: Line, length: int, near: bool = True) -> str | None:
         """Why `length` is out of reach. Far from a measured length, only its inputs' bytes are sure."""
@@ -70,6 +77,8 @@ class Bench:
         if self._inputs is None or self._inputs.length != length:
             self._inputs = None if near else self._inputs
             needed += 4 * self.shape.tensor_bytes(length)
+        if near and line not in self._costs:
+            needed += line.bytes_at_most(self.shape, length)
         if near and (known := self._costs.get(line)):
             longer, wider = length / known.length, line.span(length) / line.span(known.length)
             softmax = not line.mechanism.has_state
@@ -88,7 +97,8 @@ class Bench:
                 8 * self.shape.batch * self.shape.heads * length * line.mechanism.features(self.shape.dim)
             )
         if line.job == "decode" and line.mechanism.has_state:  # the prefill that makes the state
-            needed += 6 * self.shape.tensor_bytes(length)
+            prefill = Line("prefill", line.mechanism, "torch").bytes_at_most(self.shape, min(length, 128))
+            needed += 6 * self.shape.tensor_bytes(length) + prefill
         if needed > (spare := spare_bytes(self.shape.device)):
             return f"it would need about {units.size(needed)} of memory, and {units.size(spare)} is to spare"
         return None

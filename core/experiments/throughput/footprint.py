@@ -9,6 +9,7 @@ import psutil
 import torch
 
 T = TypeVar("T")
+MOST_HOST_BYTES = 3 * 2**30
 
 
 def peak_bytes(call: Callable[[], T], device: torch.device) -> tuple[T, int]:
@@ -39,7 +40,7 @@ def _cpu_peak(call: Callable[[], T]) -> tuple[T, int]:
 
 
 def spare_bytes(device: torch.device) -> int:
-    """What a run may take. Only half of a host's memory, since running out there kills the process."""
+    """What a run may take. At most half of a host's memory, since running out there kills the process."""
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return int(0.9 * (torch.cuda.mem_get_info()[0] + cached))
@@ -47,4 +48,4 @@ def spare_bytes(device: torch.device) -> int:
     limit = Path("/sys/fs/cgroup/memory.max")  # in a container, psutil sees the whole host
     if limit.exists() and (text := limit.read_text().strip()).isdigit():
         spare = min(spare, int(text) - psutil.Process().memory_info().rss)
-    return max(0, spare // 2)
+    return max(0, min(spare // 2, MOST_HOST_BYTES))

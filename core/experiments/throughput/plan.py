@@ -13,6 +13,7 @@ from . import fla
 from .config import DEFAULTS, ThroughputConfig
 
 GAMMA, BETA = 0.98, 0.5  # no time depends on them
+_USUAL_CHUNK = 128
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,14 @@ class Line:
             return 1
         if self.form == "parallel":
             return length
-        return min(length, self.chunk) if self.chunk else 1
+        return min(length, self.chunk or _USUAL_CHUNK)
+
+    def bytes_at_most(self, shape: Shape, length: int) -> int:
+        """A generous guess at one call's peak, for a line that has not been measured yet."""
+        m, D = self.mechanism, shape.dim
+        pairs = min(length, 16) * m.features(D) if m.gate == "feature" else min(length, _USUAL_CHUNK)
+        numbers = length * (8 * m.features(D) + 8 * D + 4 * pairs) + 6 * m.features(D) * D * m.has_state
+        return 4 * shape.batch * shape.heads * numbers * (3 if self.job == "train" else 1)
 
     def obstacle(self, shape: Shape) -> str | None:
         """Why this line cannot run here, if it cannot."""

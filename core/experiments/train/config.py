@@ -34,7 +34,10 @@ class Training(Config):
             )
         tokens = models * self.batch * self.length
         widest = max(MECHANISMS[name].features(max(dims)) for name in mechanisms) + 256
-        if tokens * widest > 2**27:
+        # The backward pass keeps each chunk's state, and under a gate on each feature, each pair's decay.
+        if any(MECHANISMS[name].gate == "feature" for name in mechanisms):
+            widest += 32 * (widest - 256)
+        if (tokens + models * self.batch * max(dims)) * widest > 2**27:
             raise InputError(f"one step would hold {tokens:,} tokens, too many; lower batch or length")
         per_token = sum(150_000 + 3 * MECHANISMS[name].token_work(dim) for name in mechanisms for dim in dims)
         return self.steps * tokens * per_token
@@ -53,7 +56,9 @@ class TrainConfig(Training):
     )
     load: str | None = option(None, "Start from the weights in this .safetensors file", high=4096, local=True)
 
+    def work(self) -> float:
+        return self.check_training((self.mechanism,), (self.dim,), (self.task,), 1)
+
     def check(self) -> None:
-        work = self.check_training((self.mechanism,), (self.dim,), (self.task,), 1)
-        if (excess := work / (10 * CPU_WORK)) > 1:
+        if (excess := self.work() / (10 * CPU_WORK)) > 1:
             raise InputError(f"this run is {excess:.1f} times the most work allowed; lower steps or batch")

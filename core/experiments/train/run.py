@@ -36,17 +36,19 @@ def steps(config: TrainConfig) -> Steps:
     made = provenance(device, model.dtype(device), config.seed, [model.backend_on(device)], "trained")
     made |= beta_used([config.mechanism], "learned")
     recall = yield from _recall(trainer, "before")
-    drawn = monotonic()
-    for done in trainer.run():
-        loss = trainer.losses[max(0, done - 20) : done].mean().item()
-        yield Progress(f"Step {done:,} of {plan.steps:,}, loss {loss:.3f}", done / plan.steps)
-        if monotonic() - drawn > 1:
-            yield Result("train", config.to_dict(), made, _curve(trainer, done), {"recall": []})
-            drawn = monotonic()
-    if config.save:
-        # A shared model should not tell where its maker keeps files.
-        about = replace(config, save=None, load=None).to_dict()
-        save_weights(Path(config.save), model, trainer.weights[0], about)
+    drawn, done = monotonic(), 0
+    try:
+        for done in trainer.run():
+            loss = trainer.losses[max(0, done - 20) : done].mean().item()
+            yield Progress(f"Step {done:,} of {plan.steps:,}, loss {loss:.3f}", done / plan.steps)
+            if monotonic() - drawn > 1:
+                yield Result("train", config.to_dict(), made, _curve(trainer, done), {"recall": []})
+                drawn = monotonic()
+    finally:  # also after Ctrl-C, which keeps what has been learned so far
+        if config.save and done:
+            # A shared model should not tell where its maker keeps files.
+            about = replace(config, save=None, load=None, steps=done).to_dict()
+            save_weights(Path(config.save), model, trainer.weights[0], about)
     recall += yield from _recall(trainer, "after")
     yield Result("train", config.to_dict(), made, _curve(trainer, plan.steps), {"recall": recall})
 

@@ -1,4 +1,6 @@
+import json
 import pickle
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
@@ -82,3 +84,29 @@ def test_each_default_survives_a_file_a_link_and_a_fork(name):
     assert not {"panel", "recording", "figure", "out", "command"} & set(
         kind.options()
     )  # links and flags use these
+
+
+def test_a_long_spelling_is_refused_by_its_length():
+    with pytest.raises(InputError, match="pairs has 20,000 characters"):
+        EXPERIMENTS["recall"].config.parse({"pairs": "1" * 20_000})
+
+
+ANYTHING = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text("01,. e-_nau", max_size=8)
+    | st.just(10**400),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.just("a"), inner),
+    max_leaves=4,
+)
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+@given(data=st.data())
+def test_any_value_is_taken_or_refused(name, data):
+    config = EXPERIMENTS[name].config
+    values = data.draw(st.dictionaries(st.sampled_from(list(config.options())), ANYTHING, max_size=2))
+    with suppress(InputError):
+        assert config.parse(json.loads(json.dumps((parsed := config.parse(values)).to_dict()))) == parsed

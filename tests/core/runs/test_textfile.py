@@ -1,12 +1,13 @@
 import codecs
 import unicodedata
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from linlens.core.runs.errors import InputError
-from linlens.core.runs.textfile import decode, read_text
+from linlens.core.runs.textfile import check_charset, decode, read_text
 
 CLEAN = "Zoë’s café\n\nserves crème brûlée – €4\n"
 
@@ -18,23 +19,22 @@ CLEAN = "Zoë’s café\n\nserves crème brûlée – €4\n"
 def test_every_way_of_saving_reads_like_the_clean_file(tmp_path, encoding, ending):
     path = tmp_path / "notes.txt"
     path.write_bytes(CLEAN.replace("\n", ending).encode(encoding))
-    assert read_text(path, limit_bytes=1000) == CLEAN
+    assert read_text(path, limit_bytes=1000) == (CLEAN, "Windows-1252" if encoding == "cp1252" else None)
 
 
 def test_decomposed_accents_are_composed():
-    assert decode(unicodedata.normalize("NFD", CLEAN).encode(), "f") == CLEAN
+    assert decode(unicodedata.normalize("NFD", CLEAN).encode(), "f").text == CLEAN
 
 
 @given(st.text(st.characters(exclude_categories=["C"])), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
 def test_any_text_survives(text, encoding):
-    assert decode(text.encode(encoding), "f") == unicodedata.normalize("NFC", text)
+    assert decode(text.encode(encoding), "f").text == unicodedata.normalize("NFC", text)
 
 
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\0\0", "binary"),
-        ("ok\nПривет, мир".encode("cp1251"), r"line 2\); save it as UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "binary"),
         ("Zoë ".encode() + b"caf\xe9", "save it as UTF-8"),
         (codecs.BOM_UTF16_LE + b"a\0b", "UTF-16"),
         (b"x" * 1001, "limit of 1,000 bytes"),
@@ -50,3 +50,23 @@ def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, data, cause):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"cannot read gone\.txt"):
         read_text(tmp_path / "gone.txt", limit_bytes=10)
+
+
+@pytest.mark.parametrize(
+    ("text", "charset"), [("Привет, мир! Как дела?", "cp1251"), ("今日は良い天気ですね。", "shift_jis")]
+)
+def test_another_encoding_is_read_and_named(text, charset):
+    found = decode(text.encode(charset), "f")
+    assert found.text == text and text.encode(found.charset) == text.encode(charset)
+
+
+@pytest.mark.parametrize("name", ["klingon", "base64", "punycode", "a\0"])
+def test_an_unknown_charset_is_refused(name):
+    with pytest.raises(InputError, match="charset must name"):
+        check_charset(name)
+
+
+@given(st.binary(max_size=60), st.sampled_from([None, "utf-8", "utf-16", "cp1252"]))
+def test_any_bytes_are_read_or_refused(data, charset):
+    with suppress(InputError):
+        assert "\r" not in decode(data, "f", charset).text

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import constants
+from tokenizers import Tokenizer
 
 from linlens.core.experiments import run
 from linlens.core.runs.errors import InputError
@@ -84,3 +85,22 @@ def test_with_no_network_the_message_says_what_is_missing_and_the_rest_works(poi
     with pytest.raises(InputError, match=r"ours/other is not on this machine.*check the network"):
         run("sharpness", text="hello", model="ours/other")
     assert run("sharpness").extra["view"]["kind"] == "needle"
+
+
+def test_a_cached_model_with_only_the_older_tokenizer_files_loads_offline(hub, point_at, closed_port):
+    files = find_model("ours/older", print)
+    files.fetch_weights(lambda progress: None)
+    Tokenizer.from_file(f"{tiny_model()}/tokenizer.json").model.save(str(files.folder))
+    point_at(closed_port)
+    assert run("sharpness", text="to be", model="ours/older").extra["tokens"] == ["to", " be"]
+
+
+def test_a_cancel_ends_a_download_which_therefore_avoids_xet(hub):
+    def cancel(progress):
+        assert constants.HF_HUB_DISABLE_XET
+        raise KeyboardInterrupt
+
+    before, files = constants.HF_HUB_DISABLE_XET, find_model("ours/tiny", print)
+    with pytest.raises(KeyboardInterrupt):
+        files.fetch_weights(cancel)
+    assert before == constants.HF_HUB_DISABLE_XET and not (files.folder / "model.safetensors").exists()

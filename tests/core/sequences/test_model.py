@@ -31,6 +31,7 @@ CPU = torch.device("cpu")
         "gpt2",
         "gpt2-scaled-by-layer",
         "llama",
+        "gemma3",
         *(pytest.param(name, marks=pytest.mark.model) for name in MODELS),
     ],
 )
@@ -114,7 +115,23 @@ def test_a_damaged_file_is_refused(folder, file, cause):
 
 
 @pytest.mark.parametrize(
-    ("family", "cause"), [("mistral-windowed", "sliding window"), ("bert", "not causal")]
+    ("family", "cause"),
+    [
+        *(
+            (family, "sliding window or chunks")
+            for family in ("mistral-windowed", "llama4-chunked", "qwen2_moe", "phimoe")
+        ),
+        *((family, "does not hand over|adds a bias") for family in ("gpt_neo", "mpt", "falcon-alibi")),
+        *((family, "is not supported") for family in ("diffllama", "inkling", "doge")),
+        ("bert", "not causal"),
+    ],
 )
 def test_attention_that_is_not_plain_causal_softmax_is_refused(family, cause):
     refused(tiny_model(family), cause)
+
+
+@pytest.mark.parametrize("family", ["mistral-long-window", "llama4-long-chunks"])
+def test_a_window_longer_than_the_probe_refuses_only_the_texts_that_reach_it(family):
+    assert run("sharpness", text="to be or not to be", model=tiny_model(family)).rows
+    with pytest.raises(InputError, match="shorter than this text"):
+        run("sharpness", text=" to be" * 60, model=tiny_model(family))

@@ -12,10 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import save, save_file
 
+import linlens
 from linlens.core.experiments import run
 from linlens.core.runs.errors import InputError
 from linlens.core.sequences.arrays import read_arrays
 from linlens.core.sequences.tensors import arrange
+from linlens.viz.figures import card
 
 Q, K, V = torch.randn(3, 1, 2, 12, 8, generator=torch.Generator().manual_seed(0)).bfloat16().float()
 
@@ -116,7 +118,7 @@ def test_a_damaged_byte_is_read_or_refused_but_never_a_crash(tmp_path_factory, w
     path = tmp_path_factory.getbasetemp() / "damaged.npz"
     path.write_bytes(damaged)
     with contextlib.suppress(InputError):
-        assert all(x.isfinite().all() for x in read_arrays(path))
+        assert all(x.isfinite().all() for x in read_arrays(path).values())
 
 
 @pytest.mark.parametrize(
@@ -145,3 +147,38 @@ def test_one_head_shared_keys_and_another_value_width(tmp_path):
     result = run("sharpness", file=str(tmp_path / "a.npz"), head=1)
     expected = (K[0, 0] @ Q[0, 1, -1] / 8**0.5).softmax(-1)
     assert result.extra["query_weights"]["softmax"] == pytest.approx(expected.tolist(), abs=1e-5)
+
+
+@pytest.mark.parametrize("layout", ["bhnd", "bnhd"])
+@pytest.mark.parametrize(
+    ("name", "gate"), [("gated_deltanet", (2, 2, 9)), ("kda", (2, 2, 9, 4)), ("kda", (2, 2, 9))]
+)
+def test_a_files_beta_and_log_gate_are_used(tmp_path, layout, name, gate):
+    source = torch.Generator().manual_seed(0)
+    x = dict(zip("qkv", torch.randn(3, 2, 2, 9, 4, generator=source), strict=True))
+    x |= {"beta": torch.rand(2, 2, 9, generator=source), "log_gate": -torch.rand(gate, generator=source)}
+    x["log_gate"][:, :, 2] = -torch.inf
+    np.savez(
+        tmp_path / "f.npz",
+        **{key: (t.transpose(1, 2) if layout == "bnhd" else t).numpy() for key, t in x.items()},
+    )
+    result = run("sharpness", file=str(tmp_path / "f.npz"), layout=layout, mechanisms=name, layer=1, head=1)
+    w = linlens.delta_attention(**x | {"v": torch.eye(9).expand(2, 2, 9, 9)})[0][1, 1, -1]
+    assert result.extra["query_weights"][name] == pytest.approx((w / w.abs().sum()).tolist(), abs=1e-5)
+    drawn = card(result)
+    assert "The file's log_gate is used by" in drawn.chart.note and "β from the file" in drawn.provenance
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ({"beta": np.ones(5)}, r"beta must be \[9\]"),
+        ({"beta": np.full(9, 3.0)}, "from 0 to 2"),
+        ({"log_gate": np.full(9, 0.9)}, "is a logarithm"),
+        ({"log_gate": -np.ones((9, 4))}, "which selective cannot take"),
+    ],
+)
+def test_gates_that_do_not_fit_are_refused(tmp_path, more, cause):
+    np.savez(tmp_path / "f.npz", **dict.fromkeys("qkv", np.ones((9, 4))), **more)
+    with pytest.raises(InputError, match=cause):
+        run("sharpness", file=str(tmp_path / "f.npz"), mechanisms="selective")

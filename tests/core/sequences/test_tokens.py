@@ -1,8 +1,10 @@
 import re
+import shutil
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, processors
 
 from linlens.core.experiments import run
 from linlens.core.runs.errors import InputError
@@ -46,3 +48,14 @@ def test_text_past_the_context_is_refused_unless_a_cut_is_asked_for(reader):
         reader.tokenize(text)
     cut = reader.tokenize(text, truncate=True)
     assert (len(cut.ids), len(cut.labels), cut.total) == (160, 160, 161)
+
+
+def test_a_text_that_brings_the_start_token_gets_no_second(tmp_path):
+    folder = shutil.copytree(tiny_model(), tmp_path / "model")
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_special_tokens(["<s>"])
+    start = [("<s>", tokenizer.token_to_id("<s>"))]
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=start)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    reader = finish(open_reader(str(folder)))
+    assert reader.tokenize("<s>to be").labels == reader.tokenize("to be").labels == ["<s>", "to", " be"]

@@ -36,7 +36,7 @@ def test_damaged_or_huge_packed_data_is_refused():
         pack.unpack(pack.pack(recorded.load("recall_age"))[:400])
     with pytest.raises(InputError, match="damaged"):
         pack.unpack("not packed")
-    with pytest.raises(InputError, match="larger than the limit"):
+    with pytest.raises(InputError, match="unpacks to more than its limit"):
         pack.unpack(urlsafe_b64encode(zlib.compress(b" " * 2 * pack.MOST_BYTES)).decode())
 
 

@@ -1,6 +1,7 @@
 import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -10,6 +11,10 @@ from gradio_client.exceptions import AppError
 
 import linlens
 from linlens.core.experiments import EXPERIMENTS
+from linlens.core.runs.errors import InputError
+from linlens.viz.ui.remote import Remote
+
+OTHER = linlens.Result("facts", {}, {}, []).to_json()
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +97,40 @@ def test_a_call_by_position_may_leave_out_the_last_options(server):
     events = httpx.get(f"{server.url}gradio_api/call/recall/{started['event_id']}", timeout=60).text
     (result,) = json.loads(events.rpartition("data: ")[2])
     assert result["rows"] == linlens.run("recall", mechanisms="delta", dims=8, pairs=4).rows
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[], [["recall"], {}, {}], ["recall", "dims", {}], ["recall", {}, 7], ["facts", {}, {"file": 1}]],
+)
+def test_a_malformed_call_gets_a_message(server, values):
+    started = httpx.post(f"{server.url}gradio_api/call/stream", json={"data": values}).json()
+    events = httpx.get(f"{server.url}gradio_api/call/stream/{started['event_id']}", timeout=60).text
+    assert list(json.loads(events.rpartition("data: ")[2])[0]) == ["error"]
+    assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        7,
+        {},
+        {"message": 1},
+        {"message": "", "fraction": "1"},
+        {"message": "", "result": "{"},
+        {"message": "", "result": OTHER},
+    ],
+    ids=range(6),
+)
+def test_a_malformed_reply_from_a_remote_gets_a_message(reply):
+    job = SimpleNamespace(done=lambda: False, outputs=lambda: [reply])
+    with pytest.raises(InputError, match=r"not a linlens reply|not valid JSON|another experiment"):
+        list(Remote("http://remote")._listen(job, "recall"))
+
+
+def test_a_remotes_address_is_not_reported_to_anyone(server, monkeypatch):
+    monkeypatch.setenv("GRADIO_ANALYTICS_ENABLED", "True")
+    monkeypatch.setattr(Client, "_telemetry_thread", lambda self: None)
+    connected = Remote(server.url)._connect()
+    connected.close()
+    assert not connected.analytics_enabled

@@ -9,8 +9,8 @@ from linlens.core.experiments import Experiment
 from linlens.core.runs.errors import InputError
 from linlens.core.runs.progress import Progress
 from linlens.core.runs.result import Result
-from linlens.viz.ui import host, jobs
-from linlens.viz.ui.jobs import ALONE, Queue
+from linlens.viz.ui import compute, host, jobs
+from linlens.viz.ui.jobs import ALONE, TRAINING, Queue
 
 RESULT = Result("recall", {}, {}, [{"mechanism": "elu"}])
 
@@ -103,7 +103,23 @@ def test_a_failed_run_leaves_the_host_serving(monkeypatch, fault, message):
 
 def test_a_run_past_the_time_limit_keeps_what_it_has(monkeypatch):
     monkeypatch.setattr(Experiment, "steps", lambda *_: iter([RESULT, Progress("never reached")]))
-    assert list(host._here("recall", None, seconds=-1))[-1].provenance == {"stopped": True}
+    assert list(compute.here("recall", None, seconds=-1))[-1].provenance == {"stopped": True}
     monkeypatch.setattr(Experiment, "steps", lambda *_: iter([Progress("nothing yet"), RESULT]))
     with pytest.raises(InputError, match="passed this server's limit"):
-        list(host._here("recall", None, seconds=-1))
+        list(compute.here("recall", None, seconds=-1))
+
+
+def test_short_runs_pass_a_timing_run_that_waits_behind_training():
+    queue = Queue()
+    training = Gate(queue, TRAINING)
+    assert training.entered.wait(30)
+    timing, short, second = (Gate(queue, lane) for lane in (ALONE, "memory", TRAINING))
+    assert short.entered.wait(30)
+    until(lambda: timing.job.progress.message.startswith("Waiting for a training run"))
+    training.opened.set()
+    assert not timing.entered.wait(0.3)  # the run that passed it still has the device
+    short.opened.set()
+    assert timing.entered.wait(30) and not second.entered.is_set()
+    until(lambda: second.job.progress.message.startswith("Waiting for a timing run"))
+    timing.opened.set()
+    second.opened.set()

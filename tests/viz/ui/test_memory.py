@@ -63,6 +63,7 @@ def test_an_upload_is_read_and_a_bad_line_keeps_the_result(tab, tmp_path):
     panel.set("text", "a: 1\nb: 2\nc").run()
     assert "Line 3" in panel.message and "of 32" in panel.takeaway("reads")
     panel.set("file", path)
+    expect(panel.root.locator(".ll-reading")).to_contain_text("From mine.csv: “pin” → “1234”; “door” → “Zoë”")
     assert "pin: 9876 replaces line 3" in " ".join(panel.card("reads").inner_text().split())
     with panel.updating():
         panel.card("reads").locator("tbody button").first.click()

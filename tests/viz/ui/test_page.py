@@ -156,3 +156,15 @@ def test_the_keyboard_reaches_run_and_export(app):
     expect(panel.root.get_by_role("button", name="PNG")).to_be_visible()
     app.page.keyboard.press("Escape")
     expect(panel.root.get_by_role("button", name="PNG")).to_be_hidden()
+
+
+def test_progress_stays_in_sight_in_a_frame_that_never_scrolls(app):
+    """As on a Space, where the outer page scrolls."""
+    app.page.goto(app.url.replace("127.0.0.1", "localhost") + "linlens/page.js")
+    app.page.set_content(f'<iframe src="{app.url}" style="width:1200px;height:9000px;border:0"></iframe>')
+    weights = app.page.frame_locator("iframe").locator("#panel-weights")
+    expect(weights.locator(".ll-status")).to_have_attribute("data-state", "done", timeout=60_000)
+    weights.locator("#weights--length input").fill("20")
+    app.page.evaluate("scrollTo(0, 1500)")
+    expect(weights.locator(".ll-message")).to_contain_text("Settings changed")
+    expect(weights.locator(".ll-message")).to_be_in_viewport()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ....core.mechanisms.table import Mechanism
 from ....core.runs.result import Result, Row
 from .. import theme, words
 
@@ -91,12 +92,16 @@ class View:
 
     def settings(self) -> str:
         config, chosen = self.result.config, words.known_rows(self.mechanisms)
+        given = self.result.extra["view"].get("given", ())
+        gated = [m for m in chosen if m.gate and not m.own_gate and not (m.selective and "log_gate" in given)]
+        takers = {"log_gate": [m for m in chosen if m.selective], "beta": [m for m in chosen if m.beta]}
         notes = {
+            **{_use_of(name, takers[name]): True for name in given},
             words.cut_notice(self.result): True,
             f"q and k are multiplied by {config['scale']:g}. ": config["scale"] != 1,
             "The first token is hidden and the rest rescaled. ": config["hide_first"],
-            f"Gate γ = {config['gamma']:g}. ": any(each.gate and not each.own_gate for each in chosen),
-            words.feature_gates(self.mechanisms): True,
+            f"Gate γ = {config['gamma']:g}. ": bool(gated),
+            words.feature_gates(m.name for m in gated): True,
             f"The window holds {self['window']:,} tokens. ": any(each.windowed for each in chosen),
             "Signed weights are divided by Σ|w|. ": self.signed,
         }
@@ -128,3 +133,11 @@ class View:
             for s, w in enumerate(weights)
             if s >= self.first_key
         ]
+
+
+def _use_of(array: str, takers: list[Mechanism]) -> str:
+    if not takers:
+        return (
+            f"None of these mechanisms takes the file's {array}; Gated DeltaNet and Kimi Delta Attention do. "
+        )
+    return f"The file's {array} is used by {words.listing([words.named(m.name) for m in takers])}. "

@@ -8,6 +8,7 @@ import torch
 import linlens
 from linlens.core.experiments import run
 from linlens.core.experiments.sharpness.config import SharpnessConfig
+from linlens.core.experiments.sharpness.heads import head_batches
 from linlens.core.mechanisms.gates import Gates
 from linlens.core.mechanisms.mixer import Mixer
 from linlens.core.mechanisms.table import MECHANISMS
@@ -182,3 +183,8 @@ def test_layers_may_differ_in_heads_dimension_mechanism_and_gates(monkeypatch):
     assert result.extra["view"]["width"] == 6
     with pytest.raises(InputError, match="head must be from 0 to 1"):
         run("sharpness", source="random", layer=1, head=5)
+
+
+def test_wide_states_go_a_few_heads_at_a_time_however_short_the_sequence():
+    sequence = Sequence("short", [Layer(*torch.zeros(3, 1, 64, 1, 256))])
+    assert {heads.heads for _, heads in head_batches(sequence, Mixer(MECHANISMS["taylor"]), 1)} == {1}

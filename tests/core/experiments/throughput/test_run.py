@@ -260,3 +260,10 @@ def test_on_a_gpu_decode_is_replayed_from_a_graph(monkeypatch):
         assert row["status"] == "ok", row
         assert row["timing"] == ("graph" if row["mode"] == "decode" else "eager"), row
         assert row["peak_bytes"] > 0
+
+
+def test_a_lines_first_point_is_guarded_too(monkeypatch):
+    monkeypatch.setattr(bench, "spare_bytes", lambda device: 2**27)
+    monkeypatch.setattr(bench, "Inputs", lambda *given: pytest.fail("allocated"))
+    rows = run(batch=1024, heads=256, dim=4, lengths=[64]).rows
+    assert rows and all("of memory" in row["reason"] for row in rows)

@@ -1,0 +1,62 @@
+"""Running an experiment in this process, within a time limit."""
+
+import gc
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+
+from ...core.experiments import experiment
+from ...core.runs.errors import InputError, out_of_memory
+from ...core.runs.options import Config
+from ...core.runs.progress import Steps
+from ...core.runs.result import Result
+
+RUN_SECONDS = 900
+
+
+Compute = Callable[[str, Config], Steps]
+_importing = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a forked run must not inherit the lock while another thread has it
+    os.register_at_fork(
+        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+    )
+
+
+def load(module: str) -> ModuleType:
+    """Import in turns: threads that import torch's circular modules at once can each see half of them."""
+    with _importing:
+        if module not in sys.modules:
+            import_module(module)
+            gc.freeze()  # or every full collection walks all of torch, in the middle of someone's click
+        return import_module(module)
+
+
+def here(name: str, config: Config, seconds: float = RUN_SECONDS) -> Steps:
+    """The experiment's steps, ended after `seconds` with what there is by then."""
+    deadline, last = time.monotonic() + seconds, None
+    try:
+        load(experiment(name).module)
+        for step in experiment(name).steps(config):
+            last = step if isinstance(step, Result) else last
+            yield step
+            if time.monotonic() > deadline:
+                break
+        else:
+            return
+    except Exception as error:
+        if (refusal := out_of_memory(error)) is None:
+            raise
+    else:
+        if last is None:
+            raise InputError(f"the run passed this server's limit of {seconds:.0f} s; choose smaller sizes")
+        yield last.noted(stopped=True)
+        return
+    # Past the handler, the traceback no longer holds the run's tensors.
+    gc.collect()
+    if (torch := sys.modules.get("torch")) is not None and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+    raise refusal
