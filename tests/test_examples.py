@@ -59,6 +59,8 @@ def test_the_homework_runs_the_students_map_and_gate(registry):
 
 def test_every_recipe_is_recorded_and_every_recording_has_a_recipe():
     assert recorded.names() == sorted(recorded.recipes())
+    for recipe in recorded.recipes().values():
+        EXPERIMENTS[recipe.experiment].config.parse(recipe.config)
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)

@@ -105,8 +105,15 @@ class LanguageModel:
 
 
 def _attention(
-    module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Any, scaling: float | None = None, **options: Any
+    module: Any,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Any = None,
+    scaling: float | None = None,
+    **options: Any,
 ) -> tuple[Tensor, None]:
+    mask = options.get("attention_mask", mask)
     unusual = {
         "is not causal": not getattr(module, "is_causal", True),
         "caps its scores": options.get("softcap") is not None,

@@ -25,7 +25,12 @@ def pooling_block(length: int, maps: int) -> int:
     return math.ceil(length / min(_MOST_SIDE, math.isqrt(_MOST_CELLS // 2 // maps)))
 
 
-def examine(mixer: Mixer, head: Layer, hide_first: bool) -> tuple[Tensor, dict[str, list[Any]]]:
+def digits_for(length: int, maps: int) -> tuple[int, int]:
+    """Of the table and of the weights. Those are most of a long result's size, which the page must send."""
+    return (6, 6) if length <= 512 else (4, 6) if maps <= 14 else (3, 3)
+
+
+def examine(mixer: Mixer, head: Layer, hide_first: bool, digits: int) -> tuple[Tensor, dict[str, list[Any]]]:
     """The weights to show, [N, N], and the table's columns.
 
     Signed weights have any size, so they are shown normalised, to fit one scale with the others.
@@ -42,7 +47,6 @@ def examine(mixer: Mixer, head: Layer, hide_first: bool) -> tuple[Tensor, dict[s
         "output_error": measures.output_error(head.attend(mixer), head.attend(SOFTMAX))[0, 0],
         "total_weight": w.abs().sum(-1),
     }
-    digits = 6 if len(w) <= 512 else 4  # the table is most of a long result's size
     table = {name: listed(values, digits) for name, values in columns.items()}
     return p.nan_to_num(0.0) if m.signed else w, {**table, "clamped": clamped.tolist()}
 
@@ -58,9 +62,9 @@ def sweep(mixer: Mixer, head: Layer, hide_first: bool) -> list[float | None]:
     return listed(torch.cat(found))
 
 
-def triangle(matrix: Tensor) -> list[list[float]]:
+def triangle(matrix: Tensor, digits: int) -> list[list[float]]:
     """A causal matrix's rows, each up to its diagonal."""
-    return [_rounded(row[: i + 1]) for i, row in enumerate(matrix.tolist())]
+    return [_rounded(row[: i + 1], digits) for i, row in enumerate(matrix.tolist())]
 
 
 def listed(x: Tensor, digits: int = 6) -> list[Any]:

@@ -20,7 +20,7 @@ from .config import SharpnessConfig
 from .head import listed, triangle
 from .heads import target_weight
 from .source import Source, open_source
-from .survey import Survey, survey, surveyed_length
+from .survey import survey, surveyed_length
 
 _MOST_WORK, _MOST_FEATURES = 2**37, 2**25  # in one head's weights
 
@@ -37,16 +37,19 @@ def steps(config: SharpnessConfig) -> Steps:
     extra: dict[str, Any] = {"view": view, "tokens": source.labels, "maps": {}, "overview": {}, "sweep": {}}
     extra |= {"scales": list(detail.SCALES), "query_weights": {}}
     extra["query_scores"] = listed(head.k[0, 0, : query + 1] @ head.q[0, 0, query] * head.dim**-0.5)
+    table_digits, digits = detail.digits_for(sequence.length, len(mixers))
     for mixer in mixers:
         name = mixer.mechanism.name
         found = yield from survey(
             sequence, source.probe, mixer, view["surveyed"], config.scale, config.hide_first
         )
         yield Progress(f"Opening head {view['layer']}.{view['head']}: {mixer.mechanism.label}")
-        w, columns = detail.examine(mixer, head, config.hide_first)
-        rows += _rows(name, source.labels, columns, found, mixer.backend_for(head.k))
-        extra["maps"][name] = triangle(measures.pool_peaks(w, view["block"]))
-        extra["query_weights"][name] = listed(w[query, : query + 1])
+        w, columns = detail.examine(mixer, head, config.hide_first, table_digits)
+        rows += _rows(
+            name, source.labels, columns, listed(found.band, min(4, digits)), mixer.backend_for(head.k)
+        )
+        extra["maps"][name] = triangle(measures.pool_peaks(w, view["block"]), digits)
+        extra["query_weights"][name] = listed(w[query, : query + 1], digits)
         extra["overview"][name] = {measure: listed(grid) for measure, grid in found.overview.items()}
         extra["sweep"][name] = detail.sweep(mixer, unscaled, config.hide_first)
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
@@ -120,10 +123,10 @@ def _recall_scores(source: Source) -> Working[list[list[float]]]:
 
 
 def _rows(
-    name: str, labels: list[str], columns: dict[str, list[Any]], found: Survey, backend: str
+    name: str, labels: list[str], columns: dict[str, list[Any]], band: list[Any], backend: str
 ) -> list[Row]:
-    padding = [None] * (len(labels) - found.band.shape[1])
-    for column, values in zip(("heads_p10", "heads_median", "heads_p90"), listed(found.band, 4), strict=True):
+    padding = [None] * (len(labels) - len(band[0]))
+    for column, values in zip(("heads_p10", "heads_median", "heads_p90"), band, strict=True):
         columns = {**columns, column: values + padding}
     table: dict[str, Any] = {"position": range(len(labels)), "token": labels, **columns}
     return [

@@ -11,7 +11,7 @@ from ...runs.result import Row
 from . import timing
 from .config import ThroughputConfig
 from .footprint import spare_bytes
-from .inputs import Inputs
+from .inputs import CHECKED, Inputs
 from .jobs import jobs
 from .measure import Measuring, brief, measure
 from .plan import Line, Shape
@@ -74,6 +74,11 @@ class Bench:
         if time.monotonic() > self.deadline:
             return f"the run had used its {self.config.run_seconds:g} s (run_seconds)"
         needed = length * _CHECK_BYTES
+        if (
+            line.mechanism.has_state and line.job != "decode"
+        ):  # the check makes a state for each of its tokens
+            state = 8 * line.mechanism.features(self.shape.dim) * self.shape.dim
+            needed += min(length, CHECKED) * (3 * state if line.job == "train" else min(state, 2**24))
         if self._inputs is None or self._inputs.length != length:
             self._inputs = None if near else self._inputs
             needed += 4 * self.shape.tensor_bytes(length)

@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 
-from ...mechanisms.table import MECHANISMS
+from ...mechanisms.table import MECHANISMS, Mechanism
 from ...runs.errors import InputError
 from ...runs.options import Config, option
 from ..options import CPU_WORK, device_option, dim_option, seed_option
 
 VOCABULARY = 512  # of the trained models
 TASKS = ("plain", "filler", "overwrite")
+
+
+def _kept(m: Mechanism, dim: int) -> int:
+    """What the backward pass keeps for a token, in units of some 20 bytes."""
+    return 256 + m.features(dim) * (21 if m.gate == "feature" else 1) + dim * (6 if m.beta else 2)
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,7 @@ class Training(Config):
                 f"length must be at least {each} × pairs = {each * self.pairs} here, not {self.length}"
             )
         tokens = models * self.batch * self.length
-        widest = max(MECHANISMS[name].features(max(dims)) for name in mechanisms) + 256
-        # The backward pass keeps each chunk's state, and under a gate on each feature, each pair's decay.
-        if any(MECHANISMS[name].gate == "feature" for name in mechanisms):
-            widest += 32 * (widest - 256)
+        widest = max(_kept(MECHANISMS[name], max(dims)) for name in mechanisms)
         if (tokens + models * self.batch * max(dims)) * widest > 2**27:
             raise InputError(f"one step would hold {tokens:,} tokens, too many; lower batch or length")
         per_token = sum(150_000 + 3 * MECHANISMS[name].token_work(dim) for name in mechanisms for dim in dims)

@@ -110,3 +110,16 @@ def test_any_value_is_taken_or_refused(name, data):
     values = data.draw(st.dictionaries(st.sampled_from(list(config.options())), ANYTHING, max_size=2))
     with suppress(InputError):
         assert config.parse(json.loads(json.dumps((parsed := config.parse(values)).to_dict()))) == parsed
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("train", {"mechanism": "gated_delta", "dim": 128, "batch": 256, "length": 1024, "steps": 1}),
+        ("train", {"mechanism": "taylor", "dim": 128, "batch": 256, "length": 8, "pairs": 2, "steps": 1}),
+        ("agreement", {"mechanisms": "taylor", "dim": 128, "length": 1000}),
+    ],
+)
+def test_what_would_pass_the_memory_cap_is_refused(name, options):
+    with pytest.raises(InputError, match="lower"):
+        EXPERIMENTS[name].config.parse(options)
