@@ -44,8 +44,8 @@ class TextConfig(ModelConfig):
     text: str = option(PRESETS["fact"], "Your own text, to run through the model", high=MOST_CHARACTERS)
     file: str | None = option(
         None,
-        "A text file; for sharpness also q, k and v as .npz or .safetensors",
-        label="Text, or an .npz or .safetensors of q, k, v and optionally beta and log_gate",
+        "A text file; for sharpness also .npz or .safetensors with q, k, v and optionally beta and log_gate",
+        label="Text, or .npz or .safetensors with q, k, v and optionally beta, log_gate",
         local=True,
     )
     truncate: bool = option(

@@ -38,16 +38,17 @@
     // A Space shows the page in a frame that grows and never scrolls, so nothing sticks there. Only an
     // intersection tells which part of the page is in sight, and only when it is first observed.
     async follow() {
-      const strip = this.root.closest(".ll-status-mount");
+      const strip = this.root.closest(".ll-main > .ll-status-mount");
       const column = strip.parentElement;
+      let shift = 0;
       this.following = true;
       while (["running", "error", "stale"].includes(this.root.dataset.state)) {
         const seen = await new Promise((resolve) => {
           new IntersectionObserver(([entry], observer) => resolve(entry, observer.disconnect())).observe(column);
         });
-        const scrolls = document.documentElement.scrollHeight > innerHeight + 50; // then it sticks by itself
-        const hidden = seen.intersectionRect.top - seen.boundingClientRect.top;
-        const shift = seen.isIntersecting && !scrolls ? Math.min(hidden, column.offsetHeight - strip.offsetHeight) : 0;
+        // Measured from where it is now, since in a frame that does scroll it has stuck by itself.
+        const above = seen.intersectionRect.top - (strip.getBoundingClientRect().top - shift);
+        shift = seen.isIntersecting ? Math.max(0, Math.min(above, column.offsetHeight - strip.offsetHeight)) : 0;
         strip.style.translate = `0 ${shift}px`;
         await new Promise((resolve) => setTimeout(resolve, 100));
       }

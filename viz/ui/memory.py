@@ -65,7 +65,11 @@ PANELS = {
         choices={
             **_STATES,
             "separator": {name: name for name in ("auto", *SEPARATORS)},
-            "header": {name: name for name in ("auto", "yes", "no")},
+            "header": {
+                "auto": "auto",
+                "yes": "Yes: the first row names the columns",
+                "no": "No: the first row is a fact too",
+            },
             "encoding": {"phrase": "Whole phrase", "words": "Sum of words"},
         },
         sliders={"dim": (2, 128, 1), **_SLIDERS},

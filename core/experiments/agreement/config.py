@@ -33,5 +33,5 @@ class AgreementConfig(Config):
 
     def check(self) -> None:
         for name in self.mechanisms:
-            if MECHANISMS[name].features(self.dim) * self.dim * self.length > 2**27:
+            if MECHANISMS[name].features(self.dim) * self.dim * self.length > 2**26:
                 raise InputError(f"{name} at d = {self.dim} is too slow token by token; lower dim or length")

@@ -46,7 +46,7 @@ class FactsConfig(Config):
     file: str | None = option(
         None,
         "Read the facts from this text, CSV or Anki file instead",
-        label="Or a file: .txt, .md, .csv, .tsv or an Anki text export",
+        label="Or a text, CSV or Anki file",
         high=4096,
         local=True,
     )
@@ -72,8 +72,8 @@ class FactsConfig(Config):
     device: str = device_option()
     beta: float = beta_option()
     charset: str | None = charset_option()
-    key_column: int | None = option(None, "In a table, counted from 1", low=1, high=1000)
-    value_column: int | None = option(None, "In a table, counted from 1", low=1, high=1000)
+    key_column: int | None = option(None, "Counted from 1", low=1, high=1000)
+    value_column: int | None = option(None, "Counted from 1", low=1, high=1000)
 
     def check(self) -> None:
         check_states(self.mechanisms, self.dim)
