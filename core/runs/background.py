@@ -1,9 +1,10 @@
 """Progress and cancelling for calls that cannot yield, such as a download or a model's forward pass."""
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .progress import Progress, Working
 
@@ -46,3 +47,11 @@ def in_background(work: Callable[[Report], T], first: Progress) -> Working[T]:
     finally:
         cancelled = True
         thread.join(_GRACE)
+
+
+def fork_safe_lock() -> Any:
+    """A lock that a fork waits for. A child that inherited it from another thread could never take it."""
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock

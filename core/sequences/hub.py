@@ -2,7 +2,6 @@
 
 import io
 import json
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,7 +23,8 @@ from ..runs.errors import InputError
 from ..runs.progress import Progress
 
 _ANSWER_SECONDS = 5
-_downloading = threading.Lock()
+_XET_WAS_DISABLED = constants.HF_HUB_DISABLE_XET
+_downloads: list[None] = []  # one entry for each in flight
 _WEIGHTS, _SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
@@ -105,9 +105,10 @@ def _download(name: str, filename: str, revision: str, report: Report) -> Path |
 @contextmanager
 def _over_http() -> Iterator[None]:
     """A cancel ends a download by raising from its progress bar, and Xet would swallow that and go on."""
-    with _downloading:
-        before, constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_XET, True
-        try:
-            yield
-        finally:
-            constants.HF_HUB_DISABLE_XET = before
+    _downloads.append(None)
+    constants.HF_HUB_DISABLE_XET = True
+    try:
+        yield
+    finally:
+        _downloads.pop()
+        constants.HF_HUB_DISABLE_XET = bool(_downloads) or _XET_WAS_DISABLED

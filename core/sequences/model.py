@@ -4,7 +4,6 @@ transformers hands each layer's q, k and v, after any rotary positions, to a fun
 The model is never patched, so one copy serves every thread.
 """
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -15,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from ..runs.background import Report, in_background
+from ..runs.background import Report, fork_safe_lock, in_background
 from ..runs.cache import BoundedCache
 from ..runs.errors import InputError
 from ..runs.progress import Progress, Working
@@ -138,7 +137,7 @@ def _hides_keys(mask: Tensor | None) -> bool:
 
 
 _models: BoundedCache[LanguageModel] = BoundedCache(most_bytes=2 * 2**30, most_entries=3)
-_loading = threading.Lock()  # transformers changes global settings while it loads
+_loading = fork_safe_lock()  # transformers changes global settings while it loads
 
 
 def load_model(reader: Reader, device: torch.device) -> Working[LanguageModel]:

@@ -1,15 +1,14 @@
 """Running an experiment in this process, within a time limit."""
 
 import gc
-import os
 import sys
-import threading
 import time
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 
 from ...core.experiments import experiment
+from ...core.runs.background import fork_safe_lock
 from ...core.runs.errors import InputError, out_of_memory
 from ...core.runs.options import Config
 from ...core.runs.progress import Steps
@@ -19,11 +18,7 @@ RUN_SECONDS = 900
 
 
 Compute = Callable[[str, Config], Steps]
-_importing = threading.RLock()
-if hasattr(os, "register_at_fork"):  # a forked run must not inherit the lock while another thread has it
-    os.register_at_fork(
-        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
-    )
+_importing = fork_safe_lock()
 
 
 def load(module: str) -> ModuleType:

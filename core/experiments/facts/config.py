@@ -18,7 +18,7 @@ from ..options import (
     window_of_option,
 )
 from .factfile import MOST_FACTS, Facts, parse
-from .rows import SEPARATORS
+from .rows import MOST_COLUMNS, SEPARATORS
 
 EXAMPLE_FACTS = "\n".join(
     f"capital of {pair}"
@@ -72,8 +72,8 @@ class FactsConfig(Config):
     device: str = device_option()
     beta: float = beta_option()
     charset: str | None = charset_option()
-    key_column: int | None = option(None, "Counted from 1", low=1, high=1000)
-    value_column: int | None = option(None, "Counted from 1", low=1, high=1000)
+    key_column: int | None = option(None, "Counted from 1", low=1, high=MOST_COLUMNS)
+    value_column: int | None = option(None, "Counted from 1", low=1, high=MOST_COLUMNS)
 
     def check(self) -> None:
         check_states(self.mechanisms, self.dim)

@@ -21,6 +21,7 @@ _RAREST_FIRST = ("tab", "colon", "arrow", "bar", "semicolon", "equals", "comma",
 # Where a mark is more likely part of the text: in a number or a time, or as punctuation.
 _INSIDE = {"comma": r"\d,\d|, ", "semicolon": "; ", "colon": r"^(?!.*(?::\s|:$|：))"}
 _EMPTY = re.compile(r"[\s,;|:=_\"-]*|```\w*")  # an empty row, a line under a heading, or a Markdown fence
+MOST_COLUMNS = 1000
 _SAMPLE = 200  # lines from which the separator is chosen
 
 
@@ -42,6 +43,8 @@ def cut(lines: list[str], separator: str) -> Iterator[Line]:
     number = 1
     try:
         for cells in reader:
+            if len(cells) > MOST_COLUMNS:
+                raise InputError(f"line {number} has {len(cells):,} columns; the limit is {MOST_COLUMNS:,}")
             if not _EMPTY.fullmatch("".join(cells)):
                 yield Line(number, list(map(clean, cells)), reader.line_num)
             number = reader.line_num + 1

@@ -91,6 +91,7 @@ def test_a_file_from_a_spreadsheet(tmp_path, encoding):
         ("Washington, D.C.,USA\nLima,Peru\nOslo,Norway", "line 1 .* has 3 columns"),
         ("a,1,x\nb,2,y", "line 1 .* has 3 columns"),
         ('a,1\nb,"2\nc,3\nd,4', "line 2 opens a quote"),
+        pytest.param("a,1\nb" + ",2" * 1000, "line 2 has 1,001 columns; the limit", id="wide"),
         ("a: 1\nb: 1", "two facts with different values"),
         pytest.param("a: 1\nb: " + "x" * 501, "line 2 has a cell of 501", id="long"),
         pytest.param("".join(f"k{i}: {i}\n" for i in range(5001)), "5,001 facts", id="many"),
