@@ -20,11 +20,8 @@ def linear(
     normalize: bool | None = None,
     state: State | None = None,
 ) -> tuple[Tensor, State]:
-    q, k, v = (
-        FEATURE_MAPS[feature_map].function(q.double()),
-        FEATURE_MAPS[feature_map].function(k.double()),
-        v.double(),
-    )
+    phi = FEATURE_MAPS[feature_map].function
+    q, k, v = phi(q.double()), phi(k.double()), v.double()
     B, H, N, F = q.shape
     gate = q.new_ones(B, H, N, 1) if log_gate is None else log_gate.double().exp().reshape(B, H, N, -1)
     S = q.new_zeros(B, H, F, v.shape[-1]) if state is None else state.S.double()

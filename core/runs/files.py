@@ -44,10 +44,8 @@ def write_whole(path: str | Path, data: bytes) -> None:
         else:
             _replace(Path(os.path.realpath(path)), data)
     except OSError as error:
-        error.filename, error.filename2 = (
-            str(path),
-            None,
-        )  # a full disk names no file, and a draft means nothing
+        # A full disk names no file, and the draft's name means nothing to the user.
+        error.filename, error.filename2 = str(path), None
         raise
 
 

@@ -15,6 +15,7 @@ from functools import cache
 from typing import Any, Self
 
 from .errors import InputError
+from .units import shortened
 
 _LONGEST_SPELLING = 2000  # of a number or a list
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
@@ -106,7 +107,7 @@ class Option:
 
 def _shown(value: Any) -> str:
     text = repr(value) if type(value) is not int else f"{value:,}" if abs(value) < 1e40 else "a huge number"
-    return text if len(text) <= 40 else text[:39] + "…"
+    return shortened(text, 40)
 
 
 def option(

@@ -76,9 +76,8 @@ class Result:
     @classmethod
     def from_json(cls, data: bytes, name: str) -> Self:
         """Given bytes, json finds a byte-order mark and UTF-16 by itself. `name` is for messages."""
-        if (
-            data.count(b"[") + data.count(b"{") > _MOST_CONTAINERS
-        ):  # each takes 20 times its bytes once parsed
+        # Each of these takes 20 times its bytes once parsed.
+        if data.count(b"[") + data.count(b"{") > _MOST_CONTAINERS:
             raise InputError(f"{name} holds more than {_MOST_CONTAINERS:,} rows and arrays")
         try:
             parsed = json.loads(data, parse_constant=_finite, parse_float=_finite)

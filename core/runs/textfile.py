@@ -29,17 +29,18 @@ def decode(data: bytes, name: str, charset: str | None = None) -> Text:
     import chardet  # here, so that a run without a file does not wait for it
 
     charset = charset or chardet.detect(data, max_bytes=len(data) + 1, **_DETECT)["encoding"] or "utf-8"
+    binary = InputError(f"{name} is not a text file: it holds binary data")
     try:
         text = data.decode(charset)
     except UnicodeError as error:
-        if b"\0" not in data or charset.lower().startswith(("utf-16", "utf-32")):
-            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            raise InputError(
-                f"{name} is not valid {charset.upper()} text (line {line}); save it as UTF-8, or set charset"
-            ) from None
-        text = "\0"
+        if b"\0" in data and not charset.lower().startswith(("utf-16", "utf-32")):
+            raise binary from None
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"{name} is not valid {charset.upper()} text (line {line}); save it as UTF-8, or set charset"
+        ) from None
     if _BINARY.search(text):
-        raise InputError(f"{name} is not a text file: it holds binary data")
+        raise binary
     unicode = data.isascii() or codecs.lookup(charset).name.startswith("utf")
     return Text(tidied(text.removesuffix("\x1a"), name), None if unicode else charset)  # DOS ends with Ctrl-Z
 

@@ -22,3 +22,7 @@ def duration(ms: float) -> str:
     if ms < 1:
         return f"{rounded(ms * 1e3)} µs"
     return f"{rounded(ms)} ms" if ms < 1e3 else f"{rounded(ms / 1e3)} s"
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

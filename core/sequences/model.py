@@ -64,6 +64,11 @@ class LanguageModel:
     def vocabulary(self) -> int:
         return self.net.get_input_embeddings().num_embeddings
 
+    @property
+    def usable_ids(self) -> int:
+        """How many token ids both the net and its tokenizer know: either may have more than the other."""
+        return min(self.vocabulary, self.reader.tokenizer.get_vocab_size())
+
     def logits(self, ids: Tensor, attend: Attend, progress: Progress, last: int = 0) -> Working[Tensor]:
         """[B, last or N, vocabulary] for `ids` [B, N], with `attend` in place of every layer's attention."""
         return in_background(lambda report: self.forward(ids, attend, report, progress, last), progress)
@@ -196,9 +201,7 @@ def _check(model: LanguageModel) -> None:
     AttentionInterface.register("linlens", _attention)
     AttentionMaskInterface.register("linlens", sdpa_mask)
     length, source = min(_PROBE, model.reader.context), torch.Generator().manual_seed(0)
-    ids = torch.randint(
-        min(model.vocabulary, model.reader.tokenizer.get_vocab_size()), (1, length), generator=source
-    )
+    ids = torch.randint(model.usable_ids, (1, length), generator=source)
     try:
         with _quiet(), torch.no_grad():
             own = model.net(ids, use_cache=False).logits

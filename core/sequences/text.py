@@ -49,9 +49,8 @@ def repeated_tokens(model: LanguageModel, n: int, trials: int, generator: torch.
 
     Heads park spare weight on position 0 and cannot copy from there, so the start token takes that place.
     """
-    size = min(model.vocabulary, model.reader.tokenizer.get_vocab_size())
-    drawn = torch.randint(size, (trials, 1 + n), generator=generator)
+    drawn = torch.randint(model.usable_ids, (trials, 1 + n), generator=generator)
     start = getattr(model.net.config.get_text_config(), "bos_token_id", None)
-    if isinstance(start, int) and 0 <= start < size:
+    if isinstance(start, int) and 0 <= start < model.usable_ids:
         drawn[:, 0] = start
     return torch.cat([drawn, drawn[:, 1:]], dim=1)

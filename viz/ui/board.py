@@ -19,9 +19,8 @@ _REQUEST = {"recording": str, "options": dict, "picked": list, "set": dict, "cli
 
 def view(panel: Panel, result: Result) -> dict[str, Any]:
     """All that the browser needs to draw a result, and later to export it: the server keeps none of it."""
-    defaults = {
-        name: option.default for name, option in panel.options.items()
-    }  # for a result older than those
+    # An old result lacks the options that came after it.
+    defaults = {name: option.default for name, option in panel.options.items()}
     return {
         "panel": panel.name,
         "cards": [each.to_dict() for each in cards(result, panel.figures)],

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ...runs.errors import InputError
 from ...runs.textfile import tidied
+from ...runs.units import shortened
 from .rows import COLUMNS, Line, best_separators, clean, cut
 
 MOST_FACTS, MOST_CHARACTERS = 5000, 500
@@ -189,4 +190,4 @@ def _paired(facts: list[Fact], notes: list[str]) -> list[Fact]:
 
 def _quote(row: Line) -> str:
     text = ", ".join(filter(None, row.cells))
-    return f"“{text if len(text) <= 40 else text[:39] + '…'}”"
+    return f"“{shortened(text, 40)}”"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
+from ...attention.torch_backend import CHUNK
 from ...runs import units
 from ...runs.result import Row
 from . import timing
@@ -73,40 +74,37 @@ class Bench:
         """Why `length` is out of reach. Far from a measured length, only its inputs' bytes are sure."""
         if time.monotonic() > self.deadline:
             return f"the run had used its {self.config.run_seconds:g} s (run_seconds)"
-        needed = length * _CHECK_BYTES
-        if (
-            line.mechanism.has_state and line.job != "decode"
-        ):  # the check makes a state for each of its tokens
-            state = 8 * line.mechanism.features(self.shape.dim) * self.shape.dim
-            needed += min(length, CHECKED) * (3 * state if line.job == "train" else min(state, 2**24))
+        needed = _untimed_bytes(line, self.shape, length)
         if self._inputs is None or self._inputs.length != length:
             self._inputs = None if near else self._inputs
             needed += 4 * self.shape.tensor_bytes(length)
-        if near and line not in self._costs:
-            needed += line.bytes_at_most(self.shape, length)
-        if near and (known := self._costs.get(line)):
-            longer, wider = length / known.length, line.span(length) / line.span(known.length)
-            softmax = not line.mechanism.has_state
-            limit = self.config.call_seconds * (
-                1 if softmax or line.form == "chunked" else SLOW_FORM_FRACTION
-            )
-            if (seconds := known.seconds * longer * wider) > limit:
-                expected, most = units.duration(1e3 * seconds), units.duration(1e3 * limit)
-                return f"a call at {length:,} tokens would take about {expected}, over the limit of {most}"
-            # Fused softmax never holds its N × N matrix, and a decode step holds nothing that grows.
-            needed += int(
-                known.peak_bytes * (1 if line.job == "decode" else longer) * (1 if softmax else wider)
-            )
-        if line.mechanism.gate == "feature":  # in fp32: the timed gates, and those of the check
-            needed += (
-                8 * self.shape.batch * self.shape.heads * length * line.mechanism.features(self.shape.dim)
-            )
-        if line.job == "decode" and line.mechanism.has_state:  # the prefill that makes the state
-            prefill = Line("prefill", line.mechanism, "torch").bytes_at_most(self.shape, min(length, 128))
-            needed += 6 * self.shape.tensor_bytes(length) + prefill
+        if near:
+            if reason := self._too_slow(line, length):
+                return reason
+            needed += self._call_bytes(line, length)
         if needed > (spare := spare_bytes(self.shape.device)):
             return f"it would need about {units.size(needed)} of memory, and {units.size(spare)} is to spare"
         return None
+
+    def _too_slow(self, line: Line, length: int) -> str | None:
+        if (known := self._costs.get(line)) is None:
+            return None
+        longer, wider = _growth(line, known, length)
+        fast_form = line.form == "chunked" or not line.mechanism.has_state
+        limit = self.config.call_seconds * (1 if fast_form else SLOW_FORM_FRACTION)
+        if (seconds := known.seconds * longer * wider) <= limit:
+            return None
+        expected, most = units.duration(1e3 * seconds), units.duration(1e3 * limit)
+        return f"a call at {length:,} tokens would take about {expected}, over the limit of {most}"
+
+    def _call_bytes(self, line: Line, length: int) -> int:
+        """The timed call's peak, scaled from the last length measured where there is one."""
+        if (known := self._costs.get(line)) is None:
+            return line.bytes_at_most(self.shape, length)
+        longer, wider = _growth(line, known, length)
+        # Fused softmax never holds its N × N matrix, and a decode step holds nothing that grows.
+        longer = 1 if line.job == "decode" else longer
+        return int(known.peak_bytes * longer * (wider if line.mechanism.has_state else 1))
 
     def _attempt(self, line: Line, length: int, pilot: bool) -> Measuring:
         """The fastest of the line's kernels that gives the right answer."""
@@ -139,6 +137,26 @@ class Bench:
             seconds = max(seconds, setup / (1 + timing.LEAST_SAMPLES))  # the prefill dwarfs the step
         self._costs[line] = Cost(length, seconds, best["peak_bytes"])
         return best
+
+
+def _growth(line: Line, known: Cost, length: int) -> tuple[float, float]:
+    """By what factors the number of queries grows, and the number of keys that each meets."""
+    return length / known.length, line.span(length) / line.span(known.length)
+
+
+def _untimed_bytes(line: Line, shape: Shape, length: int) -> int:
+    """What a point holds besides q, k, v and the timed call."""
+    m, needed = line.mechanism, length * _CHECK_BYTES
+    if not m.has_state:
+        return needed
+    features = m.features(shape.dim)
+    if m.gate == "feature":  # in fp32: the timed gates, and those of the check
+        needed += 8 * shape.batch * shape.heads * length * features
+    if line.job == "decode":  # the prefill that makes the state
+        prefill = Line("prefill", m, "torch").bytes_at_most(shape, min(length, CHUNK))
+        return needed + 6 * shape.tensor_bytes(length) + prefill
+    state = 8 * features * shape.dim  # the check makes one for each of its tokens
+    return needed + min(length, CHECKED) * (3 * state if line.job == "train" else min(state, 2**24))
 
 
 def _outclassed(ms: float, best: float) -> bool:

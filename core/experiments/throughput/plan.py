@@ -6,6 +6,7 @@ from typing import Self
 import torch
 
 from ....kernels.common.limits import KERNEL_CHUNKS
+from ...attention.torch_backend import CHUNK, FEATURE_GATE_CHUNK
 from ...mechanisms.mixer import Mixer
 from ...mechanisms.table import MECHANISMS, Mechanism
 from ...runs.device import pick_device
@@ -13,7 +14,6 @@ from . import fla
 from .config import DEFAULTS, ThroughputConfig
 
 GAMMA, BETA = 0.98, 0.5  # no time depends on them
-_USUAL_CHUNK = 128
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,12 @@ class Line:
             return 1
         if self.form == "parallel":
             return length
-        return min(length, self.chunk or _USUAL_CHUNK)
+        return min(length, self.chunk or CHUNK)
 
     def bytes_at_most(self, shape: Shape, length: int) -> int:
         """A generous guess at one call's peak, for a line that has not been measured yet."""
         m, D = self.mechanism, shape.dim
-        pairs = min(length, 16) * m.features(D) if m.gate == "feature" else min(length, _USUAL_CHUNK)
+        pairs = min(length, FEATURE_GATE_CHUNK) * m.features(D) if m.gate == "feature" else min(length, CHUNK)
         numbers = length * (8 * m.features(D) + 8 * D + 4 * pairs) + 6 * m.features(D) * D * m.has_state
         return 4 * shape.batch * shape.heads * numbers * (3 if self.job == "train" else 1)
 

@@ -6,6 +6,7 @@ import math
 
 from ....core.runs import units
 from ....core.runs.result import Result, Row
+from ....core.runs.units import shortened
 from .. import Chart, draw, theme
 from ..curves import ranked
 from ..words import named
@@ -18,15 +19,12 @@ _ENCODINGS = {
 }
 
 
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
 def _cell(row: Row, chosen: Row) -> str:
     target = html.escape(json.dumps({"read": row["fact"], "read_from": row["mechanism"]}))
     pressed = (row["fact"], row["mechanism"]) == (chosen["fact"], chosen["mechanism"])
     label = html.escape(f"{row['key']}, {theme.label(row['mechanism'])}: {row['answer']}")
-    kind, text = ("right", "✓") if row["correct"] else ("wrong", "✗ " + html.escape(_cut(row["answer"], 40)))
+    answer = html.escape(shortened(row["answer"], 40))
+    kind, text = ("right", "✓") if row["correct"] else ("wrong", f"✗ {answer}")
     return (
         f'<td><button type="button" class="{kind}" data-set="{target}" aria-pressed="{str(pressed).lower()}" '
         f'tabindex="{0 if pressed else -1}" aria-label="{label}, {kind}">{text}</button></td>'
@@ -72,7 +70,7 @@ def leaks(result: Result) -> Chart:
     read = result.extra["read"]
     own, others, rest = read["own"], read["leaks"], read["rest"]
     parts = [own, *others]
-    labels = [theme.escape(f"{_cut(part['key'], 22)}: {_cut(part['value'], 14)}") for part in parts]
+    labels = [theme.escape(f"{shortened(part['key'], 22)}: {shortened(part['value'], 14)}") for part in parts]
     details = [f"line {int(part['line'])}, weight {part['weight']:.3g}" for part in parts]
     pushes = draw.column(parts, "push")
     labels[0] = f"<b>{labels[0]}</b>"
@@ -80,8 +78,8 @@ def leaks(result: Result) -> Chart:
         labels.append(f"the other {rest['facts']:,} together")
         details.append("net")
         pushes.append(rest["push"])
-    value, rival = _cut(read["value"], 40), _cut(read["rival"], 40)
-    axis = theme.escape(f"← {_cut(value, 14)}   ·   {_cut(rival, 14)} →")
+    value, rival = shortened(read["value"], 40), shortened(read["rival"], 40)
+    axis = theme.escape(f"← {shortened(value, 14)}   ·   {shortened(rival, 14)} →")
     places = list(range(len(labels)))
     figure = draw.canvas(axis, showlegend=False, height=120 + 32 * len(labels))
     figure.update_layout(
@@ -107,11 +105,11 @@ def leaks(result: Result) -> Chart:
 
 
 def _account(read: Row, value: str, rival: str) -> str:
-    asked = f"Asked for “{_cut(read['key'], 60)}”, {named(read['mechanism'])} returned"
+    asked = f"Asked for “{shortened(read['key'], 60)}”, {named(read['mechanism'])} returned"
     if read["correct"]:
         return f"{asked} “{value}”, which is right. The runner-up was “{rival}”."
     said = f"{asked} “{rival}”, not “{value}”."
     if read["own"]["weight"] == 0:
         return f"{said} That fact had been dropped altogether."
-    worst = read["leaks"][0]
-    return f"{said} The largest leak came from “{_cut(worst['key'], 40)}: {_cut(worst['value'], 40)}”."
+    leak = ": ".join(shortened(read["leaks"][0][part], 40) for part in ("key", "value"))
+    return f"{said} The largest leak came from “{leak}”."
