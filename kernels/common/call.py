@@ -8,9 +8,9 @@ from torch import Tensor
 
 View = tuple[Tensor, int, int, int, int]  # see tiles.py
 FAR_APART = 2**23  # offsets within a tile are 32-bit, so tokens this many elements apart are copied first
-# Keys this narrow overlap so much that each write of the delta rule mostly cancels a read. That magnifies
-# rounding, so they are not multiplied in bf16.
-_NARROW_KEYS = 32
+# Keys narrower than this overlap so much that each write of the delta rule mostly cancels a read. That
+# magnifies rounding, so they are not multiplied in bf16.
+_NARROW_KEYS = 56
 
 
 class Call(NamedTuple):
@@ -165,7 +165,7 @@ class Problem(NamedTuple):
 
 def _precision(x: Call) -> str:
     if x.q.dtype == torch.bfloat16:
-        return "tf32" if x.beta is not None and x.q.shape[3] <= _NARROW_KEYS else "bf16"
+        return "tf32" if x.beta is not None and x.q.shape[3] < _NARROW_KEYS else "bf16"
     return "tf32" if torch.float16 in (x.q.dtype, x.v.dtype) or (x.q.is_cuda and tf32_allowed()) else "fp32"
 
 

@@ -30,6 +30,8 @@ def scan(
     v = tiles.seek(v, batch, head, first)
     t, f, j = tl.arange(0, C), tl.arange(0, BF), block * BV + tl.arange(0, BV)
 
+    # KDA's faded q and k are rounded copies. It makes up for them by not rounding what it writes.
+    WHOLE: tl.constexpr = GATE == "feature" and corrections is not None and records is None
     S = walks.first_state(S_in, program, f, j, F, DV, COLUMNS)  # [BV, BF]
     identity = tiles.operand((t[:, None] == t[None, :]).to(tl.float32), PRECISION)
     for i in tl.range(tl.cdiv(count, C), num_stages=STAGES):  # stated, so that the factors come ahead too
@@ -48,7 +50,7 @@ def scan(
             recall = tl.load(factor(factors, slot, RECALL, t, C))[None, :]
             r = u - tiles.dot(S_c, tl.trans(keys), None, PRECISION) * recall
             X = tiles.load_square(corrections, slot, C)
-            w = tiles.dot(tiles.operand(beta * r, PRECISION), tl.trans(X), r, PRECISION)
+            w = _product(beta * r, tl.trans(X), r, WHOLE, PRECISION)
             if residuals is not None:
                 tiles.store(tiles.seek(residuals, batch, head, first), n, live, j, DV, tl.trans(w))
             u = beta * w
@@ -58,12 +60,21 @@ def scan(
             o = tiles.dot(S_c, tl.trans(q_c), None, PRECISION)
             o *= tl.load(factor(factors, slot, READ, t, C))[None, :]
             A = tiles.load_square(scores, slot, C)
-            o = tiles.dot(tiles.operand(u, PRECISION), tl.trans(A), o, PRECISION)
+            o = _product(u, tl.trans(A), o, WHOLE, PRECISION)
             tiles.store(tiles.seek(out, batch, head, first), n, live, j, DV, tl.trans(o))
-        written = tiles.operand(u * tl.load(factor(factors, slot, WRITE, t, C))[None, :], PRECISION)
-        S = tiles.dot(written, k_c, walks.faded(S, factors, kept, slot, f, F, GATE, C), PRECISION)
+        written = u * tl.load(factor(factors, slot, WRITE, t, C))[None, :]
+        S = _product(written, k_c, walks.faded(S, factors, kept, slot, f, F, GATE, C), WHOLE, PRECISION)
 
     walks.store_last_state(S_out, S, program, row, segments, f, j, F, DV, COLUMNS, False)
+
+
+@triton.jit
+def _product(a, b, total, WHOLE: tl.constexpr, PRECISION: tl.constexpr):
+    """total + a b, for an `a` in fp32. With WHOLE, a second product adds what bf16 rounds off it."""
+    rounded = tiles.operand(a, PRECISION)
+    if WHOLE and PRECISION == "bf16":
+        total = tiles.dot(tiles.operand(a - rounded, PRECISION), b, total, PRECISION)
+    return tiles.dot(rounded, b, total, PRECISION)
 
 
 def forward(x: Call) -> tuple[Tensor, Tensor, None]:

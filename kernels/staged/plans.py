@@ -12,9 +12,10 @@ def staged_chunk(p: Problem, asked: int | None, backward: bool = False) -> int:
     A chunk that would not fit shared memory is halved until it does.
     """
     width = tile(p.F)
-    crowded = backward and p.gate == "feature" and (p.delta or width < 128)  # its gradients would spill
-    long = p.half and 32 < width <= 128 and (backward or not p.delta) and not crowded
-    C = min(asked or (64 if long else 32), _LONGEST if p.half and p.F <= 128 else 32)
+    kda = p.delta and p.gate == "feature"  # in longer chunks it would spill, and round too much
+    crowded = backward and p.gate == "feature" and width < 128  # its gradients would spill
+    long = width > 32 and (backward or not p.delta) and not crowded
+    C = min(asked or (64 if long else 32), _LONGEST if p.half and width <= 128 and not kda else 32)
     while C > 16 and 3 * _fetched(p, C) > room(p):
         C //= 2
     return C

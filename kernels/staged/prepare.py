@@ -147,7 +147,7 @@ def _solve(P, beta, LEVELS: tl.constexpr, PRECISION: tl.constexpr):
     X = tiles.dot(P.to(dtype), inverse.to(dtype), None, PRECISION)
     if PRECISION != "fp32":  # noqa: SIM102 (this test is settled at compile time)
         if tl.max(tl.max(tl.abs(X), 1), 0) > _ALIKE:
-            X = _refined(X.to(dtype), P, beta, PRECISION)
+            X = _compensated(_refined(X.to(dtype), P, beta, PRECISION), P, PRECISION)
     return X
 
 
@@ -159,6 +159,18 @@ def _refined(X, P, beta, PRECISION: tl.constexpr):
     residual = tiles.dot(high, X, P - X, PRECISION)
     residual = tiles.dot((L - high).to(tl.float16), X, residual, PRECISION)
     return tiles.dot(X, (beta[:, None] * residual).to(tl.float16), X + residual, PRECISION)
+
+
+@triton.jit
+def _compensated(X, P, PRECISION: tl.constexpr):
+    """X, with what rounding will take off each row put on its empty diagonal.
+
+    Alike keys make X's entries alike, so they all round the same way and the errors add up. But their tokens
+    also read alike from the state, in proportion to their cosine −P, so one token can stand in for the rest.
+    """
+    t = tl.arange(0, X.shape[0])
+    lost = tl.sum((tiles.operand(X, PRECISION) - X) * P, 1)
+    return tl.where(t[:, None] == t[None, :], lost[:, None], X)
 
 
 class Chunks(NamedTuple):

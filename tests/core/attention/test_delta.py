@@ -12,7 +12,6 @@ from linlens.core.attention import oracle, torch_backend
 from tests.exact import (
     DEVICE,
     FULL_DELTA,
-    KERNEL,
     OUTPUT,
     assert_close,
     assert_exact,
@@ -126,8 +125,8 @@ def test_a_prefill_and_then_steps_equal_one_call(way, gate):
     assert_same((torch.cat(outs, 2), state), oracle.delta(**x), OUTPUT[fp32])
 
 
-def full_state(gate):
-    x = draw_delta(500, 64, H=1, dtype=bf16, gate=gate)
+def full_state(gate, D=64, seed=0):
+    x = draw_delta(500, D, H=1, dtype=bf16, gate=gate, seed=seed)
     x["log_gate"] /= 100
     x["beta"].fill_(1)
     return x
@@ -135,10 +134,11 @@ def full_state(gate):
 
 @fast_ways
 @both_gates
-def test_a_full_state_keeps_its_bound(way, gate, request):
-    if gate == "feature" and way == KERNEL:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="KDA's kernel is at 5.4e-3: docs/api.md"))
-    assert_exact(full_state(gate), FULL_DELTA, **way)
+@pytest.mark.parametrize(
+    ("D", "chunk", "seed"), [(40, None, 0), (56, None, 0), (64, None, 0), (64, 64, 1), (128, None, 2)]
+)
+def test_a_full_state_keeps_its_bound(way, gate, D, chunk, seed):
+    assert_exact(full_state(gate, D, seed), FULL_DELTA, chunk=chunk, **way)
 
 
 @fast_ways
@@ -158,11 +158,11 @@ FLA_ON_HARD_INPUTS = {
 
 @fast_ways
 @pytest.mark.parametrize("name", hard_inputs.HARD)
-def test_on_hard_inputs_the_output_is_no_worse_than_flas(way, name):
+def test_on_hard_inputs_the_errors_are_no_worse_than_flas(way, name):
     output, gradients = FLA_ON_HARD_INPUTS[name]
     ours = hard_inputs.errors(lambda **x: linlens.delta_attention(**x, **way)[0], name, bf16, DEVICE)
     assert ours["error"] <= output
-    assert ours["gradient"] <= 1.5 * gradients
+    assert ours["gradient"] <= gradients
 
 
 @every_way
