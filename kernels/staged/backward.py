@@ -29,9 +29,10 @@ def _scan_back(
     bounds, H, N, slots, segments,
     F: tl.constexpr, DV: tl.constexpr, COLUMNS: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr,
     PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
+    WALKS: tl.constexpr,
 ):  # fmt: skip
     """`residuals` gets m. Without corrections that is dv."""
-    program, block = walks.place(segments, DV, COLUMNS, BV, True)
+    program, block = walks.place(tl.program_id(0) // WALKS, segments, DV, COLUMNS, BV, True)
     row, batch, head, first, count = tiles.locate(program, bounds, H, N, segments, C)
     first_slot = tiles.first_slot(row, batch, head, first, bounds, H, slots, C)
     readers, writers = tiles.seek(readers, batch, head, first), tiles.seek(writers, batch, head, first)
@@ -70,6 +71,27 @@ def _scan_back(
     walks.store_last_state(S_out, dS, program, row, segments, f, j, F, DV, COLUMNS, True)
 
 
+@triton.jit(do_not_specialize=["H", "N", "slots", "segments"])
+def _both_ways(
+    readers, writers, recallers, scores, corrections, factors, kept,
+    v, out, w, S, S_in, S_out, do, d_out, m, dS, dS_in, dS_out, bounds, H, N, slots, segments,
+    F: tl.constexpr, DV: tl.constexpr, COLUMNS: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr,
+    PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
+    WALKS: tl.constexpr,
+):  # fmt: skip
+    """Neither walk needs the other, so where one alone would leave the GPU half idle they share a launch."""
+    if tl.program_id(0) % WALKS == 0:
+        scan(
+            readers, writers, recallers, scores, corrections, factors, kept, v, out, w, S, S_in, S_out,
+            bounds, H, N, slots, segments, F, DV, COLUMNS, PHI, GATE, PRECISION, C, BF, BV, STAGES, WALKS,
+        )  # fmt: skip
+    else:
+        _scan_back(
+            readers, writers, recallers, scores, corrections, factors, kept, do, d_out, m, dS, dS_in, dS_out,
+            bounds, H, N, slots, segments, F, DV, COLUMNS, PHI, GATE, PRECISION, C, BF, BV, STAGES, WALKS,
+        )  # fmt: skip
+
+
 def backward(x: Call, up: Upstream) -> Gradients:
     p = Problem.of(x)
     chunks = prepare(x, staged_chunk(p, x.chunk, backward=True))
@@ -80,8 +102,9 @@ def backward(x: Call, up: Upstream) -> Gradients:
     S, dS = (operands(len(chunks.scores), p.Dv, p.F) for _ in range(2))
     dv, dS_first = laid_out_as(x.v, p.H), None if x.S is None else x.empty_state()[0]
     w, m = (operands(p.B, p.H, p.N, p.Dv) for _ in range(2)) if p.delta else (None, dv)
-    walks.run(scan, x, chunks, walks.Walk(x.v, residuals=w, records=S, S_in=x.S))
+    forth = walks.started(scan, x, chunks, walks.Walk(x.v, residuals=w, records=S, S_in=x.S))
     back = walks.Walk(up.do, residuals=m, records=dS, S_in=up.dS, S_out=dS_first)
-    walks.run(_scan_back, x, chunks, back, reverse=True)
+    back = walks.started(_scan_back, x, chunks, back, reverse=True)
+    walks.run(_both_ways, x, chunks, forth, back)
     recorded = Recorded(x.v if w is None else w, m, S, dS)
     return chunk_gradients(x, up, chunks, recorded, dv)._replace(S=dS_first)

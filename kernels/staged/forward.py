@@ -21,9 +21,10 @@ def scan(
     bounds, H, N, slots, segments,
     F: tl.constexpr, DV: tl.constexpr, COLUMNS: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr,
     PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
+    WALKS: tl.constexpr,
 ):  # fmt: skip
     """The forward pass fills `out`. The backward pass asks for each chunk's S and each token's w."""
-    program, block = walks.place(segments, DV, COLUMNS, BV, False)
+    program, block = walks.place(tl.program_id(0) // WALKS, segments, DV, COLUMNS, BV, False)
     row, batch, head, first, count = tiles.locate(program, bounds, H, N, segments, C)
     first_slot = tiles.first_slot(row, batch, head, first, bounds, H, slots, C)
     readers, writers = tiles.seek(readers, batch, head, first), tiles.seek(writers, batch, head, first)
@@ -82,5 +83,5 @@ def forward(x: Call) -> tuple[Tensor, Tensor, None]:
     p = Problem.of(x)
     chunks = prepare(x, staged_chunk(p, x.chunk))
     out, (S, _) = x.empty_output(), x.empty_state()
-    walks.run(scan, x, chunks, walks.Walk(x.v, out=out, S_in=x.S, S_out=S))
+    walks.run(scan, x, chunks, walks.started(scan, x, chunks, walks.Walk(x.v, out=out, S_in=x.S, S_out=S)))
     return out, S, None

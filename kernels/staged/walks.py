@@ -20,9 +20,9 @@ from .prepare import KEPT, Chunks, factor
 
 
 @triton.jit
-def place(segments, DV: tl.constexpr, COLUMNS: tl.constexpr, BV: tl.constexpr, REVERSE: tl.constexpr):
+def place(index, segments, DV: tl.constexpr, COLUMNS: tl.constexpr, BV: tl.constexpr, REVERSE: tl.constexpr):
     """(program, block of value columns). Neighbours share their q and k, so the second finds them in L2."""
-    program, block = tl.program_id(0) // tl.cdiv(COLUMNS, BV), tl.program_id(0) % tl.cdiv(COLUMNS, BV)
+    program, block = index // tl.cdiv(COLUMNS, BV), index % tl.cdiv(COLUMNS, BV)
     if COLUMNS != DV:  # nothing follows the last segment, so it needs no map
         program += program // (segments - 1) + (1 if REVERSE else 0)
     return program, block
@@ -96,26 +96,33 @@ class Walk(NamedTuple):
     S_out: Tensor | None = None
 
 
-def run(kernel: Any, x: Call, chunks: Chunks, walk: Walk, reverse: bool = False) -> None:
+def run(kernel: Any, x: Call, chunks: Chunks, *walks: Walk, map_columns: int | None = None) -> None:
+    """One launch, in which each of `walks` has programs of its own. With `map_columns` it finds the maps."""
     p, C = Problem.of(x), chunks.scores.shape[1]
-    plan = scan_plan(p, C)
+    plan, columns = scan_plan(p, C), map_columns or p.Dv
     segments = scan_segments(p, plan)
+    programs = p.rows * (segments - bool(map_columns)) * -(-columns // plan.values)
+    tensors = [each for walk in walks for each in (*p.views(*walk[:3]), *walk[3:])]
+    launch(
+        kernel, len(walks) * programs, plan,
+        (*chunks.arguments(p), *tensors, x.bounds, p.H, p.N, p.slots(C), segments),
+        (p.F, p.Dv, columns, chunks.phi, p.gate, p.precision, C, plan.features, plan.values, plan.stages,
+         len(walks)),
+    )  # fmt: skip
 
-    def scan(walk: Walk, segments_run: int, columns: int) -> None:
-        launch(
-            kernel, p.rows * segments_run * -(-columns // plan.values), plan,
-            (*chunks.arguments(p), *p.views(*walk[:3]), *walk[3:], x.bounds, p.H, p.N, p.slots(C), segments),
-            (p.F, p.Dv, columns, chunks.phi, p.gate, p.precision, C, plan.features, plan.values, plan.stages),
-        )  # fmt: skip
 
-    if segments > 1:
-        columns, chain = -(-p.Dv // plan.values) * plan.values + p.F, chain_plan(p)
-        maps = x.q.new_empty(p.rows, segments, p.F, columns, dtype=torch.float32)
-        starts = maps.new_empty(p.rows, segments, p.F, p.Dv)
-        scan(Walk(walk.values, S_out=maps), segments - 1, columns)
-        launch(
-            _chain, p.rows * -(-p.Dv // chain.values), chain, (walk.S_in, maps, starts, segments),
-            (p.F, p.Dv, columns, -1 if reverse else 1, chain.features, chain.values),
-        )  # fmt: skip
-        walk = walk._replace(S_in=starts)
-    scan(walk, segments, p.Dv)
+def started(kernel: Any, x: Call, chunks: Chunks, walk: Walk, reverse: bool = False) -> Walk:
+    """`walk`, with the state that enters each of its segments."""
+    p = Problem.of(x)
+    plan, chain = scan_plan(p, chunks.scores.shape[1]), chain_plan(p)
+    if (segments := scan_segments(p, plan)) == 1:
+        return walk
+    columns = -(-p.Dv // plan.values) * plan.values + p.F
+    maps = x.q.new_empty(p.rows, segments, p.F, columns, dtype=torch.float32)
+    starts = maps.new_empty(p.rows, segments, p.F, p.Dv)
+    run(kernel, x, chunks, Walk(walk.values, S_out=maps), map_columns=columns)
+    launch(
+        _chain, p.rows * -(-p.Dv // chain.values), chain, (walk.S_in, maps, starts, segments),
+        (p.F, p.Dv, columns, -1 if reverse else 1, chain.features, chain.values),
+    )  # fmt: skip
+    return walk._replace(S_in=starts)

@@ -78,7 +78,8 @@ def test_a_long_sequence_is_split(gate, launched):
     assert_exact(x, **KERNEL)
     assert launched.count("_summarise") == 1
     assert_exact_gradients(x, **KERNEL)
-    assert launched.count("_scan_back") == 2 if gate else launched.count("_summarise") == 4
+    maps_then_walks = {"scan": 1, "_scan_back": 1, "_both_ways": 1} if gate else {"_summarise": 4}
+    assert {name: launched.count(name) for name in maps_then_walks} == maps_then_walks
 
 
 @both_gates
