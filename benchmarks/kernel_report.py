@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.hard_inputs import HARD
-from benchmarks.kernel_jobs import GATED, LAYERS, SHAPES, TODAY, Job, Shape
+from benchmarks.kernel_jobs import GATED, SHAPES, TODAY, Job, Shape
 
 Row = dict[str, Any]
 Line = dict[str, str]
@@ -98,11 +98,12 @@ def _decode(run: Run, row: Row) -> Line:
 
 
 def _host(run: Run) -> list[Line]:
-    host = {(r["layer"], r["train"]): f"{1e3 * r['host']:.0f}" for r in run.rows if r["op"] == "host"}
+    calls = {"Forward": (False, True), "Training": (True, True), "Training on one thread": (True, False)}
+    rows = [r for r in run.rows if r["op"] == "host"]
     return [
-        {"µs": name} | {layer: host[layer, train] for layer in LAYERS}
-        for name, train in (("Forward", False), ("Training", True))
-        if host
+        {"µs": name}
+        | {r["layer"]: f"{1e3 * r['host']:.0f}" for r in rows if (r["train"], r["threads"]) == call}
+        for name, call in calls.items()
     ]
 
 

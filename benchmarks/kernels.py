@@ -23,6 +23,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
 
 import linlens
 from benchmarks import fla_tuning, hard_inputs
@@ -39,16 +40,12 @@ Row = dict[str, Any]
 Ops = Callable[[Job], dict[str, Attend]]
 
 
-def milliseconds(call: Callable[[], Any], calls: int = 1) -> Row:
-    """Medians for one call: eager, replayed in a CUDA graph of `calls` calls, and on the host alone."""
+def milliseconds(call: Callable[[], Any], calls: int) -> Row:
+    """Medians for one call: eager, and replayed in a CUDA graph of `calls` calls."""
     call()
-    eager = list(timing.samples(call, GPU))
-    times = {
-        "eager": 1e3 * statistics.median(s.seconds for s in eager),
-        "host": 1e3 * statistics.median(s.host for s in eager),
-    }
-    replayed = timing.samples(captured(call, calls, GPU).replay, GPU)
-    return times | {"graph": 1e3 * statistics.median(s.seconds for s in replayed) / calls}
+    eager = statistics.median(s.seconds for s in timing.samples(call, GPU))
+    replayed = statistics.median(s.seconds for s in timing.samples(captured(call, calls, GPU).replay, GPU))
+    return {"eager": 1e3 * eager, "graph": 1e3 * replayed / calls}
 
 
 def laid_out(ops: Ops, x: jobs.Inputs) -> jobs.Inputs:
@@ -74,16 +71,15 @@ def measure(ops: Ops, job: Job) -> Iterator[Row]:
             yield row | {"missing": repr(failure)[:200]}
 
 
-def softmax(job: Job) -> dict[str, Attend]:
-    def attend(**x: Tensor) -> Tensor:
-        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-            return linlens.softmax_attention(**x)
-
-    return {"cuDNN": attend}
+def softmax(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return scaled_dot_product_attention(q, k, v, is_causal=True)
 
 
-def latencies() -> Iterator[Row]:
-    """Decode steps, and the host's time for calls so small that the GPU never holds it up."""
+def cudnn(job: Job) -> dict[str, Attend]:
+    return {"cuDNN": sdpa_kernel(SDPBackend.CUDNN_ATTENTION)(softmax)}
+
+
+def decode_steps() -> Iterator[Row]:
     for layer, D in (("elu+1", 64), ("elu+1", 128), ("Gated DeltaNet", 128), ("KDA", 128)):
         job = Job(layer, Shape(256, 1, 16, D))
         x = job.draw()
@@ -92,10 +88,19 @@ def latencies() -> Iterator[Row]:
         states = [step()[1] for _ in range(timing.copies_needed(kept, GPU))]
         ring = timing.Ring(lambda i, step=step, states=states: step(state=states[i]), len(states))
         yield job._asdict() | {"op": "decode", "bytes": 2 * kept, **milliseconds(ring, 12)}
-    for layer, train in product(jobs.LAYERS, (False, True)):
-        job = Job(layer, Shape(1, 128, 4, 64), train)
-        call = jobs.timed_call(job, jobs.ours(job)["linlens"], job.draw())
-        yield job._asdict() | {"op": "host", **milliseconds(call)}
+
+
+def host_times() -> Iterator[Row]:
+    """For calls so small that the GPU never holds the host up. PyTorch's softmax is the yardstick."""
+    for layer, train in product((*jobs.LAYERS, "Softmax"), (False, True)):
+        job = Job("elu+1" if layer == "Softmax" else layer, Shape(1, 128, 4, 64), train)
+        attend = softmax if layer == "Softmax" else jobs.ours(job)["linlens"]
+        call, row = jobs.timed_call(job, attend, job.draw()), {"op": "host", "layer": layer, "train": train}
+        call()
+        for threads in (True, False) if train else (True,):
+            with torch.autograd.set_multithreading_enabled(threads):
+                seconds = statistics.median(s.host for s in timing.samples(call, GPU))
+            yield row | {"threads": threads, "host": 1e3 * seconds}
 
 
 def hard_errors(ops: Ops) -> Iterator[Row]:
@@ -145,10 +150,11 @@ def time_the_rest(out: Path) -> None:
     save(out, "PyTorch", [{"op": "copy", "rate": timing.copy_rate(GPU), "provenance": about}])
     for job in EVERY_JOB:
         save(out, "linlens", measure(jobs.ours, job))
-    save(out, "linlens", latencies())
+    save(out, "linlens", decode_steps())
+    save(out, "linlens", host_times())
     save(out, "linlens", hard_errors(jobs.ours))
     for shape in jobs.SHAPES:
-        save(out, "cuDNN", measure(softmax, Job("elu+1", shape)))
+        save(out, "cuDNN", measure(cudnn, Job("elu+1", shape)))
     torch.cuda.empty_cache()
 
 

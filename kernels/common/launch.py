@@ -59,4 +59,4 @@ def _fixed(x: Any) -> Any:
 
 def dispatch(kernel: Any, programs: int, plan: Plan, arguments: tuple[Any, ...]) -> Any:
     """Compile if need be, and run. Returns the compiled kernel, or None in the interpreter."""
-    return kernel[(programs,)](*arguments, num_warps=plan.warps, num_stages=plan.stages)
+    return kernel[(programs,)](*arguments, **plan.options)

@@ -17,6 +17,12 @@ class Plan(NamedTuple):
     stages: int
     resident: int = 2  # programs that a multiprocessor holds at once; 0 never splits the sequence
     transposed: bool = False
+    registers: int | None = None  # the most that a thread may use
+
+    @property
+    def options(self) -> dict[str, int | None]:
+        """For Triton's compiler."""
+        return {"num_warps": self.warps, "num_stages": self.stages, "maxnreg": self.registers}
 
 
 # Bytes of shared memory that one program may use. A GPU that is not listed is given that of an A10G.

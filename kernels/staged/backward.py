@@ -29,10 +29,10 @@ def _scan_back(
     bounds, H, N, slots, segments,
     F: tl.constexpr, DV: tl.constexpr, COLUMNS: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr,
     PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
-    WALKS: tl.constexpr,
+    COPIES: tl.constexpr,
 ):  # fmt: skip
     """`residuals` gets m. Without corrections that is dv."""
-    program, block = walks.place(tl.program_id(0) // WALKS, segments, DV, COLUMNS, BV, True)
+    program, block = walks.place(tl.program_id(0) // COPIES, segments, DV, COLUMNS, BV, True)
     row, batch, head, first, count = tiles.locate(program, bounds, H, N, segments, C)
     first_slot = tiles.first_slot(row, batch, head, first, bounds, H, slots, C)
     readers, writers = tiles.seek(readers, batch, head, first), tiles.seek(writers, batch, head, first)
@@ -77,18 +77,18 @@ def _both_ways(
     v, out, w, S, S_in, S_out, do, d_out, m, dS, dS_in, dS_out, bounds, H, N, slots, segments,
     F: tl.constexpr, DV: tl.constexpr, COLUMNS: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr,
     PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
-    WALKS: tl.constexpr,
+    COPIES: tl.constexpr,
 ):  # fmt: skip
     """Neither walk needs the other, so where one alone would leave the GPU half idle they share a launch."""
-    if tl.program_id(0) % WALKS == 0:
+    if tl.program_id(0) % COPIES == 0:
         scan(
             readers, writers, recallers, scores, corrections, factors, kept, v, out, w, S, S_in, S_out,
-            bounds, H, N, slots, segments, F, DV, COLUMNS, PHI, GATE, PRECISION, C, BF, BV, STAGES, WALKS,
+            bounds, H, N, slots, segments, F, DV, COLUMNS, PHI, GATE, PRECISION, C, BF, BV, STAGES, COPIES,
         )  # fmt: skip
     else:
         _scan_back(
             readers, writers, recallers, scores, corrections, factors, kept, do, d_out, m, dS, dS_in, dS_out,
-            bounds, H, N, slots, segments, F, DV, COLUMNS, PHI, GATE, PRECISION, C, BF, BV, STAGES, WALKS,
+            bounds, H, N, slots, segments, F, DV, COLUMNS, PHI, GATE, PRECISION, C, BF, BV, STAGES, COPIES,
         )  # fmt: skip
 
 
@@ -105,6 +105,6 @@ def backward(x: Call, up: Upstream) -> Gradients:
     forth = walks.started(scan, x, chunks, walks.Walk(x.v, residuals=w, records=S, S_in=x.S))
     back = walks.Walk(up.do, residuals=m, records=dS, S_in=up.dS, S_out=dS_first)
     back = walks.started(_scan_back, x, chunks, back, reverse=True)
-    walks.run(_both_ways, x, chunks, forth, back)
+    walks.run(_both_ways, x, chunks, forth, back, copies=2)
     recorded = Recorded(x.v if w is None else w, m, S, dS)
     return chunk_gradients(x, up, chunks, recorded, dv)._replace(S=dS_first)

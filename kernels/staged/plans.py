@@ -31,10 +31,13 @@ def _fetched(p: Problem, C: int) -> int:
 
 
 def prepare_plan(p: Problem, C: int) -> Plan:
-    if not p.half or C >= WARP_GROUP:
-        return Plan(C, _tile(p.F, 64 if p.half else 32, C), 0, 4, 2 if p.half else 1)
-    # With so few warps to a chunk, a multiprocessor holds many, and one solves while another loads.
-    return Plan(C, _tile(p.F, 32, C), 0, 2, 2) if p.gate == "feature" else Plan(C, _tile(p.F, 64, C), 0, 1, 2)
+    if not p.half:
+        return Plan(C, _tile(p.F, 32, C), 0, 4, 1)
+    # With few warps and registers to a chunk, a multiprocessor holds many: one solves while another loads.
+    if p.gate == "feature":
+        return Plan(C, _tile(p.F, 32, C), 0, 4 if C >= WARP_GROUP else 2, 2)
+    # Only the rare steps for alike keys would use more than these registers.
+    return Plan(C, _tile(p.F, 64, C), 0, 4 if C >= WARP_GROUP else 1, 2, registers=168 if p.delta else None)
 
 
 def scan_plan(p: Problem, C: int) -> Plan:
@@ -52,6 +55,13 @@ def scan_segments(p: Problem, plan: Plan) -> int:
     idle = 4 * p.rows * blocks <= p.gpu.multiprocessors
     fits = room(p) >= 2 * tile(p.F) ** 2  # chaining them multiplies F × F matrices
     return segments_for(p, plan, blocks) if idle and fits else 1
+
+
+def relay_pays(p: Problem, C: int) -> bool:
+    """Whether a walk leaves half of the GPU idle, for long enough to repay a second program's start."""
+    plan = scan_plan(p, C)
+    programs = p.rows * scan_segments(p, plan) * -(-p.Dv // plan.values)
+    return 2 * programs <= p.gpu.multiprocessors and p.chunks(C) >= 16
 
 
 def chain_plan(p: Problem) -> Plan:

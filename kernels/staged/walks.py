@@ -96,18 +96,18 @@ class Walk(NamedTuple):
     S_out: Tensor | None = None
 
 
-def run(kernel: Any, x: Call, chunks: Chunks, *walks: Walk, map_columns: int | None = None) -> None:
-    """One launch, in which each of `walks` has programs of its own. With `map_columns` it finds the maps."""
+def run(kernel: Any, x: Call, chunks: Chunks, *walks: Walk, copies: int = 1, map_columns: int = 0) -> None:
+    """One launch, with `copies` programs to each block of a state. With `map_columns` it finds the maps."""
     p, C = Problem.of(x), chunks.scores.shape[1]
     plan, columns = scan_plan(p, C), map_columns or p.Dv
     segments = scan_segments(p, plan)
     programs = p.rows * (segments - bool(map_columns)) * -(-columns // plan.values)
     tensors = [each for walk in walks for each in (*p.views(*walk[:3]), *walk[3:])]
     launch(
-        kernel, len(walks) * programs, plan,
+        kernel, copies * programs, plan,
         (*chunks.arguments(p), *tensors, x.bounds, p.H, p.N, p.slots(C), segments),
         (p.F, p.Dv, columns, chunks.phi, p.gate, p.precision, C, plan.features, plan.values, plan.stages,
-         len(walks)),
+         copies),
     )  # fmt: skip
 
 

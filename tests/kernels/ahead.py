@@ -73,8 +73,7 @@ def main(capability, widths, assemble_all):
             return
         seen.add(key)
         try:
-            options = {"grid": (programs,), "num_warps": plan.warps, "num_stages": plan.stages}
-            shared = kernel.warmup(*arguments, **options).metadata.shared
+            shared = kernel.warmup(*arguments, grid=(programs,), **plan.options).metadata.shared
         except Allocated as early:
             shared = early.args[0]
         found.append({"kernel": kernel.fn.__name__, "case": f"{dtype} {D=} {gate=} {plan}", "shared": shared})

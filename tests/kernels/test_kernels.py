@@ -92,6 +92,18 @@ def test_a_long_delta_sequence_is_split(gate, launched):
     assert launched.count("_chain") == 4
 
 
+@both_gates
+def test_a_relay_gives_the_bits_of_a_single_walk(gate, monkeypatch):
+    """The second program works the state out again, so nothing passes between the two."""
+    x = draw_delta(70, 64, H=1, dtype=bf16, gate=gate, state=3) | {"cu_seqlens": [0, 0, 5, 70]}
+    results = []
+    for relay in (False, True):
+        monkeypatch.setattr(replay, "_tapes", {})
+        monkeypatch.setattr("linlens.kernels.staged.forward.relay_pays", lambda p, C, relay=relay: relay)
+        results.append(linlens.delta_attention(**x, **KERNEL))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
 def test_packed_sequences_of_very_different_lengths_are_split(launched):
     x = draw(1500, H=1, gate="head", state=2) | {"cu_seqlens": [0, 20, 1500]}
     x["log_gate"] /= 20
