@@ -8,6 +8,7 @@ Triton's cache on disk. A new length is free.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from importlib import metadata, util
 from typing import Any
@@ -19,6 +20,7 @@ from ...attention.state import EPS
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 _ONES = 16  # columns; a single one would misalign the rows
+_TUNING_ROWS = 2**19  # B × H × N: enough to fill a GPU
 
 
 def version() -> str | None:
@@ -44,6 +46,18 @@ def candidates(length: int) -> dict[str, Attend]:
     if length > 32:  # below this the fused op shrinks its chunk, and would tune itself again
         ops["fused chunk"] = fused_chunk_linear_attn
     return {name: partial(_attend, op) for name, op in ops.items()}
+
+
+@cache
+def tune(B: int, H: int, D: int, dtype: torch.dtype, device: torch.device, train: bool) -> None:
+    """Make fla's first call a long one. On a short one it would choose among launch times, and at random."""
+    length = max(64, _TUNING_ROWS // (B * H) // 64 * 64)
+    inputs = [torch.ones(B, length, H, D, dtype=dtype, device=device, requires_grad=train) for _ in "qkv"]
+    for attend in candidates(length).values():
+        with suppress(Exception):  # the timed call meets the same failure, and reports it
+            out = attend(*inputs)
+            if train:
+                torch.autograd.grad(out, inputs, out.detach())
 
 
 @cache

@@ -80,7 +80,8 @@ def _sequence(attend: Attend, sets: list[tuple[Tensor, ...]]) -> Job:
 
 
 def _fla(line: Line, inputs: Inputs) -> dict[str, Job]:
-    sets = _sets(line, inputs, fla.native)
+    s, sets = inputs.shape, _sets(line, inputs, fla.native)
+    fla.tune(s.batch, s.heads, s.dim, s.dtype, s.device, line.job == "train")
     return {
         name: replace(_sequence(attend, sets), checked=lambda got: tuple(x.transpose(1, 2) for x in got))
         for name, attend in fla.candidates(inputs.length).items()

@@ -211,8 +211,11 @@ def test_a_backend_that_cannot_run_says_why(monkeypatch):
 
 
 def test_fla_gets_its_own_layout_and_only_a_right_op_counts(monkeypatch):
+    lengths = []
+
     def right(q, k, v, scale, normalize):
-        assert (q.shape, scale, normalize) == ((1, 100, 2, 16), 1.0, False)
+        lengths.append(q.shape[1])
+        assert (q.shape[0], *q.shape[2:], scale, normalize) == (1, 2, 16, 1.0, False)
         assert q.is_contiguous()
         w = torch.einsum("bthd,bshd->bhts", q, k).tril()
         return (w @ v.transpose(1, 2)).transpose(1, 2).contiguous(), None
@@ -223,11 +226,14 @@ def test_fla_gets_its_own_layout_and_only_a_right_op_counts(monkeypatch):
     monkeypatch.setitem(sys.modules, "fla.ops.linear_attn", ops)
     monkeypatch.setattr(fla, "compiled", lambda function: function)
     monkeypatch.setattr(fla, "version", lambda: "0.6.0")
+    monkeypatch.setattr(fla, "_TUNING_ROWS", 512)
+    fla.tune.cache_clear()
     monkeypatch.setattr(plan.Line, "obstacle", lambda *given: None)
     monkeypatch.setitem(bench.FIRST_LENGTH, "cpu", 100)
     result = run(backends=["fla"], modes=["prefill", "train"], lengths=[100])
     assert [row["kernel"] for row in result.rows if row["backend"] == "fla"] == ["fused chunk"] * 2
     assert result.provenance["versions"]["fla-core"] == "0.6.0"
+    assert lengths[0] == 256 and set(lengths) == {256, 100}  # it tunes itself on the first
 
 
 @pytest.mark.parametrize("mechanism", ["window", "elu", "gla", "gated_deltanet"])
