@@ -55,9 +55,7 @@ def won(result: Result, task: str) -> Chart | None:
     data = [
         row | {"won_back": round(shares[row["mechanism"]], 4)} for row in rows if row["mechanism"] in shares
     ]
-    return Chart(
-        figure, takeaway, note + twins.seeds_note(rows).replace("Bands span", "The mean of"), rows=data
-    )
+    return Chart(figure, takeaway, note + twins.seeds_note(rows, None), rows=data)
 
 
 def gap(result: Result) -> Chart | None:
@@ -81,7 +79,7 @@ def gap(result: Result) -> Chart | None:
         f"{sum(counts.values()):,} held-out tokens, of which {counts.get('repeated', 0):,} are repeated: "
         "they end a rare pair of tokens that came earlier in the context. "
         + "The gap to win back is that from linear (elu+1) to softmax. " * any(shares.values())
-        + twins.seeds_note(rows).replace("Bands", "Whiskers")
+        + twins.seeds_note(rows, "whiskers")
     )
     return Chart(figure, _gap_takeaway(losses, shares), note, rows=rows)
 
