@@ -54,7 +54,8 @@ def tune(B: int, H: int, D: int, dtype: torch.dtype, device: torch.device, train
     length = max(64, _TUNING_ROWS // (B * H) // 64 * 64)
     inputs = [torch.ones(B, length, H, D, dtype=dtype, device=device, requires_grad=train) for _ in "qkv"]
     for attend in candidates(length).values():
-        with suppress(Exception):  # the timed call meets the same failure, and reports it
+        # The timed call meets any failure again, and reports it. Each width and dtype compiles its own φ.
+        with suppress(Exception), torch._dynamo.config.patch(recompile_limit=256):
             out = attend(*inputs)
             if train:
                 torch.autograd.grad(out, inputs, out.detach())
@@ -75,8 +76,9 @@ def _attend(op: Callable[..., tuple[Tensor, object]], q: Tensor, k: Tensor, v: T
 
 def _rows(x: Tensor) -> Tensor:
     """x as a matrix. Only its row count is dynamic: with the width known, the compiler vectorises loads."""
-    x = x.view(-1, x.shape[-1])
+    x = torch.ops.aten._unsafe_view(x, (-1, x.shape[-1]))  # a plain view recompiles when its base changes
     torch._dynamo.maybe_mark_dynamic(x, 0)
+    torch._dynamo.mark_static(x, 1)
     return x
 
 
