@@ -81,3 +81,10 @@ def test_the_shade_is_the_loss_over_softmax_and_repeats_are_marked():
 @pytest.mark.parametrize("name", ["compare", "evaluate", "sharpness_twin"])
 def test_every_figure_gives_the_models_size(name):
     assert all("2.6 M-parameter" in each.provenance for each in cards(recorded.load(name)))
+
+
+def test_the_note_says_whose_seed_a_score_is():
+    alone, spread = {"low": 1, "high": 1}, {"low": 1, "high": 2}
+    assert twins.seeds_note([alone]) == "One training seed."
+    assert twins.seeds_note([alone, spread]) == "Of the first training seed; bands span all seeds."
+    assert twins.seeds_note([spread], None) == "Of the first training seed."
