@@ -121,7 +121,8 @@ def _ms(row: Row | None) -> str:
 
 
 def _table(lines: list[Line]) -> str:
-    cells = [list(lines[0]), ["---"] * len(lines[0]), *(line.values() for line in lines)]
+    columns = [name for name in lines[0] if any(line[name] != "–" for line in lines)]
+    cells = [columns, ["---"] * len(columns), *([line[name] for name in columns] for line in lines)]
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
