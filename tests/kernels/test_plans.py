@@ -34,9 +34,12 @@ def test_plans_fit(capability):
         "_feature_gradient",
         "_value_gradient",
         "scan",
-        "_scan_back",
+        "_both_ways",
         "_gradients",
         "_step",
     }
+    # The walk back has a launch of its own only to split a sequence, for which width 256 has no room.
+    if EVERY_WIDTH or WIDTHS[capability] != "256":
+        expected.add("_scan_back")
     assert expected <= {k["kernel"] for k in kernels}
     assert [k for k in kernels if k["shared"] > SHARED_BYTES[capability]] == []
