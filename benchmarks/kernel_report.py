@@ -40,7 +40,7 @@ class Run:
         line["floor"] = f"{self.floor(ours):.3f}" if ours else "–"
         column, scale, digits = ("peak", 2**-20, 0) if job.train else ("error", 1e3, 1)
         both = ", ".join(f"{scale * r[column]:.{digits}f}" for r in (ours, theirs) if r and column in r)
-        return line | ({"peak MiB" if job.train else "errors ×10⁻³": both} if both else {})
+        return line | {"peak MiB" if job.train else "errors ×10⁻³": both or "–"}
 
 
 def report(path: Path) -> str:
@@ -121,8 +121,9 @@ def _ms(row: Row | None) -> str:
 
 
 def _table(lines: list[Line]) -> str:
-    columns = [name for name in lines[0] if any(line[name] != "–" for line in lines)]
-    cells = [columns, ["---"] * len(columns), *([line[name] for name in columns] for line in lines)]
+    """A cell that was not measured is a dash, and a column of dashes is left out."""
+    columns = [name for name in lines[0] if any(line.get(name, "–") != "–" for line in lines)]
+    cells = [columns, ["---"] * len(columns), *([line.get(name, "–") for name in columns] for line in lines)]
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 

@@ -32,3 +32,11 @@ def test_a_column_with_nothing_measured_is_left_out(tmp_path):
     alone.write_text("\n".join(line for line in SAVED.read_text().splitlines() if '"fla-core 0' not in line))
     assert "| Layer | B×N×H×D | linlens | floor | errors ×10⁻³ |" in report(alone)
     assert "speed-up" not in report(alone)
+
+
+def test_a_run_that_stopped_anywhere_is_reported_in_full_rows(tmp_path):
+    rows, stopped = SAVED.read_text().splitlines(), tmp_path / "rows.jsonl"
+    for count in range(1, len(rows)):
+        stopped.write_text("\n".join(rows[:count]))
+        for table in (part for part in report(stopped).split("\n\n") if part.startswith("|")):
+            assert len({line.count("|") for line in table.splitlines()}) == 1
