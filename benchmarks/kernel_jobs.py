@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from linlens.core.attention import oracle
 from linlens.core.experiments.throughput import fla
 
 CHECKED_TOKENS = 256
+STACK = 12  # layers that share one backward pass, in the host's times
 Inputs = dict[str, Tensor]  # keyword arguments for linlens, [B, H, N, …]
 Attend = Callable[..., Tensor]
 
@@ -51,6 +52,10 @@ class Job(NamedTuple):
     shape: Shape
     train: bool = False
     as_in_models: bool = False  # stored tokens first, with gates in fp32; otherwise heads first
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> "Job":
+        return cls(row["layer"], Shape(*row["shape"]), row["train"], row["as_in_models"])
 
     def draw(self) -> Inputs:
         torch.manual_seed(0)
@@ -99,6 +104,7 @@ GATED = [
     for shape in SHAPES
     for layer in ("elu+1, head gate", "elu+1, feature gate", "Gated DeltaNet")
 ]
+TINY = [Job(layer, Shape(1, 128, 4, 64), train) for layer in LAYERS for train in (False, True)]
 
 
 def ours(job: Job) -> dict[str, Attend]:

@@ -2,27 +2,30 @@
 
 import json
 import sys
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from benchmarks.hard_inputs import HARD
-from benchmarks.kernel_jobs import GATED, SHAPES, TODAY, Job, Shape
+from benchmarks.kernel_jobs import GATED, SHAPES, STACK, TODAY, Job, Shape
 
 Row = dict[str, Any]
 Line = dict[str, str]
+_HOW = itemgetter("train", "layers", "threads")
 
 
 class Run:
     def __init__(self, path: Path) -> None:
         self.rows = [json.loads(line) for line in path.read_text().splitlines()]
         self.about, self.rate = next((r["provenance"], r["rate"]) for r in self.rows if r["op"] == "copy")
+        self.failed = [r for r in self.rows if "missing" in r]
 
     def all(self, job: Job, library: str, bare: bool = False) -> list[Row]:
         return [
             r
             for r in self.rows
             if "graph" in r and r["library"].startswith(library) and r["op"].startswith("bare") == bare
-            if Job(r["layer"], Shape(*r["shape"]), r["train"], r["as_in_models"]) == job
+            if Job.of(r) == job
         ]
 
     def fastest(self, job: Job, library: str, bare: bool = False) -> Row | None:
@@ -37,6 +40,7 @@ class Run:
         if ours and theirs:
             eager = min(r["eager"] for r in self.all(job, "fla-core"))
             line["speed-up"] = f"{theirs['graph'] / ours['graph']:.2f} ({eager / ours['eager']:.1f})"
+            line["speed-up"] += " †" * any(Job.of(r) == job for r in self.failed)
         line["floor"] = f"{self.floor(ours):.3f}" if ours else "–"
         column, scale, digits = ("peak", 2**-20, 0) if job.train else ("error", 1e3, 1)
         both = ", ".join(f"{scale * r[column]:.{digits}f}" for r in (ours, theirs) if r and column in r)
@@ -66,13 +70,15 @@ def report(path: Path) -> str:
     }
     for title, lines in tables.items():
         parts += [f"### {title}", _table(lines)] if lines else []
-    missing = [
-        f"- {r['library']}, {r['layer']}{' training' * r['train']}, {r['op']}, {Shape(*r['shape'])}: "
-        f"{r['missing']}"
-        for r in run.rows
-        if "missing" in r
-    ]
-    return "\n\n".join(parts + (["### Not measured", "\n".join(missing)] if missing else []))
+    if run.failed:
+        warning = "† One of the job's ops failed. Had it been fla-core's fastest, the speed-up would be less."
+        parts += ["### Failed ops", warning, "\n".join(map(_failure, run.failed))]
+    return "\n\n".join(parts)
+
+
+def _failure(row: Row) -> str:
+    job, cause = Job.of(row), row["missing"].partition("\\n")[0].partition("(")[2].strip("'\")")
+    return f"- {row['library']}, {job.layer}{' training' * job.train}, {row['op']}, {job.shape}: {cause}"
 
 
 def _named(job: Job) -> Line:
@@ -94,15 +100,19 @@ def _gated(run: Run, shape: Shape) -> Line:
 
 def _decode(run: Run, row: Row) -> Line:
     times = {"linlens µs": row["graph"], "eager µs": row["eager"], "floor µs": run.floor(row)}
-    return _named(Job(row["layer"], Shape(*row["shape"]))) | {k: f"{1e3 * ms:.1f}" for k, ms in times.items()}
+    return _named(Job.of(row)) | {k: f"{1e3 * ms:.1f}" for k, ms in times.items()}
 
 
 def _host(run: Run) -> list[Line]:
-    calls = {"Forward": (False, True), "Training": (True, True), "Training on one thread": (True, False)}
+    calls = {
+        "Forward": (False, 1, True),
+        "Training": (True, 1, True),
+        f"Training, one of {STACK} layers": (True, STACK, True),
+        "Training on one thread": (True, 1, False),
+    }
     rows = [r for r in run.rows if r["op"] == "host"]
     return [
-        {"µs": name}
-        | {r["layer"]: f"{1e3 * r['host']:.0f}" for r in rows if (r["train"], r["threads"]) == call}
+        {"µs": name} | {r["layer"]: f"{1e3 * r['host']:.0f}" for r in rows if _HOW(r) == call}
         for name, call in calls.items()
     ]
 

@@ -13,7 +13,7 @@ import multiprocessing
 import os
 import statistics
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import triton
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
@@ -28,8 +29,8 @@ from torch.nn.functional import scaled_dot_product_attention
 import linlens
 from benchmarks import fla_tuning, hard_inputs
 from benchmarks import kernel_jobs as jobs
-from benchmarks.kernel_jobs import Attend, Job, Shape
-from benchmarks.kernel_report import report
+from benchmarks.kernel_jobs import STACK, Attend, Job, Shape
+from benchmarks.kernel_report import Run, report
 from linlens.core.experiments.throughput import fla, timing
 from linlens.core.experiments.throughput.footprint import peak_bytes
 from linlens.core.runs.device import captured, provenance
@@ -52,12 +53,14 @@ def laid_out(ops: Ops, x: jobs.Inputs) -> jobs.Inputs:
     return {name: fla.native(t) for name, t in x.items()} if ops is jobs.theirs else x
 
 
-def measure(ops: Ops, job: Job) -> Iterator[Row]:
+def measure(ops: Ops, job: Job, done: Container[str] = ()) -> Iterator[Row]:
     fla_tuning.tune_for(job.shape._replace(N=0))
     x = job.draw()
     moved = job.floor_bytes(x)
     copies = [laid_out(ops, job.draw()) for _ in range(timing.copies_needed(moved, GPU))]
     for op, attend in ops(job).items():
+        if op in done:
+            continue
         row = job._asdict() | {"op": op, "bytes": moved}
         try:
             calls = [jobs.timed_call(job, attend, each) for each in copies]
@@ -92,15 +95,21 @@ def decode_steps() -> Iterator[Row]:
 
 def host_times() -> Iterator[Row]:
     """For calls so small that the GPU never holds the host up. PyTorch's softmax is the yardstick."""
-    for layer, train in product((*jobs.LAYERS, "Softmax"), (False, True)):
-        job = Job("elu+1" if layer == "Softmax" else layer, Shape(1, 128, 4, 64), train)
-        attend = softmax if layer == "Softmax" else jobs.ours(job)["linlens"]
-        call, row = jobs.timed_call(job, attend, job.draw()), {"op": "host", "layer": layer, "train": train}
-        call()
-        for threads in (True, False) if train else (True,):
+
+    def stacked(attend: Attend, layers: int, v: Tensor, **x: Tensor) -> Tensor:
+        for _ in range(layers):
+            v = attend(v=v, **x)
+        return v
+
+    ours = [(job.layer, job, jobs.ours(job)["linlens"]) for job in jobs.TINY]
+    for name, job, attend in ours + [("Softmax", job, softmax) for job in jobs.TINY if job.layer == "elu+1"]:
+        for layers, threads in ((1, True), (STACK, True), (1, False)) if job.train else ((1, True),):
+            call = jobs.timed_call(job, partial(stacked, attend, layers), job.draw())
+            call()
             with torch.autograd.set_multithreading_enabled(threads):
-                seconds = statistics.median(s.host for s in timing.samples(call, GPU))
-            yield row | {"threads": threads, "host": 1e3 * seconds}
+                seconds = statistics.median(timing.burst(call, 100 // layers, GPU).host for _ in range(9))
+            how = {"train": job.train, "layers": layers, "threads": threads}
+            yield {"op": "host", "layer": name, **how, "host": 1e3 * seconds / layers}
 
 
 def hard_errors(ops: Ops) -> Iterator[Row]:
@@ -122,27 +131,40 @@ def compile_ahead(folder: str, workers: int, worker: int) -> None:
     fla_tuning.only_compile(worker, workers)
     fla.compiled = lambda function: function
     for job in EVERY_JOB:
-        job = job._replace(shape=job.shape._replace(N=min(job.shape.N, 2048)))  # sixteen of these must fit
+        # Sixteen of these must fit at once, but under 16,384 tokens fla picks other kernels for KDA.
+        B, N = job.shape[:2]
+        job = job._replace(shape=job.shape._replace(N=min(N, max(2048, 16384 // B))))
         fla_tuning.tune_for(job.shape._replace(N=0))
-        x = laid_out(jobs.theirs, job.draw())
         for attend in jobs.theirs(job).values():
             with suppress(Exception):  # the timed run meets the same failure, and reports it
-                jobs.timed_call(job, attend, x)()
+                jobs.timed_call(job, attend, laid_out(jobs.theirs, job.draw()))()
         torch.cuda.empty_cache()
+    with suppress(Exception):
+        list(hard_errors(jobs.theirs))
 
 
-def compile_ours(job: Job) -> None:
-    jobs.timed_call(job, jobs.ours(job)["linlens"], job.draw())()
+def compile_ours(job: Job | None) -> None:
+    """None is the hard inputs."""
+    if job is None:
+        list(hard_errors(jobs.ours))
+    else:
+        jobs.timed_call(job, jobs.ours(job)["linlens"], job.draw())()
     torch.cuda.empty_cache()
 
 
-def time_fla(folder: str, out: Path) -> None:
+def time_fla(folder: str, out: Path) -> bool:
+    """Adds the rows that `out` lacks. False at the first failure, which may leave this process no GPU."""
     sys.path.insert(0, folder)
     fla_tuning.time_briefly()
     library = f"fla-core {fla.version()}"
+    saved = [row for row in Run(out).rows if row["library"] == library and "shape" in row]
     for job in EVERY_JOB:
-        save(out, library, measure(jobs.theirs, job))
+        for row in measure(jobs.theirs, job, done=[row["op"] for row in saved if Job.of(row) == job]):
+            save(out, library, [row])
+            if "missing" in row:
+                return False
     save(out, library, hard_errors(jobs.theirs))
+    return True
 
 
 def time_the_rest(out: Path) -> None:
@@ -174,16 +196,19 @@ def main() -> None:
     folders = options.fla or ([""] if fla.version() else [])
 
     options.out.write_text("")
+    # torch.compile would move Triton's cache to its own folder, and all would compile again, on one core.
+    os.environ.setdefault("TRITON_CACHE_DIR", triton.knobs.cache.dir)
     spawn, workers = multiprocessing.get_context("spawn"), min(16, os.cpu_count() or 1)
     with spawn.Pool(workers) as pool:
-        pool.map(compile_ours, EVERY_JOB, chunksize=1)
+        pool.map(compile_ours, [None, *EVERY_JOB, *jobs.TINY], chunksize=1)
     for folder in folders:
         with spawn.Pool(workers) as pool:
             pool.map(partial(compile_ahead, folder, workers), range(workers), chunksize=1)
     time_the_rest(options.out)
     for folder in folders:
-        with spawn.Pool(1) as pool:
-            pool.apply(time_fla, (folder, options.out))
+        with spawn.Pool(1, maxtasksperchild=1) as pool:
+            while not pool.apply(time_fla, (folder, options.out)):
+                print("An op of fla-core's failed; going on in a new process.", file=sys.stderr)
     print(report(options.out))
 
 
