@@ -26,7 +26,8 @@ def build(page: Page) -> None:
             recorded={
                 "throughput": "Everything, for elu+1",
                 "throughput_mechanisms": "Gate, delta rule, window",
-                "throughput_layers": "Today's layers, earlier kernels",
+                "throughput_layers": "Today's layers",
+                "throughput_grouped": "Decode with grouped heads",
                 "throughput_64x512": "Large batch",
                 "throughput_128x32": "d = 128",
             },

@@ -56,6 +56,15 @@ def trace(drawn, name):
     return found
 
 
+def test_a_stall_is_told_and_not_drawn():
+    rows = race(500)
+    rows[1]["ms_high"] = 1.0
+    drawn = chart(rows)
+    assert min(drawn.figure.data[0].y) == min(chart(race(500)).figure.data[0].y)
+    assert "Softmax stalled to 1 ms in a few samples at 256 tokens" in drawn.note
+    assert "stalled" not in chart(race(500)).note
+
+
 def test_the_crossover_is_marked_and_softmaxs_win_is_told():
     drawn = chart(race(500))
     assert drawn.takeaway == (

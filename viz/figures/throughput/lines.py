@@ -13,6 +13,7 @@ from ..curves import has_state
 
 BACKENDS = {"triton": "Triton", "torch": "PyTorch", "fla": "fla-core"}
 _PEER = theme.Look(theme.ACCENT, "dashdot", "hourglass")
+_STALL = 10  # times the median; a band that long shows a pause of the host, and would flatten every line
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,12 @@ def plot(
     return figure
 
 
+def _stalled(row: Row) -> bool:
+    return row["ms_high"] > _STALL * row["ms"]
+
+
 def _spread(rows: list[Row], y: str) -> tuple[list[float] | None, list[float] | None]:
+    rows = [row | {"ms_high": row["ms"]} if _stalled(row) else row for row in rows]
     if y == "ms":
         return draw.column(rows, "ms_low"), draw.column(rows, "ms_high")
     if y not in ("tokens_per_second", "floor_share"):
@@ -189,4 +195,9 @@ def note(rows: Sequence[Row], *more: str) -> str:
         failed = [row for row in each.rows if row["status"] == "failed"]
         if missing := failed or ([] if each.timed else each.rows):
             parts.append(f"{each.name} {'failed' if failed else 'was skipped'}: {missing[0]['reason']}.")
+    for row in filter(_stalled, timed(rows)):
+        slow = units.duration(row["ms_high"])
+        parts.append(
+            f"{name(row)} stalled to {slow} in a few samples at {row['length']:,} tokens; no band shows that."
+        )
     return " ".join(part for part in parts if part)
