@@ -215,7 +215,7 @@ def record(names: list[str], folder: str | None, gpu: bool | None, allow_cpu: bo
         print(f"left as they are, for want of a GPU: {', '.join(needy)}", file=sys.stderr)
         chosen = [name for name in chosen if name not in needy]
     for name in chosen:
-        if (reads := recipes[name].reads) and not Path(reads).is_dir():
+        if reads := next((each for each in recipes[name].reads if not Path(each).is_dir()), None):
             if names:
                 raise InputError(f"{name} needs the folder {reads}; see its recipe in {recorded.FOLDER}")
             print(f"left as it is, for want of the folder {reads}: {name}", file=sys.stderr)

@@ -1,9 +1,16 @@
-"""The published kernel figures are those of the saved run."""
+"""The published figures are those of the saved runs."""
 
+import json
+import sys
 from pathlib import Path
 
-from benchmarks.kernel_jobs import TEXTBOOK, TODAY
+import pytest
+
+from benchmarks.kernel_jobs import TEXTBOOK, TODAY, Job
 from benchmarks.kernel_report import Run, report
+from linlens.core.experiments.throughput.crossover import crossover, roughly, speedups
+from linlens.core.runs import recorded
+from linlens.viz.figures import card
 
 ROOT = Path(__file__).parents[1]
 SAVED = ROOT / "benchmarks/kernels.jsonl"
@@ -25,6 +32,46 @@ def test_the_readmes_speed_ups_are_those_of_the_saved_run():
     assert f"{span(job for job in TODAY if not job.train)} as fast forward" in readme
     assert f"{span(job for job in TODAY if job.train)} in training" in readme
     assert span(job for job in TEXTBOOK if not job.train) in readme
+
+
+def test_the_readmes_other_headlines_are_those_of_the_recordings():
+    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+    ratios = speedups(recorded.load("throughput").rows, "prefill", "elu", ["triton"])
+    assert f"about {roughly(crossover(ratios).length):,} tokens, and is {ratios[65536]:.0f} times" in readme
+    shares = {row["mechanism"]: row for row in card(recorded.load("evaluate"), "won").chart.rows}
+    gate = shares["elu_selective"]
+    assert f"closes {100 * gate['won_low']:.0f}–{gate['won_high']:.0%} of the gap" in readme
+    assert shares["hybrid"]["won_low"] >= 1
+
+
+@pytest.mark.parametrize("name", ["elu", "selective", "gla", "gated_deltanet", "kda"])
+def test_the_speed_docs_hold_the_recorded_crossovers(name):
+    rows = recorded.load("throughput" if name == "elu" else "throughput_layers").rows
+    both = [speedups(rows, mode, name, ["triton"]) for mode in ("prefill", "train")]
+    cells = " | ".join(f"{roughly(crossover(each).length):,} | {each[65536]:.0f}×" for each in both)
+    assert f"| `{name}` | {cells} |" in (ROOT / "docs/speed.md").read_text(encoding="utf-8")
+
+
+def test_after_a_failed_op_a_new_process_goes_on_and_its_job_is_marked(tmp_path, monkeypatch):
+    pytest.importorskip("triton")
+    from benchmarks import kernels
+
+    whole, out = Run(SAVED), tmp_path / "rows.jsonl"
+    theirs = [row for row in whole.rows if row["library"].startswith("fla")]
+    out.write_text("".join(f"{json.dumps(row)}\n" for row in whole.rows if row not in theirs))
+
+    def measure(ops, job, done):
+        return (row for row in theirs if "shape" in row and Job.of(row) == job and row["op"] not in done)
+
+    monkeypatch.setattr(kernels, "measure", measure)
+    monkeypatch.setattr(kernels, "hard_errors", lambda ops: [row for row in theirs if row["op"] == "hard"])
+    monkeypatch.setattr(kernels.fla, "version", lambda: theirs[0]["library"].split()[1])
+    monkeypatch.setattr(kernels.fla_tuning, "time_briefly", lambda: None)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    ends = [kernels.time_fla("", out) for _ in range(len(whole.failed) + 1)]
+    assert ends == [False] * len(whole.failed) + [True]
+    assert report(out) == report(SAVED) and len(Run(out).rows) == len(whole.rows)
+    assert report(out).count("† |") == len({Job.of(row) for row in whole.failed})
 
 
 def test_a_column_with_nothing_measured_is_left_out(tmp_path):

@@ -1,6 +1,7 @@
 """The recorded results that ship in examples/recorded/."""
 
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,7 @@ class Recipe:
     experiment: str
     config: dict[str, Any] = field(default_factory=dict)
     gpu: bool = False
-    reads: str | None = None  # a folder that it needs, and that is no part of the project
+    reads: Sequence[str] = ()  # folders that it needs, and that are no part of the project
 
 
 def recipes() -> dict[str, Recipe]:

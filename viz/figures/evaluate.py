@@ -1,12 +1,15 @@
 """The twins' scores: loss on held-out text, copying, and recall of a name."""
 
 from functools import partial
+from typing import Any
 
-from ...core.runs.result import Result, Row
+from ...core.runs.result import Result
 from . import Chart, Figure, draw, theme, twins, words
 
 _PARTS = {"repeated": "Repeated tokens", "others": "All other tokens"}
 _PLAIN, _GATED = "elu", "elu_selective"
+_RANGES = "whiskers and ranges"
+Shares = dict[str, list[float]]  # of the gap, for each twin: the first seed's, and then every seed's
 
 
 def won_back(losses: dict[str, float]) -> dict[str, float]:
@@ -16,36 +19,41 @@ def won_back(losses: dict[str, float]) -> dict[str, float]:
     return {name: (losses[_PLAIN] - x) / gap for name, x in losses.items() if name not in (_PLAIN, "softmax")}
 
 
-def _won(result: Result, task: str) -> dict[str, float]:
-    """The gap's two ends count even where they are not drawn."""
-    rows = result.extra.get("whole", result.rows)
-    return won_back({row["mechanism"]: row["score"] for row in rows if row["task"] == task})
+def _won(result: Result, task: str) -> Shares:
+    """Of the twins that are drawn. The gap's two ends count even where they are not."""
+    seeds = draw.grouped(result.extra.get("by_seed", ()), "seed").values()
+    first, *every = (
+        won_back({row["mechanism"]: row["score"] for row in rows if row["task"] == task})
+        for rows in (result.extra.get("whole", result.rows), *seeds)
+    )
+    drawn = [name for name in draw.grouped(result.rows) if name in first]
+    return {name: [first[name], *(each[name] for each in every if name in each)] for name in drawn}
+
+
+def _span(shares: list[float]) -> str:
+    low, high = words.whole_percent(min(shares)), words.whole_percent(max(shares))
+    return low if low == high else f"{low[:-1]} to {high}" if min(shares) < 0 else f"{low[:-1]}–{high}"
+
+
+def _bound(shares: list[float], side: str) -> str:
+    """One number that holds for every seed. `side` is least or most."""
+    edge = words.whole_percent(min(shares) if side == "least" else max(shares))
+    return edge if edge == _span(shares) else f"at {side} {edge}"
 
 
 def won(result: Result, task: str) -> Chart | None:
-    rows = [row for row in result.rows if row["task"] == task]
-    shares = {name: x for name, x in _won(result, task).items() if name in draw.grouped(rows)}
-    if not shares:
+    if not (shares := _won(result, task)):
         return None
+    rows = [row for row in result.rows if row["task"] == task and row["mechanism"] in shares]
+    first = {name: each[0] for name, each in shares.items()}
+    lows, highs = ([pick(each) for each in shares.values()] for pick in (min, max))
     title = "Share of the gap from linear attention to softmax"
-    labels = list(map(words.whole_percent, shares.values()))
-    figure = twins.explained_bars(shares, labels, title, 1.15 * max(1, *shares.values()))
+    title += "<br>(ranges span separate training runs)" * (lows != highs)
+    figure = twins.explained_bars(first, [""] * len(first), title, 1.3 * max(1, *highs))
+    figure.add_scatter(**_whiskers(lows, highs, [f"  {_span(each)}" for each in shares.values()]))
     mark = {"text": "Softmax", "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"}
     figure.add_shape(
         type="line", x0=1, x1=1, yref="paper", y0=0, y1=1, line_dash="dot", label=mark, layer="below"
-    )
-    kind = "words that need recall" if task == "repeated" else "words that need no recall"
-    whole = words.listing([words.named(name) for name, share in shares.items() if share >= 1])
-    who = "none of these" if not whole else "each of these" if min(shares.values()) >= 1 else f"only {whole}"
-    found = words.contrast(shares, words.whole_percent)
-    assert found is not None
-    takeaway = words.lesson(
-        found,
-        "on {kind}, {who} can close the whole gap: {subject} wins back {high} of it, and {less} {low}.",
-        "on {kind}, {more} wins back {high} of the gap.",
-        kind=kind,
-        who=who,
-        subject="it" if whole == found.more else found.more,
     )
     which = "end" if task == "repeated" else "do not end"
     note = (
@@ -53,9 +61,25 @@ def won(result: Result, task: str) -> Chart | None:
         "seen earlier in the context. Past 100% a twin does better than softmax. "
     )
     data = [
-        row | {"won_back": round(shares[row["mechanism"]], 4)} for row in rows if row["mechanism"] in shares
+        row | {"won_back": round(x, 4), "won_low": round(low, 4), "won_high": round(high, 4)}
+        for row, x, low, high in zip(rows, first.values(), lows, highs, strict=True)
     ]
-    return Chart(figure, takeaway, note + twins.seeds_note(rows, None), rows=data)
+    return Chart(figure, _won_takeaway(shares, task), note + twins.seeds_note(rows, _RANGES), rows=data)
+
+
+def _won_takeaway(shares: Shares, task: str) -> str:
+    where = f"On words that need {'recall' if task == 'repeated' else 'no recall'}"
+    most, least = (pick(shares, key=shares.__getitem__) for pick in (max, min))
+    more, span = words.named(most), _span(shares[most])
+    if all(_span(each) == span for each in shares.values()):
+        return f"{where}, {more if len(shares) == 1 else 'each of these'} wins back {span} of the gap."
+    high, low = _bound(shares[most], "least"), _bound(shares[least], "most")
+    whole = [words.named(name) for name, each in shares.items() if max(each) >= 1]
+    who = f"only {words.listing(whole)}" if whole else "none of these"
+    return (
+        f"{where}, {'each of these' if len(whole) == len(shares) else who} can close the whole gap: "
+        f"{'it' if whole == [more] else more} wins back {high} of it, and {words.named(least)} {low}."
+    )
 
 
 def gap(result: Result) -> Chart | None:
@@ -65,31 +89,33 @@ def gap(result: Result) -> Chart | None:
     rows = [row for each in parts.values() for row in each]
     names = list(draw.grouped(rows))
     losses = {task: {row["mechanism"]: row["score"] for row in each} for task, each in parts.items()}
-    shares = {task: {k: x for k, x in _won(result, task).items() if k in names} for task in parts}
+    shares = {task: _won(result, task) for task in parts}
     x = {"title": {"text": "Loss, nats (less is better)"}, "range": [0, 1.9 * max(draw.column(rows, "high"))]}
     figure = draw.facets([_PARTS[task] for task in parts], x, twins.names_axis(names), row_height=360)
     for index, (task, each) in enumerate(parts.items()):
-        won = {name: f"<br>  wins back {words.whole_percent(share)}" for name, share in shares[task].items()}
+        won = {name: f"<br>  wins back {_span(seeds)}" for name, seeds in shares[task].items()}
         labels = [f"  {loss:.2f}{won.get(name, '')}" for name, loss in losses[task].items()]
         place = draw.facet(index)
         twins.bars(figure, losses[task], [""] * len(each), **place)
-        figure.add_scatter(x=draw.column(each, "high"), text=labels, **_seeds(each), **place)
+        figure.add_scatter(**_whiskers(draw.column(each, "low"), draw.column(each, "high"), labels), **place)
     counts = {task: each[0]["count"] for task, each in parts.items()}
     note = (
         f"{sum(counts.values()):,} held-out tokens, of which {counts.get('repeated', 0):,} are repeated: "
         "they end a rare pair of tokens that came earlier in the context. "
         + "The gap to win back is that from linear (elu+1) to softmax. " * any(shares.values())
-        + twins.seeds_note(rows, "whiskers")
+        + twins.seeds_note(rows, _RANGES)
     )
     return Chart(figure, _gap_takeaway(losses, shares), note, rows=rows)
 
 
-def _seeds(rows: list[Row]) -> dict[str, object]:
-    """Whiskers from the worst seed back to the best. They carry the labels, which so stand clear of them."""
-    spans = {"array": [0] * len(rows), "arrayminus": [row["high"] - row["low"] for row in rows]}
+def _whiskers(lows: list[float], highs: list[float], labels: list[str]) -> dict[str, Any]:
+    """From a bar's highest seed back to its lowest. They carry the labels, which so stand clear of them."""
+    spans = {"array": [0] * len(lows), "arrayminus": [b - a for a, b in zip(lows, highs, strict=True)]}
     return {
-        "y": list(range(len(rows))),
-        "error_x": {"symmetric": False, "color": theme.MUTED, "thickness": 1.5, **spans},
+        "x": highs,
+        "y": list(range(len(lows))),
+        "text": labels,
+        "error_x": {"symmetric": False, "color": theme.INK, "thickness": 1.5, **spans},
         "mode": "text",
         "textposition": "middle right",
         "cliponaxis": False,
@@ -98,7 +124,7 @@ def _seeds(rows: list[Row]) -> dict[str, object]:
     }
 
 
-def _gap_takeaway(losses: dict[str, dict[str, float]], shares: dict[str, dict[str, float]]) -> str:
+def _gap_takeaway(losses: dict[str, dict[str, float]], shares: dict[str, Shares]) -> str:
     task, first = next(iter(losses.items()))
     where, best = f"On {_PARTS[task].lower()}", min(first, key=first.__getitem__)
     if "softmax" not in first or len(first) == 1:
@@ -109,7 +135,7 @@ def _gap_takeaway(losses: dict[str, dict[str, float]], shares: dict[str, dict[st
     lesson = f"{where}, {who} can match softmax."
     if len(shares) < 2 or not all(_GATED in each for each in shares.values()):
         return lesson
-    repeated, others = (words.whole_percent(each[_GATED]) for each in shares.values())
+    repeated, others = _bound(shares["repeated"][_GATED], "most"), _bound(shares["others"][_GATED], "least")
     return f"{lesson} A gate wins back {repeated} of the gap there, and {others} on all other tokens."
 
 

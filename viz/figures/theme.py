@@ -116,11 +116,6 @@ def label(mechanism: str) -> str:
     return MECHANISMS[mechanism].label if mechanism in MECHANISMS else _LABELS.get(mechanism, mechanism)
 
 
-def tint(colour: str, opacity: float) -> str:
-    red, green, blue = bytes.fromhex(colour.removeprefix("#"))
-    return f"rgba({red},{green},{blue},{opacity})"
-
-
 def escape(text: str) -> str:
     """`text` as a Plotly label that shows as typed, with no tag, `%{field}` or `$formula$` read into it."""
     return html.escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
@@ -162,7 +157,7 @@ def template(size: int = 13) -> dict[str, Any]:
                 "x": 0,
                 "y": 1.02,
                 "yanchor": "bottom",
-                "bgcolor": tint(PAPER, 0),
+                "bgcolor": "rgba(0,0,0,0)",
                 "tracegroupgap": 0,
                 "maxheight": 0.9,
             },

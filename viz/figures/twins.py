@@ -88,10 +88,8 @@ def recall_curves(rows: Sequence[Row], **trace: Any) -> go.Figure:
     return curves(rows, "Tokens since the name", "Probability of the name", **trace)
 
 
-def seeds_note(rows: Sequence[Row], spread: str | None = "bands") -> str:
-    """A row's score is of its first seed. `spread` names the marks that show the others, if any do."""
+def seeds_note(rows: Sequence[Row], spread: str = "bands") -> str:
+    """A row's score is of its first seed. `spread` names the marks that show the others."""
     if all(row["low"] == row["high"] for row in rows):
         return "One training seed."
-    return (
-        f"Of the first training seed; {spread} span all seeds." if spread else "Of the first training seed."
-    )
+    return f"Of the first training seed; {spread} span all seeds."

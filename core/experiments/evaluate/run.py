@@ -31,11 +31,17 @@ def steps(config: EvaluateConfig) -> Steps:
     tests = list(tasks(first.tokenizer, config.trials, config.seed))
 
     rows: list[Row] = []
+    by_seed: list[Row] = []  # twins of one seed saw the same batches, so a share is worked out within a seed
     groups = _by_recipe(twins)
     for done, (name, seeds) in enumerate(groups.items()):
         report, found = Progress(f"Scoring {name}", done / len(groups)), []
         for twin in seeds:
             found.append((yield from relay(_scores(twin, tests, held_out), report)))
+            by_seed += [
+                {"mechanism": name, "seed": twin.recipe["seed"], "task": task, "score": round(score, 4)}
+                for (task, _), (score, _) in found[-1].items()
+                if task in ("repeated", "others")
+            ]
         for (task, length), (score, count) in found[0].items():
             every = [round(each[task, length][0], 4) for each in found]
             scores = {"score": round(score, 4), "low": min(every), "high": max(every), "seeds": len(seeds)}
@@ -44,7 +50,8 @@ def steps(config: EvaluateConfig) -> Steps:
     backends = set.union(*(twin.backends for twin in twins.values()))
     made = provenance(device, torch.float32, config.seed, backends, "trained")
     made |= scoring.about(list(twins.values()))
-    yield Result("evaluate", config.to_dict(), made, rows, {"reading": notice} if notice else {})
+    extra = {"by_seed": by_seed} | ({"reading": notice} if notice else {})
+    yield Result("evaluate", config.to_dict(), made, rows, extra)
 
 
 def _by_recipe(twins: dict[str, Twin]) -> dict[str, list[Twin]]:

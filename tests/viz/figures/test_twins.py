@@ -5,26 +5,45 @@ from dataclasses import replace
 import pytest
 
 from linlens.core.runs import recorded
-from linlens.viz.figures import card, cards, twins
+from linlens.viz.figures import card, cards, theme, twins
 from linlens.viz.figures.evaluate import won_back
 
 
-def scored(**losses):
-    rows = [
-        {
-            "mechanism": name,
-            "task": task,
-            "length": 8,
-            "score": x,
-            "low": x,
-            "high": x,
-            "seeds": 1,
-            "count": 5,
-        }
-        for name, pair in losses.items()
+def losses(seed, **pairs):
+    return [
+        {"mechanism": name, "task": task, "seed": seed, "score": x}
+        for name, pair in pairs.items()
         for task, x in zip(("repeated", "others"), pair, strict=True)
     ]
-    return card(replace(recorded.load("evaluate"), rows=rows), "gap").chart.takeaway
+
+
+def drawn(figure, first, *more):
+    same = {"length": 8, "seeds": 1, "count": 5}
+    rows = [row | same | {"low": row["score"], "high": row["score"]} for row in first]
+    extra = {"by_seed": [row for each in (first, *more) for row in each]} if more else {}
+    return card(replace(recorded.load("evaluate"), rows=rows, extra=extra), figure).chart
+
+
+def scored(**pairs):
+    return drawn("gap", losses(0, **pairs)).takeaway
+
+
+def test_a_share_is_worked_out_within_each_seed():
+    first = losses(0, softmax=(2, 3), elu=(4, 4), elu_selective=(3.5, 3.1), hybrid=(2.2, 3))
+    second = losses(1, softmax=(1, 3), elu=(5, 4), elu_selective=(3, 4.5), hybrid=(0, 3))
+    chart = drawn("won", first, second)
+    assert chart.takeaway == (
+        "On words that need recall, only the hybrid can close the whole gap: it wins back at least 90% "
+        "of it, and the token gate (elu+1) at most 50%."
+    )
+    assert [(row["won_low"], row["won_back"], row["won_high"]) for row in chart.rows] == [
+        (0.25, 0.25, 0.5),
+        (0.9, 0.9, 1.25),
+    ]
+    assert chart.figure.data[1].x == (0.5, 1.25)
+    assert "at most 50% of the gap there, and at least −50% on" in drawn("gap", first, second).takeaway
+    assert drawn("won-others", first, second).figure.data[1].text == ("  −50 to 90%", "  100%")
+    assert "none of these can close" in drawn("won", first, losses(1, elu_selective=(0, 0))).takeaway
 
 
 def test_the_share_won_back_needs_a_gap():
@@ -69,6 +88,13 @@ def test_the_live_marks_stand_at_the_texts_distance():
     assert [(t.x, t.y) for t in marks] == [((back,), (row["probability"],)) for row in result.extra["twins"]]
 
 
+def test_a_band_has_a_dark_twin():
+    fills = {trace.fillcolor for trace in card(recorded.load("evaluate"), "recall").chart.figure.data} - {
+        None
+    }
+    assert fills and fills <= set(theme.DARK)
+
+
 def test_the_shade_is_the_loss_over_softmax_and_repeats_are_marked():
     result = recorded.load("compare")
     chart = card(result, "loss").chart
@@ -87,4 +113,3 @@ def test_the_note_says_whose_seed_a_score_is():
     alone, spread = {"low": 1, "high": 1}, {"low": 1, "high": 2}
     assert twins.seeds_note([alone]) == "One training seed."
     assert twins.seeds_note([alone, spread]) == "Of the first training seed; bands span all seeds."
-    assert twins.seeds_note([spread], None) == "Of the first training seed."

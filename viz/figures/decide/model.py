@@ -134,12 +134,7 @@ def memory(result: Result) -> Chart:
                 theme.look(like).colour,
                 {"hovertext": sizes(MODEL, part, values), "hoverinfo": "text+name"},
             )
-            area = {
-                "stackgroup": "own",
-                "mode": "lines",
-                "line": {"color": colour},
-                "fillcolor": theme.tint(colour, 0.4),
-            }
+            area = {"stackgroup": "own", "mode": "lines", "line": {"color": colour}}
             figure.add_scatter(x=lengths, y=values, name=f"{label}: {units.size(here)}", **area, **hover)
     for design in sized.others:
         values = [sized.served[design].bytes(n) for n in lengths]

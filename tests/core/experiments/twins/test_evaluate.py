@@ -21,9 +21,11 @@ def test_every_answer_stands_earlier_in_its_sequence_and_fits_the_context():
 
 def test_the_recording_has_every_twin_and_softmax_learned():
     rows = recorded.load("evaluate").rows
-    assert {(row["mechanism"], row["seeds"]) for row in rows} == {(name, 1) for name in TWINS}
+    assert {(row["mechanism"], row["seeds"]) for row in rows} == {(name, 2) for name in TWINS}
     assert min(row["count"] for row in rows) >= 32
     assert next(row["high"] for row in rows if (row["mechanism"], row["task"]) == ("softmax", "all")) <= 3.5
+    copied = {row["mechanism"]: row["low"] for row in rows if (row["task"], row["length"]) == ("copy", 500)}
+    assert min(copied["softmax"], copied["hybrid"]) >= 0.95
 
 
 @pytest.mark.parametrize(("name", "copies"), [("softmax", True), ("hybrid", True), ("window", False)])

@@ -79,6 +79,7 @@ def test_a_second_seed_widens_the_band_and_other_tokens_stand_apart(texts, tmp_p
     first, other = both.rows[0], second.rows[0]["score"]
     assert (first["mechanism"], first["task"], first["seeds"]) == ("a", "all", 2)
     assert [first["low"], first["high"]] == sorted([first["score"], other]) and other != first["score"]
+    assert [row["seed"] for row in both.extra["by_seed"] if row["task"] == "others"] == [0, 1]
     assert {row["mechanism"] for row in both.rows} == {"a"} and len(cards(both)) == 3
 
 
