@@ -47,9 +47,11 @@ def won(result: Result, task: str) -> Chart | None:
     rows = [row for row in result.rows if row["task"] == task and row["mechanism"] in shares]
     first = {name: each[0] for name, each in shares.items()}
     lows, highs = ([pick(each) for each in shares.values()] for pick in (min, max))
-    title = "Share of the gap from linear attention to softmax"
-    title += "<br>(ranges span separate training runs)" * (lows != highs)
-    figure = twins.explained_bars(first, [""] * len(first), title, 1.3 * max(1, *highs))
+    title, end = "Share of the gap from linear attention to softmax", 1.3 * max(1, *highs)
+    if lows != highs:
+        title = f"Share of the gap to softmax, in {max(draw.column(rows, 'seeds'))} training runs"
+    figure = twins.explained_bars(first, [""] * len(first), title, end)
+    figure.update_layout(xaxis_range=[1.3 * min(0, *lows), end], yaxis_range=[len(first) - 0.7, -0.95])
     figure.add_scatter(**_whiskers(lows, highs, [f"  {_span(each)}" for each in shares.values()]))
     mark = {"text": "Softmax", "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"}
     figure.add_shape(
