@@ -54,7 +54,7 @@ def test_it_steps_by_button_and_by_key(tab):
 
 
 def test_the_check_runs_live(tab):
-    panel = tab.panel("agreement").pick("gated_delta", "elu", "elu_gated", "delta")
+    panel = tab.panel("agreement").pick("gated_delta", "elu", "elu_gated", "delta", "kda")
     panel.set("length", 70).set("dim", 16).run()
     errors = [x for trace in panel.traces("errors") if trace["mode"] == "markers" for x in trace["x"]]
     assert len(errors) == 4 or "Triton is not installed" in panel.card("errors").inner_text()
