@@ -13,7 +13,6 @@ from linlens.core.attention import oracle
 from linlens.core.experiments.throughput import fla
 
 CHECKED_TOKENS = 256
-STACK = 12  # layers that share one backward pass, in the host's times
 Inputs = dict[str, Tensor]  # keyword arguments for linlens, [B, H, N, …]
 Attend = Callable[..., Tensor]
 
@@ -105,6 +104,13 @@ GATED = [
     for layer in ("elu+1, head gate", "elu+1, feature gate", "Gated DeltaNet")
 ]
 TINY = [Job(layer, Shape(1, 128, 4, 64), train) for layer in LAYERS for train in (False, True)]
+# How a tiny job's host time is taken: (train, layers that share one backward pass, autograd has its thread)
+HOST_CALLS = {
+    "Forward": (False, 1, True),
+    "Training": (True, 1, True),
+    "Training, one of 12 layers": (True, 12, True),
+    "Training on one thread": (True, 1, False),
+}
 
 
 def ours(job: Job) -> dict[str, Attend]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.hard_inputs import HARD
-from benchmarks.kernel_jobs import GATED, SHAPES, STACK, TODAY, Job, Shape
+from benchmarks.kernel_jobs import GATED, HOST_CALLS, SHAPES, TODAY, Job, Shape
 
 Row = dict[str, Any]
 Line = dict[str, str]
@@ -77,7 +77,7 @@ def report(path: Path) -> str:
 
 
 def _failure(row: Row) -> str:
-    job, cause = Job.of(row), row["missing"].partition("\\n")[0].partition("(")[2].strip("'\")")
+    job, cause = Job.of(row), row["missing"].partition(": ")[2]
     return f"- {row['library']}, {job.layer}{' training' * job.train}, {row['op']}, {job.shape}: {cause}"
 
 
@@ -104,16 +104,10 @@ def _decode(run: Run, row: Row) -> Line:
 
 
 def _host(run: Run) -> list[Line]:
-    calls = {
-        "Forward": (False, 1, True),
-        "Training": (True, 1, True),
-        f"Training, one of {STACK} layers": (True, STACK, True),
-        "Training on one thread": (True, 1, False),
-    }
     rows = [r for r in run.rows if r["op"] == "host"]
     return [
         {"µs": name} | {r["layer"]: f"{1e3 * r['host']:.0f}" for r in rows if _HOW(r) == call}
-        for name, call in calls.items()
+        for name, call in HOST_CALLS.items()
     ]
 
 

@@ -29,10 +29,11 @@ from torch.nn.functional import scaled_dot_product_attention
 import linlens
 from benchmarks import fla_tuning, hard_inputs
 from benchmarks import kernel_jobs as jobs
-from benchmarks.kernel_jobs import STACK, Attend, Job, Shape
+from benchmarks.kernel_jobs import Attend, Job, Shape
 from benchmarks.kernel_report import Run, report
 from linlens.core.experiments.throughput import fla, timing
 from linlens.core.experiments.throughput.footprint import peak_bytes
+from linlens.core.experiments.throughput.measure import brief
 from linlens.core.runs.device import captured, provenance
 
 GPU = torch.device("cuda")
@@ -71,7 +72,7 @@ def measure(ops: Ops, job: Job, done: Container[str] = ()) -> Iterator[Row]:
             ring = timing.Ring(lambda i, calls=calls: calls[i](), len(calls))
             yield row | milliseconds(ring, 2 * len(calls))
         except Exception as failure:
-            yield row | {"missing": repr(failure)[:200]}
+            yield row | {"missing": brief(failure)}
 
 
 def softmax(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -103,12 +104,14 @@ def host_times() -> Iterator[Row]:
 
     ours = [(job.layer, job, jobs.ours(job)["linlens"]) for job in jobs.TINY]
     for name, job, attend in ours + [("Softmax", job, softmax) for job in jobs.TINY if job.layer == "elu+1"]:
-        for layers, threads in ((1, True), (STACK, True), (1, False)) if job.train else ((1, True),):
+        for train, layers, threads in jobs.HOST_CALLS.values():
+            if train != job.train:
+                continue
             call = jobs.timed_call(job, partial(stacked, attend, layers), job.draw())
             call()
             with torch.autograd.set_multithreading_enabled(threads):
                 seconds = statistics.median(timing.burst(call, 100 // layers, GPU).host for _ in range(9))
-            how = {"train": job.train, "layers": layers, "threads": threads}
+            how = {"train": train, "layers": layers, "threads": threads}
             yield {"op": "host", "layer": name, **how, "host": 1e3 * seconds / layers}
 
 
