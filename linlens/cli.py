@@ -2,8 +2,11 @@
 
 import argparse
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from linlens import __version__, commands, plugins
@@ -27,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             plugins.load(path)
         flags = vars(parser().parse_args(rest))
         del flags["plugin"]
-        flags.pop("command")(**flags)
+        with _ending_as_on_ctrl_c():
+            flags.pop("command")(**flags)
     except KeyboardInterrupt:
         return _refuse("interrupted", 130)
     except BrokenPipeError:  # as in `linlens recall | head`; Python would complain again when it exits
@@ -42,6 +46,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         return _refuse(str(refusal))
     return 0
+
+
+@contextmanager
+def _ending_as_on_ctrl_c() -> Iterator[None]:
+    """A scheduler or a container stops a program by SIGTERM. It then keeps its work, and clears up."""
+    if threading.current_thread() is not threading.main_thread():  # only that one can take signals
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _refuse(message: str, code: int = 2) -> int:
@@ -103,8 +120,7 @@ def parser() -> argparse.ArgumentParser:
     flag(
         "--out",
         metavar="FILE",
-        default="linlens-deck.html",
-        help="A .html or .pdf file (default: %(default)s)",
+        help=f"A .html or .pdf file (default: {commands.DECK}, or a free name like it)",
     )
     flag("--dark", action="store_true", help="Light on dark")
 

@@ -3,10 +3,10 @@
 import os
 import re
 import sys
+import unicodedata
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,12 +14,13 @@ from linlens import plugins
 from linlens.core.experiments import experiment
 from linlens.core.runs import recorded
 from linlens.core.runs.errors import InputError
-from linlens.core.runs.files import check_writable, is_stream, same_file, write_whole
+from linlens.core.runs.outputs import Output, free_name, is_stream
 from linlens.core.runs.progress import Progress, Steps
 from linlens.core.runs.result import Result
 
 FORMATS = ("html", "svg", "png", "pdf", "csv", "json")
 LONGEST_TITLE = 120
+DECK = "linlens-deck.html"
 READS = ("file", "load", "config")  # options that name a file to read
 
 
@@ -32,6 +33,8 @@ def serve(host: str | None, port: int | None, remote: str | None) -> None:
         )
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # Idle threads that spin, as they do by default, take the cores from other visitors' runs.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from linlens.viz.ui import server
 
     server.serve(host, port, remote)
@@ -43,7 +46,7 @@ def run(experiment_name: str, **flags: Any) -> None:
     keeps_its_own = "out" in options  # a folder, into which it writes its result too
     out = None if keeps_its_own else flags.pop("out")
     if "save" in options and not flags.get("save") and out and not is_stream(out):
-        flags["save"] = _beside(Path(out))  # trained weights are never thrown away
+        flags["save"] = free_name(Path(out).with_suffix(".safetensors"))  # weights are never thrown away
     # "64,128 256" is three lengths, but a path is whole.
     listed = {k: " ".join(v) for k, v in flags.items() if isinstance(v, list) and not options[k].local}
     config = chosen.config.parse(flags | listed)
@@ -52,6 +55,7 @@ def run(experiment_name: str, **flags: Any) -> None:
             raise InputError(
                 f"cannot read {path}: {'it is a folder' if path.is_dir() else 'there is no such file'}"
             )
+    output = None
     if out is not None:
         if _format(out) in FORMATS[:-1]:
             raise InputError(
@@ -59,13 +63,13 @@ def run(experiment_name: str, **flags: Any) -> None:
             )
         if _format(out) == "safetensors":
             raise InputError("--out takes the result, a JSON file; weights go to --save")
-        _check_target(out, *(flags.get(name) for name in (*READS, "save")), *plugins.loaded)
+        output = Output(out, [*(flags.get(name) for name in (*READS, "save")), *plugins.loaded])
     if flags.get("save"):
-        _check_target(flags["save"], *plugins.loaded)
+        Output(flags["save"], plugins.loaded)  # the run claims it, but only once torch has loaded
 
     def keep(result: Result) -> None:
         if not keeps_its_own:
-            result.save(out) if out else print(result.to_json())
+            result.save(output) if output else print(result.to_json())
         made = result.provenance
         notices = [result.extra.get("reading"), made.get("fallback")]
         if "charset" in made and "reading" not in result.extra:
@@ -73,28 +77,7 @@ def run(experiment_name: str, **flags: Any) -> None:
         for notice in filter(None, notices):
             print(re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", notice), file=sys.stderr)  # no codes for the terminal
 
-    weights = Path(flags["save"]) if flags.get("save") else None
-    before = weights and weights.exists() and weights.stat().st_mtime_ns
-    try:
-        keep(_follow(chosen.steps(config), interrupted=keep))
-    finally:
-        if weights and weights.exists() and weights.stat().st_mtime_ns != before:
-            print(f"wrote the weights to {weights}", file=sys.stderr)
-
-
-def _beside(out: Path) -> str:
-    """A name for the weights that no file has: nobody asked for one to be replaced."""
-    names = (out.with_name(f"{out.stem}{f'-{n}' if n > 1 else ''}.safetensors") for n in count(1))
-    return str(next(name for name in names if not os.path.lexists(name)))
-
-
-def _check_target(out: str, *others: str | None) -> None:
-    check_writable(out)
-    for other in filter(None, others):
-        if not is_stream(out) and same_file(out, other):
-            raise InputError(
-                f"writing {out} would replace {other}, which this command also uses; name another"
-            )
+    keep(_follow(chosen.steps(config), interrupted=keep))
 
 
 def _follow(steps: Steps, interrupted: Callable[[Result], None] | None = None) -> Result:
@@ -143,11 +126,11 @@ def plot(
     only: list[str] | None = None,
     title: str | None = None,
 ) -> None:
-    if out is not None:
-        if _format(out) not in FORMATS:
-            raise InputError(f"--out must end in .{', .'.join(FORMATS)}, not {Path(out).name!r}")
-        _check_target(out, result)
-    if title is not None and (len(title) > LONGEST_TITLE or not title.isprintable()):
+    if out is not None and _format(out) not in FORMATS:
+        raise InputError(f"--out must end in .{', .'.join(FORMATS)}, not {Path(out).name!r}")
+    output = Output(out, [result]) if out else None
+    breaks = any(unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") for char in title or "")
+    if breaks or len(title or "") > LONGEST_TITLE:
         raise InputError(f"--title takes one line of at most {LONGEST_TITLE} characters")
     loaded = _result(result)
     from linlens.viz import figures
@@ -162,40 +145,36 @@ def plot(
     def fit(card: figures.Card) -> figures.Card:
         return card if only else thinned(loaded, card, style)
 
-    if out is None:
+    if output is None:
         for each in map(fit, figures.cards(loaded, None, chosen)):
             print(f"{each.name}: {each.question}\n    {each.chart.takeaway}")
         return
-    kind = _format(out)
+    kind = _format(str(output.path))
     card = figures.card(loaded, figure, chosen)
     card = card if kind == "csv" else fit(card)  # data is never thinned unasked
     card = replace(card, question=title) if title else card
     if figure is None and kind == "html" and not title:
         every = [fit(each) for each in figures.cards(loaded, None, chosen)]
-        write_whole(out, documents.page(every, style).encode())
+        output.write(documents.page(every, style).encode())
     elif figure is None and kind == "csv":
-        write_whole(out, files.to_csv((narrowed(loaded, chosen) if chosen else loaded).rows))
+        output.write(files.to_csv((narrowed(loaded, chosen) if chosen else loaded).rows, loaded))
     else:
-        write_whole(out, files.render(loaded, card, kind, style))
+        output.write(files.render(loaded, card, kind, style))
 
 
-def deck(results: list[str], out: str, dark: bool, slides: list[str] | None = None) -> None:
+def deck(results: list[str], out: str | None, dark: bool, slides: list[str] | None = None) -> None:
+    out = out or free_name(DECK)
     if _format(out) not in ("html", "pdf"):
         raise InputError(f"--out must end in .html or .pdf, not {Path(out).name!r}")
-    _check_target(out, *results, *(each.rpartition(":")[0] for each in slides or ()))
+    output = Output(out, [*results, *(each.rpartition(":")[0] for each in slides or ())], "the deck")
     loaded = [_result(each) for each in results]
     from linlens.viz.export import documents, files
     from linlens.viz.export.deck import TITLE, deck
     from linlens.viz.export.slide import Style
 
     cards, style = deck(loaded, slides or (), _result), Style(slide=True, dark=dark)
-    write_whole(
-        out,
-        files.pdf(cards, style)
-        if _format(out) == "pdf"
-        else documents.page(cards, style, title=TITLE).encode(),
-    )
-    print(f"wrote {out}", file=sys.stderr)
+    as_pdf = _format(out) == "pdf"
+    output.write(files.pdf(cards, style) if as_pdf else documents.page(cards, style, title=TITLE).encode())
 
 
 def record(names: list[str], folder: str | None, gpu: bool | None, allow_cpu: bool) -> None:
@@ -220,7 +199,6 @@ def record(names: list[str], folder: str | None, gpu: bool | None, allow_cpu: bo
                 raise InputError(f"{name} needs the folder {reads}; see its recipe in {recorded.FOLDER}")
             print(f"left as it is, for want of the folder {reads}: {name}", file=sys.stderr)
             continue
-        source = experiment(recipes[name].experiment)
+        source, output = experiment(recipes[name].experiment), Output(target / f"{name}.json", what=name)
         result = _follow(source.steps(source.config.parse(recipes[name].config)))
-        recorded.stamp(result, name).save(target / f"{name}.json")
-        print(f"wrote {target / name}.json", file=sys.stderr)
+        recorded.stamp(result, name).save(output)

@@ -1,6 +1,8 @@
 import csv
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
@@ -188,3 +190,62 @@ def test_ctrl_c_in_training_keeps_the_weights(tmp_path, monkeypatch):
         patched.setattr(Trainer, "run", interrupted)
         assert main([*TINY, "--out", str(tmp_path / "m.json")]) == 130
     assert main([*TINY, "--load", str(tmp_path / "m.safetensors")]) == 0
+
+
+def test_ctrl_c_keeps_both_the_part_and_the_whole_result_that_was_there(tmp_path, monkeypatch, capsys):
+    def interrupted(trainer):
+        yield 1
+        raise KeyboardInterrupt
+
+    def steps(*_):
+        yield Result("recall", {}, {}, [{"mechanism": "elu"}])
+        os.kill(os.getpid(), signal.SIGTERM)  # as a scheduler stops a job
+
+    monkeypatch.chdir(tmp_path)
+    commands = [*TINY, "--save", "m.safetensors"], [*SMALL, "--out", "r.json"]
+    assert [main(each) for each in commands] == [0, 0]
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    monkeypatch.setattr(Trainer, "run", interrupted)
+    assert main(commands[0]) == 130
+    monkeypatch.setattr(Experiment, "steps", steps)
+    assert main(commands[1]) == 130
+    assert {path: path.read_bytes() for path in before} == before
+    assert Result.load("r-2.json").provenance["stopped"] and Path("m-2.safetensors").exists()
+    assert "wrote the weights to m-2.safetensors; m.safetensors is as it was" in capsys.readouterr().err
+
+
+def test_a_deck_that_is_not_named_replaces_none(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("linlens-deck.html").write_text("mine")
+    assert main(["deck", "--slides", "title"]) == 0
+    assert (
+        Path("linlens-deck.html").read_text() == "mine" and Path("linlens-deck-2.html").stat().st_size > 1000
+    )
+    assert "wrote the deck to linlens-deck-2.html" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("title", "status"), [("Rappel\u00a0: می\u200cخواهم", 0), ("two\nlines", 2), ("a\u2028b", 2)]
+)
+def test_a_title_is_any_one_line(title, status, tmp_path):
+    assert main(["plot", "recall_age", "--title", title, "--out", str(tmp_path / "a.html")]) == status
+
+
+def test_damaged_weights_of_train_are_refused(tmp_path, capsys):
+    path = tmp_path / "m.safetensors"
+    assert main([*TINY, "--save", str(path)]) == 0
+    path.write_bytes(path.read_bytes()[:-64] + bytes(64))
+    assert main([*TINY, "--load", str(path)]) == 2 and "do not match its checksum" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("facts", {"text": "a secret: kept", "file": "facts.txt"}),
+        ("sharpness", {"text": "a secret", "source": "needle"}),
+    ],
+)
+def test_a_text_that_did_not_run_is_not_stored(name, options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("facts.txt").write_text("sun: hot\nice: cold\n")
+    assert "secret" not in linlens.run(name, **options).to_json()

@@ -139,6 +139,10 @@ class Config:
     def check(self) -> None:
         """Override to refuse combinations of values. It must be quick: no model, no tensor."""
 
+    def forget(self, name: str) -> None:
+        """For `check`: a text that will not run stays out of the result, which may be shared."""
+        object.__setattr__(self, name, self.options()[name].default)
+
     @classmethod
     def options(cls) -> dict[str, Option]:
         return _options(typing.cast(Any, cls))

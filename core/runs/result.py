@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from .errors import InputError
-from .files import read_whole, write_whole
+from .files import read_whole
+from .outputs import Output
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**20
@@ -43,9 +44,10 @@ class Result:
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), allow_nan=False, separators=(",", ":"))
 
-    def save(self, path: str | Path) -> None:
-        """Write strict JSON. An existing file is replaced only once the new one is whole."""
-        write_whole(path, (self.to_json() + "\n").encode())
+    def save(self, path: str | Path | Output) -> None:
+        """Write strict JSON. A run that was stopped never replaces a file, and goes beside it."""
+        output = path if isinstance(path, Output) else Output(path)
+        output.write((self.to_json() + "\n").encode(), partial=bool(self.provenance.get("stopped")))
 
     @classmethod
     def draw_with(cls, html: Callable[[Self], str | None]) -> None:
