@@ -4,15 +4,15 @@ import codecs
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .errors import InputError
 from .files import read_whole
 
-_BINARY = re.compile("[\x00-\x08\x0e-\x19]")
-# Two encodings are left out because plain text can look like them.
-_DETECT: dict[str, Any] = {"prefer_superset": True, "exclude_encodings": ["hz", "utf-7"]}
-_MOST_MARKS = 100  # on one letter. Composing a run of them takes time quadratic in its length.
+# A larger file is read as Unicode or refused: one stray byte would have all of it read as something else.
+MOST_GUESSED_BYTES = 2**20
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_STRETCH = re.compile(r"(?s).{1,1000}\S{0,100}")
 
 
 class Text(NamedTuple):
@@ -21,38 +21,41 @@ class Text(NamedTuple):
 
 
 def read_text(path: str | Path, limit_bytes: int, charset: str | None = None) -> Text:
-    return decode(read_whole(Path(path), limit_bytes), Path(path).name, charset)
+    text, charset = decode(read_whole(Path(path), limit_bytes), Path(path).name, charset)
+    return Text(tidied(text), charset)
 
 
 def decode(data: bytes, name: str, charset: str | None = None) -> Text:
     """`name` is what messages call the bytes."""
     import chardet  # here, so that a run without a file does not wait for it
 
-    charset = charset or chardet.detect(data, max_bytes=len(data) + 1, **_DETECT)["encoding"] or "utf-8"
-    binary = InputError(f"{name} is not a text file: it holds binary data")
+    found = chardet.detect(
+        data,
+        max_bytes=MOST_GUESSED_BYTES,
+        include_encodings=_UNICODE if len(data) > MOST_GUESSED_BYTES else None,
+        exclude_encodings=("hz", "utf-7"),  # plain text can look like these
+        no_match_encoding="utf-8",
+        prefer_superset=True,
+    )["encoding"]
+    if found is None:
+        raise InputError(f"{name} is not a text file: it holds binary data")
+    charset = charset or found
     try:
         text = data.decode(charset)
     except UnicodeError as error:
-        if b"\0" in data and not charset.lower().startswith(("utf-16", "utf-32")):
-            raise binary from None
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
-            f"{name} is not valid {charset.upper()} text (line {line}); save it as UTF-8, or set charset"
+            f"{name} is not valid {charset.upper()} text (line {line:,}); save it as UTF-8, or set charset"
         ) from None
-    if _BINARY.search(text):
-        raise binary
     unicode = data.isascii() or codecs.lookup(charset).name.startswith("utf")
-    return Text(tidied(text.removesuffix("\x1a"), name), None if unicode else charset)  # DOS ends with Ctrl-Z
+    return Text(text.removesuffix("\x1a"), None if unicode else charset)  # DOS ends with Ctrl-Z
 
 
-def tidied(text: str, name: str) -> str:
+def tidied(text: str) -> str:
     """In NFC, with "\\n" for every line end, and without the byte-order marks that joined files carry."""
-    text = re.sub("\r\r?\n|\r", "\n", text.replace("\ufeff", ""))
-    if text.isascii():
-        return text
-    if "M" * (_MOST_MARKS + 1) in "".join(map(unicodedata.category, text))[::2]:
-        raise InputError(f"{name} has more than {_MOST_MARKS} combining marks on one letter")
-    return unicodedata.normalize("NFC", text)
+    text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    # A stretch at a time, since composing takes time quadratic in a run of marks.
+    return _STRETCH.sub(lambda found: unicodedata.normalize("NFC", found[0]), text)
 
 
 def check_charset(charset: str | None) -> None:

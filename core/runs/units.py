@@ -1,5 +1,7 @@
 """Quantities as a reader wants them."""
 
+import math
+
 
 def significant(x: float, digits: int) -> float:
     return float(f"{x:.{digits}g}")
@@ -8,6 +10,15 @@ def significant(x: float, digits: int) -> float:
 def rounded(x: float) -> str:
     """Three significant digits, without an exponent."""
     return f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}"
+
+
+def multiple(ratio: float) -> str:
+    """Of a limit that was passed, so never "1.0"."""
+    return f"{math.ceil(10 * ratio) / 10:,.1f}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
 
 
 def size(nbytes: float) -> str:

@@ -9,7 +9,7 @@ from ...runs.device import pick_device, provenance
 from ...runs.errors import InputError
 from ...runs.progress import Progress, Steps, Working, relay
 from ...runs.result import Result, Row
-from ...sequences.twins import corpus, scoring
+from ...sequences.twins import TWINS, corpus, scoring
 from ...sequences.twins.lineup import lineup
 from ...sequences.twins.store import Twin
 from .config import EvaluateConfig
@@ -23,7 +23,7 @@ def steps(config: EvaluateConfig) -> Steps:
     twins, notice = lineup(config.mechanisms, config.own or (), device)
     first, held_out = next(iter(twins.values())), None
     if config.texts:
-        texts = yield from corpus.read_folder(Path(config.texts), config.charset)
+        texts = yield from _texts(config, [twin for name, twin in twins.items() if name not in TWINS])
         held_out = yield from corpus.tokenized(texts.held_out, first.tokenizer)
         if len(held_out) == 0:
             raise InputError(f"{config.texts} has too little text to hold any out")
@@ -52,6 +52,18 @@ def steps(config: EvaluateConfig) -> Steps:
     made |= scoring.about(list(twins.values()))
     extra = {"by_seed": by_seed} | ({"reading": notice} if notice else {})
     yield Result("evaluate", config.to_dict(), made, rows, extra)
+
+
+def _texts(config: EvaluateConfig, own: list[Twin]) -> Working[corpus.Texts]:
+    """Split as they were for the user's twins, so that none is scored on what it was trained on."""
+    found = []
+    for by_tails in {twin.by_tails for twin in own} or {False}:
+        found.append(
+            (yield from corpus.read_folder(Path(config.texts or ""), config.charset, None, by_tails))
+        )
+    if len({"".join(each.held_out) for each in found}) > 1:
+        raise InputError(f"your twins held out different parts of {config.texts}; evaluate them apart")
+    return found[0]
 
 
 def _by_recipe(twins: dict[str, Twin]) -> dict[str, list[Twin]]:

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ...sequences.twins import scoring
 from ...sequences.twins.store import Twin
-from ...sequences.twins.stretch import stretched
+from ...sequences.twins.stretch import prose
 
 COPIED = (8, 16, 32, 64, 128, 256, 500)  # tokens
 PROSE = (0, 24, 48, 80, 128, 256, 512, 960)  # at most this many tokens of it
@@ -38,7 +38,7 @@ class Task(NamedTuple):
     asked: Tensor  # [trials, N]: the tokens that count
 
     def score(self, twin: Twin) -> float:
-        """For a name, the probability of its first token, as `compare` shows it. Otherwise accuracy."""
+        """For a name, the probability of its first token. Otherwise accuracy."""
         if self.name == "name":
             return (-scoring.losses(twin, self.ids))[self.asked].exp().mean().item()
         return scoring.guessed(twin, self.ids)[self.asked].float().mean().item()
@@ -50,13 +50,15 @@ def tasks(tokenizer: Tokenizer, trials: int, seed: int) -> Iterator[Task]:
         ids = torch.randint(tokenizer.get_vocab_size(), (trials, n), generator=source).repeat(1, 2)
         yield Task("copy", n, ids, (torch.arange(2 * n) >= n + _CUE).expand_as(ids))
     for most in PROSE:
-        questions = [stretched(tokenizer, _question(tokenizer, i), most, first=i) for i in range(trials)]
-        ids = pad_sequence([torch.tensor(each.ids) for each in questions], batch_first=True)
-        last = torch.tensor([[len(each.ids) - 1] for each in questions])
-        distance = round(fmean(each.distance or 0 for each in questions))
-        yield Task("name", distance, ids, torch.arange(ids.shape[1]) == last)
+        questions, distances = zip(*(_question(tokenizer, i, most) for i in range(trials)), strict=True)
+        ids = pad_sequence([torch.tensor(each) for each in questions], batch_first=True)
+        last = torch.tensor([[len(each) - 1] for each in questions])
+        yield Task("name", round(fmean(distances)), ids, torch.arange(ids.shape[1]) == last)
 
 
-def _question(tokenizer: Tokenizer, trial: int) -> list[int]:
+def _question(tokenizer: Tokenizer, trial: int, most_prose: int) -> tuple[list[int], int]:
+    """Up to and with the name's first token; and how far back the name stands."""
     name, (fact, question) = NAMES[trial], _FRAMES[trial % len(_FRAMES)]
-    return tokenizer.encode(f"{fact} {name}. {question}").ids + tokenizer.encode(f" {name}").ids[:1]
+    lead, given, asking = (tokenizer.encode(each).ids for each in (fact, f" {name}.", f" {question}"))
+    since = [*given, *prose(tokenizer, most_prose, first=trial), *asking]
+    return [*lead, *since, given[0]], len(since)

@@ -56,6 +56,8 @@ class PretrainConfig(Config):
 
     def check(self) -> None:
         check_charset(self.charset)
+        if self.mechanism in MECHANISMS:
+            MECHANISMS[self.mechanism].check_trainable()
         if not self.texts or not self.out:
             raise InputError("pretrain needs texts, a folder to read, and out, a folder for the twin")
 

@@ -12,30 +12,52 @@ from tokenizers import Tokenizer
 from ...runs.background import in_background
 from ...runs.device import pick_device, provenance
 from ...runs.errors import InputError
-from ...runs.files import write_whole
+from ...runs.outputs import Output, claimed_folder, free_name
 from ...runs.progress import Progress, Steps, Working
 from ...runs.result import Result, Row
-from ...sequences.twins import SHIPPED, TOKENIZER, WEIGHTS, corpus, store, vocabulary
+from ...sequences.twins import (
+    CHECKPOINT,
+    RESULT,
+    RUN_FILES,
+    SHIPPED,
+    TOKENIZER,
+    WEIGHTS,
+    corpus,
+    store,
+    vocabulary,
+)
 from ...sequences.twins.net import Net, Shape
 from ...sequences.twins.scoring import about, held_out_losses
 from .batches import Batches
 from .config import PretrainConfig
 from .trainer import Trainer
 
-CHECKPOINT, RESULT = "checkpoint.safetensors", "result.json"
 _CHECKPOINT_SECONDS, _REPORT_SECONDS, _CURVE_POINTS = 30, 0.5, 100
 
 
 def steps(config: PretrainConfig) -> Steps:
-    device, folder = pick_device(config.device), Path(config.out or "")
+    folder = Path(config.out or "")
+    with claimed_folder(folder):
+        result = yield from _run(config, folder)
+    yield result
+
+
+def _run(config: PretrainConfig, folder: Path) -> Working[Result]:
+    device = pick_device(config.device)
     size = config.size_on(device.type)
     settings = {name: getattr(config, name) for name in ("mechanism", "learning_rate", "drills", "tokenizer")}
     recipe = {**settings, **size._asdict(), "seed": config.seed}
-    _check_folder(folder, recipe)
-    tokenizer, data, notice = yield from _data(config, size.length)
+    begun = _begun(folder, recipe)
+    by_tails = begun is not None and "split" not in begun
+    tokenizer, data, notice = yield from _data(config, size.length, by_tails)
     recipe |= {"texts": data.digest, "tokens": len(data.train)}
-    _check_folder(folder, recipe)
-    folder.mkdir(parents=True, exist_ok=True)
+    _begun(folder, recipe)
+    stored = {"recipe": recipe, "tokenizer": vocabulary.digest(tokenizer)}
+    stored |= {} if by_tails else {"split": "files"}
+    if (folder / TOKENIZER).exists() and vocabulary.read(folder / TOKENIZER).to_str() != tokenizer.to_str():
+        raise InputError(f"{folder} holds the {TOKENIZER} of something else; name another folder")
+    # Until there are weights, a file of the result's name is not this run's.
+    curve = Output(folder / RESULT if (folder / WEIGHTS).exists() else free_name(folder / RESULT))
 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
@@ -45,44 +67,54 @@ def steps(config: PretrainConfig) -> Steps:
     )
     yield Progress("Compiling" if config.compile and device.type == "cuda" else "Starting")
     trainer = Trainer(net.to(device), batches, size.steps, config.learning_rate, config.compile)
-    if (folder / CHECKPOINT).exists():
-        saved = store.read_tensors(folder / CHECKPOINT)
-        for name, live in trainer.tensors().items():
-            live.copy_(saved[name])
+    if begun and (folder / CHECKPOINT).exists():
+        _restore(trainer, folder / CHECKPOINT, begun)
         notice += f" Went on from step {trainer.done:,}."
-    yield from _train(trainer, folder / CHECKPOINT, recipe)
+    yield from _train(trainer, folder / CHECKPOINT, stored)
 
-    write_whole(folder / TOKENIZER, tokenizer.to_str().encode())
-    store.write(folder / WEIGHTS, net, vocabulary.common_pairs(data.train), recipe)
+    Output(folder / TOKENIZER).write(tokenizer.to_str().encode())
+    store.write(folder / WEIGHTS, net, vocabulary.common_pairs(data.train), stored)
     twin = store.load(str(folder.resolve()), device)  # what is scored is what was stored
     held_out = (yield from held_out_losses(twin, data.held_out))[0].mean().item()
     made = provenance(device, trainer.dtype, config.seed, twin.backends, "trained") | about([twin])
     notice += f" Held-out loss: {held_out:.3f} nats. The twin is in {folder}."
     extra = {"reading": notice, "held_out": round(held_out, 4)}
     result = Result("pretrain", config.to_dict(), made, _curve(trainer), extra)
-    result.save(folder / RESULT)
-    yield result
+    result.save(curve)
+    return result
 
 
-def _check_folder(folder: Path, recipe: dict[str, Any]) -> None:
-    """Nothing is replaced, unless this very run wrote it."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"out must be a folder, and {folder} is a file")
-    present = [name for name in (CHECKPOINT, WEIGHTS, TOKENIZER, RESULT) if (folder / name).exists()]
-    if not present:
-        return
-    if (found := store.read_about(folder / present[0])) is None:
-        raise InputError(
-            f"{folder} holds a {present[0]} that pretrain cannot go on from; name another folder"
-        )
-    for name, value in recipe.items():
-        if (was := found["recipe"].get(name)) != value:
-            change = "other texts" if name == "texts" else f"{name} {was}, not {value}"
-            raise InputError(f"{folder} holds a run with {change}; name another folder")
+def _begun(folder: Path, recipe: dict[str, Any]) -> dict[str, Any] | None:
+    """What the folder's checkpoint or twin says of itself. Anything but this very run is refused."""
+    present = [name for name in RUN_FILES if (folder / name).exists()]
+    found = []
+    for name in [name for name in present if name in (CHECKPOINT, WEIGHTS)] or present:
+        if (said := store.read_about(folder / name)) is None:
+            raise InputError(
+                f"{folder} holds a {name} that pretrain cannot go on from, as it is damaged or not its "
+                "own; name another folder"
+            )
+        for setting, value in recipe.items():
+            if (was := said["recipe"].get(setting)) != value:
+                change = "other texts" if setting == "texts" else f"{setting} {was}, not {value}"
+                raise InputError(f"{folder} holds a run with {change}; name another folder")
+        found.append(said)
+    return next(iter(found), None)
 
 
-def _data(config: PretrainConfig, length: int) -> Working[tuple[Tokenizer, corpus.Corpus, str]]:
-    texts = yield from corpus.read_folder(Path(config.texts or ""), config.charset, Path(config.out or ""))
+def _restore(trainer: Trainer, checkpoint: Path, said: dict[str, Any]) -> None:
+    saved = store.read_tensors(checkpoint, said)
+    for name, live in trainer.tensors().items():
+        if name not in saved or saved[name].shape != live.shape:
+            raise store.damaged(checkpoint, f"{name} is missing or has another shape")
+        live.copy_(saved[name])
+
+
+def _data(
+    config: PretrainConfig, length: int, by_tails: bool
+) -> Working[tuple[Tokenizer, corpus.Corpus, str]]:
+    folder, out = Path(config.texts or ""), Path(config.out or "")
+    texts = yield from corpus.read_folder(folder, config.charset, out, by_tails)
     if config.tokenizer == "new":
         tokenizer = yield from in_background(
             lambda _: vocabulary.learn(texts.train), Progress("Learning tokens")
@@ -99,10 +131,11 @@ def _data(config: PretrainConfig, length: int) -> Working[tuple[Tokenizer, corpu
     return tokenizer, corpus.Corpus(train, held_out), texts.notice
 
 
-def _train(trainer: Trainer, checkpoint: Path, recipe: dict[str, Any]) -> Working[None]:
+def _train(trainer: Trainer, checkpoint: Path, stored: dict[str, Any]) -> Working[None]:
     def save() -> None:
-        if all(x.isfinite().all() for x in trainer.net.parameters()):  # or the last good one would be lost
-            store.write_tensors(checkpoint, trainer.tensors(), {"recipe": recipe})
+        tensors = trainer.tensors()
+        if all(x.isfinite().all() for x in tensors.values()):  # or the last good one would be lost
+            store.write_tensors(checkpoint, tensors, stored)
 
     saved = reported = monotonic()
     try:

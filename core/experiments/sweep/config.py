@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ...runs.errors import InputError
 from ...runs.options import option
+from ...runs.units import multiple
 from ..options import CPU_WORK, GPU_WORK, mechanisms_option
 from ..train.config import TASKS, Training
 
@@ -38,6 +39,7 @@ class SweepConfig(Training):
         work = self.check_training(self.mechanisms, self.dims, self.tasks, models)
         if (excess := work / (10 * GPU_WORK if on_gpu else 30 * CPU_WORK)) > 1:
             raise InputError(
-                f"this sweep is {excess:.1f} times the most work allowed on a {'GPU' if on_gpu else 'CPU'}; "
-                "ask for fewer mechanisms, dims, tasks, seeds, learning rates or steps"
+                f"this sweep is {multiple(excess)} times the most work allowed on a "
+                f"{'GPU' if on_gpu else 'CPU'}; ask for fewer mechanisms, dims, tasks, seeds, "
+                "learning rates or steps"
             )

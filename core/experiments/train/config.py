@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ...mechanisms.table import MECHANISMS, Mechanism
 from ...runs.errors import InputError
 from ...runs.options import Config, option
+from ...runs.units import multiple
 from ..options import CPU_WORK, device_option, dim_option, seed_option
 
 VOCABULARY = 512  # of the trained models
@@ -32,6 +33,8 @@ class Training(Config):
         self, mechanisms: tuple[str, ...], dims: tuple[int, ...], tasks: tuple[str, ...], models: int
     ) -> float:
         """Refuse sequences too short for their pairs, or a step too large. Returns the work of the run."""
+        for name in mechanisms:
+            MECHANISMS[name].check_trainable()
         each = 6 if "overwrite" in tasks else 4
         if self.length < each * self.pairs:
             raise InputError(
@@ -63,4 +66,6 @@ class TrainConfig(Training):
 
     def check(self) -> None:
         if (excess := self.work() / (10 * CPU_WORK)) > 1:
-            raise InputError(f"this run is {excess:.1f} times the most work allowed; lower steps or batch")
+            raise InputError(
+                f"this run is {multiple(excess)} times the most work allowed; lower steps or batch"
+            )

@@ -9,19 +9,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from ...runs.checksum import checksum, damage
 from ...runs.errors import InputError
-from ...runs.files import write_whole
 from .model import Model
 
 
-def save_weights(path: Path, model: Model, weights: Tensor, config: dict[str, Any]) -> None:
-    """Write weights [P]. An existing file is replaced only once the new one is whole."""
+def stored_weights(model: Model, weights: Tensor, config: dict[str, Any]) -> bytes:
+    """The file for weights [P]."""
     tensors = {name: x.clone() for name, x in model.named(weights.detach().cpu()).items()}
     about = {"mechanism": model.mechanism.name, "dim": str(model.dim), "config": json.dumps(config)}
-    try:
-        write_whole(path, save(tensors, about))
-    except OSError as error:
-        raise InputError(f"cannot save the weights to {path}: {error.strerror}") from None
+    return save(tensors, about | {"checksum": checksum(tensors, about)})
 
 
 def load_weights(path: Path, model: Model) -> Tensor:
@@ -36,11 +33,11 @@ def load_weights(path: Path, model: Model) -> Tensor:
                     f"{path.name} holds {about['mechanism']!r} at dim {about.get('dim')}, "
                     f"not {model.mechanism.name!r} at dim {model.dim}; set mechanism and dim to match"
                 )
-            weights = torch.cat([file.get_tensor(name).float().flatten() for name in model.shapes])
+            tensors = {name: file.get_tensor(name) for name in model.shapes}
     except OSError:
         raise InputError(f"cannot read {path}: it is not a file that can be opened") from None
     except SafetensorError:
         raise InputError(f"{path.name} is not a safetensors file, or is damaged") from None
-    if not weights.isfinite().all():
-        raise InputError(f"{path.name} holds NaN or infinite weights")
-    return weights
+    if cause := damage(tensors, about):
+        raise InputError(f"{path.name} is damaged: {cause}")
+    return torch.cat([x.float().flatten() for x in tensors.values()])

@@ -8,13 +8,13 @@ from time import monotonic
 
 from ...mechanisms.table import MECHANISMS
 from ...runs.device import pick_device, provenance
-from ...runs.files import check_writable
+from ...runs.outputs import Output
 from ...runs.progress import Progress, Steps, Working, relay
 from ...runs.result import Result, Row
 from ...runs.sampling import interval
 from ..options import beta_used
 from .config import VOCABULARY, TrainConfig
-from .files import load_weights, save_weights
+from .files import load_weights, stored_weights
 from .loop import Member, Plan, Trainer, prepare
 from .model import Model
 
@@ -24,8 +24,7 @@ _TEST_SEQUENCES = 64
 
 def steps(config: TrainConfig) -> Steps:
     device, model = pick_device(config.device), Model(MECHANISMS[config.mechanism], config.dim)
-    if config.save:
-        check_writable(config.save)
+    output = Output(config.save, what="the weights") if config.save else None
     weights = load_weights(Path(config.load), model)[None] if config.load else None
     member = Member(config.task, config.seed, config.learning_rate)
     plan = Plan([member], config.pairs, config.length, config.steps, config.batch)
@@ -45,10 +44,11 @@ def steps(config: TrainConfig) -> Steps:
                 yield Result("train", config.to_dict(), made, _curve(trainer, done), {"recall": []})
                 drawn = monotonic()
     finally:  # also after Ctrl-C, which keeps what has been learned so far
-        if config.save and done:
+        if output and done:
             # A shared model should not tell where its maker keeps files.
             about = replace(config, save=None, load=None, steps=done).to_dict()
-            save_weights(Path(config.save), model, trainer.weights[0], about)
+            spoilt = done < plan.steps or not trainer.weights.isfinite().all()
+            output.write(stored_weights(model, trainer.weights[0], about), partial=spoilt)
     recall += yield from _recall(trainer, "after")
     yield Result("train", config.to_dict(), made, _curve(trainer, plan.steps), {"recall": recall})
 

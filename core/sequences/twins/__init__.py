@@ -7,7 +7,10 @@ from ...mechanisms.table import HYBRID
 TWINS = ("softmax", "window", "elu", "elu_selective", "gated_deltanet", HYBRID)
 CONTEXT = 1024  # tokens
 PREFIX = "twins/"
-WEIGHTS, TOKENIZER = "model.safetensors", "tokenizer.json"  # in a folder that `pretrain` wrote
+# In a folder that `pretrain` wrote.
+CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "model.safetensors"
+TOKENIZER, RESULT = "tokenizer.json", "result.json"
+RUN_FILES = CHECKPOINT, WEIGHTS, TOKENIZER, RESULT
 # examples/ is beside core/ both in a checkout and in a wheel.
 SHIPPED = Path(__file__).resolve().parents[3] / "examples" / "twins"
 MODELS = tuple(PREFIX + name for name in TWINS)

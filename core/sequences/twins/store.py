@@ -14,8 +14,9 @@ from torch import Tensor
 
 from ...mechanisms.table import HYBRID, MECHANISMS
 from ...runs.cache import BoundedCache
+from ...runs.checksum import checksum, damage
 from ...runs.errors import InputError
-from ...runs.files import write_whole
+from ...runs.outputs import Output
 from . import MODELS, PREFIX, SHIPPED, TOKENIZER, WEIGHTS, vocabulary
 from .net import Net, Shape
 
@@ -31,6 +32,7 @@ class Twin:
     tokenizer: Tokenizer
     common: np.ndarray  # see `vocabulary.common_pairs`
     recipe: dict[str, Any]  # how it was trained
+    by_tails: bool  # see `corpus.read_folder`
     key: tuple[Any, ...]  # equal keys mean equal weights on one device
 
     @property
@@ -49,8 +51,14 @@ class Twin:
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], about: dict[str, Any]) -> None:
-    metadata = {_KEY: json.dumps({"format": FORMAT, **about})}
-    write_whole(path, save({name: x.detach().cpu().contiguous() for name, x in tensors.items()}, metadata))
+    """Into a folder that the run has claimed."""
+    tensors = {name: x.detach().cpu().contiguous() for name, x in tensors.items()}
+    about = {"format": FORMAT, **about}
+    Output(path).write(save(tensors, {_KEY: json.dumps(about | {"checksum": checksum(tensors, about)})}))
+
+
+def damaged(path: Path, cause: str) -> InputError:
+    return InputError(f"{path} is damaged: {cause}")
 
 
 def read_about(path: Path) -> dict[str, Any] | None:
@@ -62,22 +70,38 @@ def read_about(path: Path) -> dict[str, Any] | None:
         return None
     if about.get("format") != FORMAT:
         raise InputError(f"{path} is from a newer linlens; upgrade to open it")
+    if not isinstance(about.get("recipe"), dict):
+        raise damaged(path, "it does not say how it was trained")
     return about
 
 
-def read_tensors(path: Path) -> dict[str, Tensor]:
+def read_tensors(path: Path, about: dict[str, Any]) -> dict[str, Tensor]:
     with safe_open(path, "pt") as file:
-        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    if cause := damage(tensors, about) or ("checksum" not in about and _wiped(tensors)):
+        raise damaged(path, cause)
+    return tensors
 
 
-def write(path: Path, net: Net, common: np.ndarray, recipe: dict[str, Any]) -> None:
+def _wiped(tensors: dict[str, Tensor]) -> str | None:
+    """Without a checksum: a bad disk or copy leaves zeros, and no trained row or scale is all zero."""
+    for name, x in tensors.items():
+        if name.endswith(("weight", _SCALE)) and x.numel() and not (x != 0).any(-1).all():
+            return f"a part of {name} is zero"
+        if name == _COMMON and (x.diff() <= 0).any():
+            return f"{name} is out of order"
+    return None
+
+
+def write(path: Path, net: Net, common: np.ndarray, about: dict[str, Any]) -> None:
+    """`about` has its `recipe`, and may have the `split` of its texts and the digest of its `tokenizer`."""
     tensors = {_COMMON: torch.from_numpy(common)}
     for name, x in net.state_dict().items():
         if x.ndim == 2 and x.numel() >= _SMALL:
             tensors[name + _SCALE] = scale = x.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
             x = (x / scale).round().to(torch.int8)
         tensors[name] = x
-    write_tensors(path, tensors, {"shape": asdict(net.shape), "recipe": recipe})
+    write_tensors(path, tensors, {"shape": asdict(net.shape), **about})
 
 
 def weights_of(name: str) -> Path:
@@ -95,22 +119,26 @@ _loaded: BoundedCache[Twin] = BoundedCache(most_bytes=2**28, most_entries=32)
 def load(name: str, device: torch.device) -> Twin:
     path = weights_of(name)
     if (about := read_about(path)) is None:
-        raise InputError(f"{name} is not a twin: it has no {WEIGHTS} from a finished linlens pretrain")
+        cause = f"its {WEIGHTS} is damaged, or is not" if path.exists() else f"it has no {WEIGHTS}"
+        raise InputError(f"{name} is not a twin: {cause} from a finished linlens pretrain")
     key = path.resolve(), path.stat().st_mtime_ns, device
     if known := _loaded.get(key):
         return known
-    tokenizer, tensors = vocabulary.read(path.with_name(TOKENIZER)), read_tensors(path)
+    tokenizer, tensors = vocabulary.read(path.with_name(TOKENIZER)), read_tensors(path, about)
     try:
         shape, common = Shape(**about["shape"]), tensors.pop(_COMMON).numpy()
         if shape.mechanism not in (HYBRID, *MECHANISMS):
             raise InputError(f"{name} uses the mechanism {shape.mechanism!r:.60}; load it with --plugin")
-        if shape.vocabulary != tokenizer.get_vocab_size() + 1:
+        tokens = vocabulary.digest(tokenizer)
+        if shape.vocabulary != tokenizer.get_vocab_size() + 1 or about.get("tokenizer", tokens) != tokens:
             raise InputError(f"the {TOKENIZER} in {name} is not the one that it was trained with")
-        weights = {n: x * tensors.get(n + _SCALE, 1.0) for n, x in tensors.items() if not n.endswith(_SCALE)}
+        packed = [n for n, x in tensors.items() if x.dtype == torch.int8]
+        scaled = {n: tensors[n] * tensors.pop(n + _SCALE) for n in packed}
         with torch.random.fork_rng(devices=[]):  # fresh layers draw weights, and the caller's seed must hold
             net = Net(shape)
-        net.load_state_dict(weights)
-        twin = Twin(net.to(device).requires_grad_(False), tokenizer, common, dict(about["recipe"]), key)
+        net.load_state_dict(tensors | scaled)
+        net = net.to(device).requires_grad_(False)
+        twin = Twin(net, tokenizer, common, about["recipe"], "split" not in about, key)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError):

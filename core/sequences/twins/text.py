@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...runs.errors import InputError
 from ...runs.textfile import tidied
-from ..labels import Tokens, last_answer, token_labels
+from ..labels import Tokens, last_answer
 from ..sequence import Layer, Sequence, keep, recall
 from . import CONTEXT
 from .net import TAPS
@@ -19,7 +19,7 @@ _PROBE_LENGTH, _PROBE_TRIALS = 32, 4
 
 
 def tokenize(tokenizer: Tokenizer, text: str, truncate: bool) -> Tokens:
-    encoding = tokenizer.encode(text := tidied(text, "the text"))
+    encoding = tokenizer.encode(text := tidied(text))
     if (total := len(encoding.ids)) == 0:
         raise InputError("the text is empty; type a few words")
     if total > CONTEXT and not truncate:
@@ -27,8 +27,7 @@ def tokenize(tokenizer: Tokenizer, text: str, truncate: bool) -> Tokens:
             f"the text has {total:,} tokens, past the twins' limit of {CONTEXT:,}; "
             "shorten it, or turn on truncate (Cut to the context)"
         )
-    labels = token_labels(text, encoding.offsets, encoding.tokens)
-    return Tokens(tuple(encoding.ids[:CONTEXT]), labels[:CONTEXT], total)
+    return Tokens.first(CONTEXT, text, encoding)
 
 
 @torch.no_grad()

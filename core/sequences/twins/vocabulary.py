@@ -1,5 +1,6 @@
 """Tokens, and which of them count as repeated."""
 
+import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -30,6 +31,10 @@ def read(path: Path) -> Tokenizer:
         raise InputError(f"cannot read the tokenizer {path}: {error}") from None
 
 
+def digest(tokenizer: Tokenizer) -> str:
+    return hashlib.sha256(repr(sorted(tokenizer.get_vocab().items())).encode()).hexdigest()[:16]
+
+
 def pairs(ids: np.ndarray) -> np.ndarray:
     """Each two neighbouring tokens as one number."""
     return ids[:-1].astype(np.int32) * (SIZE + 1) + ids[1:]
@@ -41,9 +46,14 @@ def common_pairs(ids: np.ndarray) -> np.ndarray:
     return found[counts >= COMMON]
 
 
+def are_common(ids: np.ndarray, common: np.ndarray) -> np.ndarray:
+    """For each two neighbouring tokens."""
+    found = pairs(ids)
+    return common.searchsorted(found) < common.searchsorted(found, side="right")
+
+
 def repeated(ids: np.ndarray, common: np.ndarray) -> np.ndarray:
     """Whether each token ends a rare pair that came earlier in `ids`. Looking back is what predicts those."""
-    found = pairs(ids)
-    again = common.searchsorted(found) == common.searchsorted(found, side="right")
-    again[np.unique(found, return_index=True)[1]] = False
+    again = ~are_common(ids, common)
+    again[np.unique(pairs(ids), return_index=True)[1]] = False
     return np.concatenate([[False], again])

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linlens.core.runs.errors import InputError
-from linlens.core.runs.textfile import check_charset, decode, read_text
+from linlens.core.runs.textfile import check_charset, decode, read_text, tidied
 
 CLEAN = "Zoë’s café\n\nserves crème brûlée – €4\n"
 
@@ -23,12 +23,35 @@ def test_every_way_of_saving_reads_like_the_clean_file(tmp_path, encoding, endin
 
 
 def test_decomposed_accents_are_composed():
-    assert decode(unicodedata.normalize("NFD", CLEAN).encode(), "f").text == CLEAN
+    assert tidied(unicodedata.normalize("NFD", CLEAN * 500)) == CLEAN * 500
+
+
+def test_composing_never_takes_a_long_run_of_marks_at_once(monkeypatch):
+    """That would take quadratic time."""
+    lengths, normalize = [], unicodedata.normalize
+    monkeypatch.setattr(
+        unicodedata, "normalize", lambda form, x: lengths.append(len(x)) or normalize(form, x)
+    )
+    assert len(tidied("q" + "\u0301\u0316" * 10_000)) == 20_001 and max(lengths) <= 1100
+
+
+@pytest.mark.parametrize("place", [0.0, 0.01, 0.5, 0.999])
+def test_a_stray_byte_in_a_large_file_is_refused_with_its_line(place):
+    lines = [CLEAN.replace("\n", " ").encode()] * 40_000
+    lines[at := int(place * len(lines))] += b"\xe9"
+    with pytest.raises(InputError, match=rf"not valid UTF-8 text \(line {at + 1:,}\)"):
+        decode(b"\n".join(lines), "f")
+
+
+@pytest.mark.parametrize(("encoding", "charset"), [("utf-8", None), ("utf-16", None), ("cp1252", "cp1252")])
+def test_a_large_file_whose_accents_come_late(encoding, charset):
+    text = "plain words\n" * 100_000 + CLEAN
+    assert decode(text.encode(encoding), "f", charset).text == text
 
 
 @given(st.text(st.characters(exclude_categories=["C"])), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
 def test_any_text_survives(text, encoding):
-    assert decode(text.encode(encoding), "f").text == unicodedata.normalize("NFC", text)
+    assert tidied(decode(text.encode(encoding), "f").text) == unicodedata.normalize("NFC", text)
 
 
 @pytest.mark.parametrize(
@@ -69,4 +92,4 @@ def test_an_unknown_charset_is_refused(name):
 @given(st.binary(max_size=60), st.sampled_from([None, "utf-8", "utf-16", "cp1252"]))
 def test_any_bytes_are_read_or_refused(data, charset):
     with suppress(InputError):
-        assert "\r" not in decode(data, "f", charset).text
+        assert "\r" not in tidied(decode(data, "f", charset).text)

@@ -17,7 +17,6 @@ from linlens.core.sequences.twins import (
     SHIPPED,
     TOKENIZER,
     WEIGHTS,
-    corpus,
     store,
     stretch,
     text,
@@ -32,14 +31,6 @@ PROSE = stretch.prose(TOKENS, 100)  # longer than the window, and than a chunk
 
 def twin(name):
     return store.load(name, torch.device(DEVICE))
-
-
-def finished(working):
-    try:
-        while True:
-            next(working)
-    except StopIteration as end:
-        return end.value
 
 
 def test_they_differ_only_in_their_attention():
@@ -93,17 +84,6 @@ def test_a_repeated_token_ends_a_rare_pair_that_came_before(ids, common):
     assert vocabulary.repeated(np.array(ids), numbers).tolist() == wanted
 
 
-@given(st.text(" ab.\n记", min_size=1, max_size=40), st.integers(0, 200))
-def test_prose_goes_in_whole_between_the_fact_and_the_question(words, most):
-    ids = TOKENS.encode(words).ids
-    found, fact = stretch.stretched(TOKENS, ids, most), stretch.earlier_copy(ids)
-    prose = stretch.prose(TOKENS, most)
-    assert found.added == len(prose) <= most
-    first = 0 if fact is None else fact + 1
-    assert found.ids in [[*ids[:at], *prose, *ids[at:]] for at in range(first, len(ids))]
-    assert found.distance == (None if fact is None else len(found.ids) - 1 - fact)
-
-
 def test_the_prose_fills_the_context_without_repeating():
     sentences = TOKENS.decode(stretch.prose(TOKENS, 10**6)).split(".")
     assert len(stretch.prose(TOKENS, 10**6)) >= 1024 and len(set(sentences)) == len(sentences)
@@ -119,7 +99,7 @@ def folder(tmp_path):
 def test_stored_weights_are_within_half_a_step_of_int8(folder):
     original = twin("twins/hybrid")
     net = type(original.net)(original.net.shape)
-    store.write(folder / WEIGHTS, net, original.common, original.recipe)
+    store.write(folder / WEIGHTS, net, original.common, {"recipe": original.recipe})
     for name, x in store.load(str(folder), torch.device("cpu")).net.state_dict().items():
         true = net.state_dict()[name]
         assert ((x - true).abs() <= true.abs().amax(-1, keepdim=True) / 253).all(), name
@@ -149,18 +129,50 @@ def test_a_file_that_is_not_safetensors_is_never_unpickled(folder):
         twin(str(folder))
 
 
-@pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
-def test_a_folder_reads_alike_however_its_files_were_saved(tmp_path, encoding, ending):
-    words = "The café was shut.\nSo we went home.\n" * 20
-    (tmp_path / "a.txt").write_text(words, encoding, newline=ending)
-    (tmp_path / ".hidden").write_text("not this")
-    (tmp_path / "picture.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)))
-    texts = finished(corpus.read_folder(tmp_path))
-    assert [texts.train[0] + texts.held_out[0], len(texts.train)] == [words, 1]
-    assert len(texts.held_out[0]) == int(0.03 * len(words))
-    assert "1 passed over" in texts.notice and "picture.png" in texts.notice
+def zeroed(path, place):
+    data = bytearray(path.read_bytes())
+    start = int(place * (len(data) - 2**16))
+    data[start : start + 2**16] = bytes(2**16)
+    path.write_bytes(data)
 
 
-@given(st.lists(st.text(max_size=50), max_size=3))
-def test_tokens_lose_nothing_of_any_text(texts):
-    assert TOKENS.decode(finished(corpus.tokenized(texts, TOKENS)).tolist()) == "".join(texts)
+@pytest.fixture(params=["with a checksum", "without"])
+def any_folder(request, folder):
+    if request.param == "with a checksum":
+        old = twin("twins/elu")
+        store.write(folder / WEIGHTS, old.net, old.common, {"recipe": old.recipe})
+    return folder
+
+
+@pytest.mark.parametrize("place", [0, 0.01, 0.03, 0.4, 1])
+def test_zeros_anywhere_in_the_file_are_refused_as_damage(any_folder, place):
+    zeroed(any_folder / WEIGHTS, place)
+    with pytest.raises(InputError, match="damaged"):
+        twin(str(any_folder))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tensors: tensors.pop("embed.weight.scale"),
+        lambda tensors: tensors["norm.weight"].fill_(torch.nan),
+        lambda tensors: tensors["embed.weight.scale"][5].fill_(torch.inf),
+    ],
+)
+def test_a_lost_scale_and_nan_are_refused_as_damage(any_folder, change):
+    about, tensors = store.read_about(any_folder / WEIGHTS), load_file(any_folder / WEIGHTS)
+    tensors = {name: x.clone() for name, x in tensors.items()}
+    change(tensors)
+    save_file(tensors, any_folder / WEIGHTS, {"linlens.twin": json.dumps(about)})
+    with pytest.raises(InputError, match="damaged"):
+        twin(str(any_folder))
+
+
+def test_one_changed_bit_is_refused_where_there_is_a_checksum(folder):
+    old = twin("twins/elu")
+    store.write(folder / WEIGHTS, old.net, old.common, {"recipe": old.recipe})
+    data = bytearray((folder / WEIGHTS).read_bytes())
+    data[-9] ^= 1
+    (folder / WEIGHTS).write_bytes(data)
+    with pytest.raises(InputError, match="do not match its checksum"):
+        twin(str(folder))

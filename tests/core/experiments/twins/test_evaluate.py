@@ -3,7 +3,7 @@ import pytest
 import linlens
 from linlens.core.experiments.evaluate.tasks import NAMES, tasks
 from linlens.core.runs import recorded
-from linlens.core.sequences.twins import CONTEXT, SHIPPED, TOKENIZER, TWINS, stretch, vocabulary
+from linlens.core.sequences.twins import CONTEXT, SHIPPED, TOKENIZER, TWINS, vocabulary
 
 TOKENS = vocabulary.read(SHIPPED / TOKENIZER)
 
@@ -15,8 +15,8 @@ def test_every_answer_stands_earlier_in_its_sequence_and_fits_the_context():
             assert (task.ids[task.asked] == task.ids.roll(task.length, 1)[task.asked]).all()
             continue
         for ids, asked, name in zip(task.ids.tolist(), task.asked.tolist(), NAMES, strict=True):
-            ids = ids[: asked.index(True) + 1]
-            assert TOKENS.decode(ids[stretch.earlier_copy(ids) :]).startswith(f" {name}."), name
+            *before, answer = ids[: asked.index(True) + 1]
+            assert f" {name}." in TOKENS.decode(before) and answer == TOKENS.encode(f" {name}").ids[0]
 
 
 def test_the_recording_has_every_twin_and_softmax_learned():

@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +11,9 @@ from hypothesis import strategies as st
 
 import linlens
 from linlens.cli import main
+from linlens.core.experiments import experiment
 from linlens.core.experiments.pretrain.batches import Batches
+from linlens.core.experiments.pretrain.config import PretrainConfig
 from linlens.core.experiments.pretrain.trainer import Trainer, schedule
 from linlens.core.runs.errors import InputError
 from linlens.core.runs.result import Result
@@ -125,3 +130,38 @@ def test_a_batch_is_text_but_for_two_drills_in_eight(length, step):
 def test_the_schedule_rises_holds_and_falls():
     rates = [schedule(step, 4000) for step in (0, 99, 2666, 3999)]
     assert rates == pytest.approx([0.01, 1, 1, 3 / 4000])
+
+
+def test_a_second_run_into_a_folder_that_is_in_use_is_refused(texts, tmp_path):
+    config = PretrainConfig(texts=texts, out=str(tmp_path), **TINY)
+    first = experiment("pretrain").steps(config)
+    next(first)
+    flags = ["pretrain", "--texts", texts, "--out", str(tmp_path), "--mechanism", "elu"]
+    second = subprocess.run([sys.executable, "-m", "linlens", *flags], capture_output=True, text=True)
+    assert second.returncode == 2 and "another run is writing" in second.stderr
+    assert list(first)[-1].rows[0]["mechanism"] == "gated_deltanet"
+
+
+@pytest.mark.parametrize("out", [".", "tx", "tx/run"])
+def test_the_twin_may_go_above_into_or_below_its_texts(texts, tmp_path, monkeypatch, out):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(texts, "tx")
+    first, again = (pretrain("tx", out, steps=1) for _ in range(2))
+    assert first.extra["held_out"] == again.extra["held_out"]
+    assert "Text files read: 1." in first.extra["reading"] and "Went on from step 1" in again.extra["reading"]
+
+
+def test_one_line_files_are_as_easy_held_out_as_in_training(tmp_path):
+    (tmp_path / "tx").mkdir()
+    for i in range(300):
+        (tmp_path / "tx" / f"{i}.txt").write_text(f"The number of this line is {i}, and that is all.\n")
+    result = pretrain(str(tmp_path / "tx"), tmp_path / "out", steps=60, batch=4, drills=False)
+    assert result.extra["held_out"] < result.rows[-1]["loss"] + 0.5 < 3
+
+
+def test_a_file_that_came_between_two_sittings_is_not_replaced(texts, tmp_path):
+    pretrain(texts, tmp_path, steps=1)
+    (tmp_path / WEIGHTS).unlink()
+    (tmp_path / "result.json").write_text("mine")
+    pretrain(texts, tmp_path, steps=1)
+    assert (tmp_path / "result.json").read_text() == "mine" and Result.load(tmp_path / "result-2.json").rows

@@ -1,0 +1,100 @@
+"""What users stored with the second release opens whole. tests/fixtures/release2/ is never regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+import torch
+
+import linlens
+from linlens.core.runs.errors import InputError
+from linlens.core.runs.result import Result
+from linlens.core.sequences.twins import CHECKPOINT, store
+from linlens.viz.export.pack import unpack
+from linlens.viz.figures import card, cards
+
+FOLDER = Path(__file__).parent / "fixtures" / "release2"
+SHARED = json.loads((FOLDER / "shared.json").read_text(encoding="utf-8"))
+TRAINED = Result.load(FOLDER / "twin" / "result.json")
+FIGURES = {
+    **dict.fromkeys(("compare", "compare_russian"), "remembers distance loss cost"),
+    "compare_own": "remembers loss cost",
+    "evaluate": "gap copy recall won won-others",
+    "facts_twins": "count position answers",
+    "sharpness_twin": "tokens half_life weights row position heads score scale",
+    "decide_model": "verdict memory decode",
+    "recall_update": "update",
+    "result": "loss",
+}
+
+
+@pytest.mark.parametrize(
+    "path",
+    [*sorted(FOLDER.glob("results/*.json")), FOLDER / "twin" / "result.json"],
+    ids=lambda path: path.stem,
+)
+def test_a_result_opens_unchanged_with_all_its_figures(path):
+    result = Result.load(path)
+    assert result.to_dict() == json.loads(path.read_bytes())
+    assert [each.name for each in cards(result)] == FIGURES[path.stem].split()
+
+
+def test_a_result_that_scored_one_token_claims_no_word():
+    latin, russian = (
+        card(Result.load(FOLDER / f"results/{name}.json")).chart for name in ("compare", "compare_russian")
+    )
+    assert "gives the token “M” a higher chance" in latin.takeaway and "scored one token" in latin.note
+    assert "never learned the script" in russian.takeaway
+
+
+@pytest.mark.parametrize(
+    "shared", [each for each in SHARED if "#" in each["embed"]], ids=lambda each: each["panel"]
+)
+def test_an_embed_holds_its_result(shared):
+    result = unpack(urlsplit(shared["embed"]).fragment)
+    assert result.config == shared["config"] and card(result, shared["figure"]).question == shared["question"]
+
+
+def test_a_twin_gives_the_losses_that_it_gave_and_is_scored_on_what_it_held_out():
+    stored = Result.load(FOLDER / "results" / "compare_own.json")
+    own = [str(FOLDER / "twin")]
+    again = linlens.run("compare", **stored.config | {"own": own, "device": "cpu"})
+    assert [row["loss"] for row in again.rows] == pytest.approx(
+        [row["loss"] for row in stored.rows], abs=3e-4
+    )
+    scores = linlens.run("evaluate", texts=str(FOLDER / "texts"), own=own, trials=1, device="cpu")
+    assert scores.rows[0]["score"] == pytest.approx(TRAINED.extra["held_out"], abs=3e-4)
+
+
+def resume(out):
+    return linlens.run("pretrain", **TRAINED.config | {"texts": str(FOLDER / "texts"), "out": str(out)})
+
+
+def test_a_checkpoint_resumes_to_the_twin_that_an_unbroken_run_gave(tmp_path):
+    out = shutil.copytree(FOLDER / "stopped", tmp_path / "run")
+    for step in (5, 8):  # the second time, from the checkpoint that the first wrote
+        result = resume(out)
+        assert f"Went on from step {step}" in result.extra["reading"]
+        assert [row["loss"] for row in result.rows] == pytest.approx(
+            [row["loss"] for row in TRAINED.rows], abs=1e-3
+        )
+        assert result.extra["held_out"] == pytest.approx(TRAINED.extra["held_out"], abs=1e-3)
+    ours, theirs = (store.load(str(each), torch.device("cpu")) for each in (out, FOLDER / "twin"))
+    assert ours.recipe == theirs.recipe and ours.by_tails
+
+
+@pytest.mark.parametrize("place", [0, 0.2, 0.5, 0.8, 0.97])
+@pytest.mark.parametrize("rewritten", [False, True], ids=["without a checksum", "with"])
+def test_a_damaged_checkpoint_is_refused_and_left_as_it_is(tmp_path, rewritten, place):
+    path = shutil.copytree(FOLDER / "stopped", tmp_path / "run") / CHECKPOINT
+    if rewritten:
+        about = store.read_about(path)
+        store.write_tensors(path, store.read_tensors(path, about), about)
+    data = bytearray(path.read_bytes())
+    data[(start := int(place * len(data))) : start + 2**16] = bytes(2**16)
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        resume(path.parent)
+    assert path.read_bytes() == data
