@@ -3,14 +3,34 @@
 import re
 from dataclasses import dataclass
 from itertools import groupby
-from unicodedata import east_asian_width
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
 class Tokens:
     ids: tuple[int, ...]
     labels: list[str]
+    spans: list[tuple[int, int]]  # each one's characters in the text
+    text: str  # the part that they were made from
     total: int  # in the whole text; more than len(ids) if it was cut
+
+    @classmethod
+    def first(cls, most: int, text: str, encoding: Any) -> Self:
+        """`encoding` is what a `Tokenizer` made of `text`."""
+        ids, spans = encoding.ids[:most], encoding.offsets[:most]
+        labels = token_labels(text, encoding.offsets, encoding.tokens)[:most]
+        ran = text if len(encoding.ids) <= most else text[: max(end for _, end in spans)]
+        return cls(tuple(ids), labels, spans, ran, len(encoding.ids))
+
+    def covering(self, span: tuple[int, int]) -> range:
+        found = [t for t, (start, end) in enumerate(self.spans) if start < span[1] and span[0] < end]
+        return range(found[0], found[-1] + 1)
+
+    def stored(self, config: dict[str, Any]) -> dict[str, Any]:
+        """`config` for a result, which may be shared: without the part of its text that was cut."""
+        return (
+            config | {"text": self.text} if self.total > len(self.ids) and not config.get("file") else config
+        )
 
 
 def token_labels(text: str, offsets: list[tuple[int, int]], spellings: list[str]) -> list[str]:
@@ -33,12 +53,6 @@ def token_labels(text: str, offsets: list[tuple[int, int]], spellings: list[str]
 def added_text(label: str) -> str:
     """What a token adds to the text. A character of several tokens counts at its first."""
     return re.sub(r"(?s).*\[(?!1/)\d/\d\]$|\[1/\d\]$", "", label)
-
-
-def continues_word(label: str) -> bool:
-    """Chinese and Japanese have no spaces, so there each character counts as a word."""
-    text = added_text(label)
-    return not text or (bool(re.match(r"\w", text)) and east_asian_width(text[0]) != "W")
 
 
 def last_answer(ids: tuple[int, ...]) -> tuple[list[int], list[int]] | None:

@@ -1,26 +1,57 @@
-"""One text through the twins: who remembers a token, where each one loses, and what it keeps to do so."""
+"""One text through the twins: who remembers a word, where each one loses, and what it keeps to do so."""
 
-from itertools import takewhile
 from statistics import fmean
 
 from ...core.runs import units
 from ...core.runs.result import Result, Row
-from ...core.sequences.labels import added_text, continues_word
-from . import Chart, Figure, draw, strip, theme, twins, words
+from ...core.sequences.labels import added_text
+from . import Chart, Figure, claims, draw, strip, theme, twins, words
 
 _FULL_SHADE = 5.0  # nats; the same for every twin and text, so that they can be compared
+_RECALLED = 0.05  # below this chance, no twin is said to remember
 
 
 def _column(result: Result, key: str) -> dict[str, float]:
     return {row["mechanism"]: row[key] for row in result.extra["twins"]}
 
 
-def _asked(result: Result, piece: str = "the start of ") -> str:
-    """The chosen token, or the word that it starts if it is only a piece of one."""
-    token, *later = result.extra["tokens"][result.extra["view"]["chosen"] :]
-    rest = list(takewhile(continues_word, later[:32])) if added_text(token)[-1:].isalpha() else []
-    word = "".join(map(added_text, [token, *rest])) or token
-    return piece * bool(rest) + words.quoted(words.token(word))
+def _asked(result: Result) -> str:
+    """A result without `asked` scored the chosen token alone."""
+    if "asked" in result.extra:
+        return words.quoted(words.token(result.extra["asked"]["text"]))
+    label = result.extra["tokens"][result.extra["view"]["chosen"]]
+    return f"the token {words.quoted(words.token(label))}"
+
+
+def _verdict(result: Result) -> str:
+    extra, asked = result.extra, _asked(result)
+    whole_letters = added_text(label := extra["tokens"][extra["view"]["chosen"]]) == label
+    rows = {row["mechanism"]: row for row in extra["twins"] if row.get("knows_script", whole_letters)}
+    if not rows:
+        return f"These twins never learned the script of {asked}, so their guesses say nothing about memory."
+    chances = {name: row["probability"] for name, row in rows.items()}
+    most = max(chances.values())
+    bound = f"none gives it more than {words.percent(max(most, 0.001))}"
+    if "asked" in extra and not extra["asked"]["seen"]:
+        return f"The word {asked} is new in this text, so a twin can only guess it: {bound}."
+    if "asked" in extra and not claims.reaches(most, _RECALLED, words.percent):
+        return f"The word {asked} came before, but every twin here would be surprised by it: {bound}."
+    found = claims.contrast(chances, words.percent)
+    assert found is not None
+    # A common word is likely anyway.
+    winner = rows[found.keys[0]]
+    recalled = "asked" in extra and claims.greater(
+        winner["probability"], max(_RECALLED, 4 * winner["unaided"])
+    )
+    return claims.lesson(
+        found,
+        "{more} remembers {asked} better than {less}: {numbers}."
+        if recalled
+        else "{more} gives {asked} a higher chance than {less}: {numbers}.",
+        "{more} gives {asked} a chance of {high}.",
+        everyone="all of these" if len(rows) == len(extra["twins"]) else "those that know its script",
+        asked=asked,
+    )
 
 
 def _ending(result: Result) -> str:
@@ -35,35 +66,39 @@ def remembers(result: Result) -> Chart:
     title = f"Probability given to {theme.escape(_asked(result))}"
     labels = [words.percent(p) for p in chances.values()]
     figure = twins.explained_bars(chances, labels, title, 1.2 * max(0.05, *chances.values()))
-    takeaway = words.lesson(
-        words.contrast(chances, words.percent),
-        "{more} {does} {asked} better than {less}: {numbers}.",
-        "{more} gives {asked} a chance of {high}.",
-        does="remembers" if view["distance"] else "guesses",
-        asked=_asked(result, piece=""),
-    )
-    back = view["distance"]
-    note = (
-        f"The same token came {back:,} tokens earlier. "
-        if back
-        else "This token has not come before, so there is nothing to remember. "
-    )
-    note = f"The text ends {_ending(result)}. {note}"
+    note = f"The text ends {_ending(result)}. {_history(result)} "
     note += f"{view['added']:,} tokens of prose were put in. " * (view["added"] > 0)
     note += words.cut_notice(result) + "One text proves little; the curves average many names."
-    return Chart(figure, takeaway, note, rows=result.extra["twins"])
+    return Chart(figure, _verdict(result), note, rows=result.extra["twins"])
+
+
+def _history(result: Result) -> str:
+    back, asked = result.extra["view"]["distance"], result.extra.get("asked")
+    if asked is None:
+        return (
+            "This result scored one token, which may be only the start of a word; run it again for all of it."
+        )
+    came = (
+        f"The word last came {units.counted(back, 'token')} earlier." if back else "It has not come before."
+    )
+    strangers = [words.named(row["mechanism"]) for row in result.extra["twins"] if not row["knows_script"]]
+    unread = f" Its letters are only bytes to {words.listing(strangers)}." * bool(strangers)
+    return came + f" Its chance is that of all its {asked['length']} tokens." * (asked["length"] > 1) + unread
 
 
 def distance(result: Result) -> Chart | None:
     if not (rows := result.extra["recall"]):
         return None
     figure, back = twins.recall_curves(rows, mode="lines"), result.extra["view"]["distance"]
-    for name, chance in _column(result, "probability").items() if back else ():
+    first = _column(result, "first_token" if "asked" in result.extra else "probability")
+    for name, chance in first.items() if back else ():
         look = theme.look(name)
         marker = {"color": look.colour, "symbol": look.marker, "size": 12}
         draw.line(figure, name, [back], [chance], mode="markers", marker=marker, showlegend=False)
     note = f"Lines are recorded: the mean over {rows[0]['count']} names, in other sentences. "
-    note += twins.seeds_note(rows) + f" The marks are for {_asked(result)} in this text." * bool(back)
+    note += twins.seeds_note(rows) + f" The marks are for the start of {_asked(result)} in this text." * bool(
+        back
+    )
     return Chart(figure, twins.recall_takeaway(rows), note, rows=rows)
 
 
@@ -83,7 +118,7 @@ def loss(result: Result) -> Chart:
     note = (
         f"{words.cut_notice(result)}Loss is surprise: minus the log of a token's probability. {shading}; the "
         f"shade is full at {_FULL_SHADE:g} nats. An underlined token is repeated: it ends a rare pair of "
-        "tokens that came earlier. Click a token to ask about it."
+        "tokens that came earlier. Click a word to ask about it."
     )
     takeaway = _where(name, rows, extra, bool(against))
     return Chart(strip.picture(strips, chosen), takeaway, note, strip.buttons(strips, "token", chosen))
@@ -99,22 +134,22 @@ def _where(name: str, rows: list[Row], extra: list[float], against: bool) -> str
     what = f"The loss of {words.named(name)}{' over softmax' * against}"
     if not repeated:
         return f"No rare pair of tokens repeats here. {what} is {fmean(others):.2f} nats a token."
-    again, rest = round(fmean(repeated), 2), round(fmean(others), 2)
-    size = "larger" if again > rest else "no larger"
+    again, rest = fmean(repeated), fmean(others)
+    size = "larger" if claims.greater(again, rest, "{:.2f}".format) else "no larger"
     return f"{what} is {size} on repeated tokens: {again:.2f} nats each, against {rest:.2f} on the others."
 
 
 def cost(result: Result) -> Chart:
     kept, length = _column(result, "bytes"), len(result.extra["tokens"]) + result.extra["view"]["added"]
     figure = draw.canvas(
-        f"KiB kept after {length:,} tokens",
+        f"KiB kept after {units.counted(length, 'token')}",
         xaxis_range=[0, 1.4 * max(kept.values()) / 1024],
         yaxis=twins.names_axis(list(kept)),
         height=90 + 30 * len(kept),
     )
     twins.bars(figure, {name: x / 1024 for name, x in kept.items()}, [units.size(x) for x in kept.values()])
-    takeaway = words.lesson(
-        words.contrast(kept, units.size),
+    takeaway = claims.lesson(
+        claims.contrast(kept, units.size),
         "at this length {more} keeps more bytes than {less}: {numbers}.",
         "at this length {more} keeps {high}.",
     )

@@ -27,13 +27,13 @@ class CompareConfig(Config):
     text: str = option(PRESETS["A name"], f"Any text of up to {CONTEXT:,} tokens", high=MOST_CHARACTERS)
     distance: int = option(
         0,
-        "Tokens of prose to put before the chosen token's sentence",
+        "Tokens of prose to put after the sentence that gives the word",
         label="Prose between fact and question",
         low=0,
         high=CONTEXT,
     )
     token: int | None = option(
-        None, "The position to ask about; empty is the start of the last word", low=0, high=CONTEXT - 1
+        None, "Ask about the word that this token is in; empty is the last word", low=0, high=CONTEXT - 1
     )
     shade: str = option("elu", "The twin whose loss over softmax shades the text", label="Shade by", high=300)
     mechanisms: tuple[str, ...] = twins_option()

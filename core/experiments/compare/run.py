@@ -1,7 +1,6 @@
-"""Each twin's loss on each token of a text, and its probability of one token once prose is put before it."""
+"""Each twin's loss on each token of a text, and its probability of one word once prose is put before it."""
 
 import math
-import re
 
 import numpy as np
 import torch
@@ -12,15 +11,14 @@ from ...runs.device import pick_device, provenance
 from ...runs.errors import InputError
 from ...runs.progress import Progress, Steps
 from ...runs.result import Result, Row
+from ...runs.textfile import tidied
 from ...runs.units import significant
-from ...sequences.heads import within
-from ...sequences.labels import continues_word
-from ...sequences.twins import CONTEXT, TWINS, scoring, vocabulary
+from ...sequences.twins import TWINS, scoring, vocabulary
 from ...sequences.twins.lineup import lineup
 from ...sequences.twins.store import Twin
-from ...sequences.twins.stretch import stretched
 from ...sequences.twins.text import tokenize
 from .config import CompareConfig
+from .question import Question, ask, knows_script
 
 _known: BoundedCache[list[float]] = BoundedCache(most_bytes=0, most_entries=512)
 
@@ -31,13 +29,8 @@ def steps(config: CompareConfig) -> Steps:
     if config.shade not in (*twins, *TWINS):
         raise InputError(f"shade must be one of {', '.join(twins)}, not {config.shade!r:.40}")
     first = next(iter(twins.values()))
-    tokens = tokenize(first.tokenizer, config.text, config.truncate)
-    chosen = (
-        _last_word(tokens.labels) if config.token is None else within("token", config.token, len(tokens.ids))
-    )
-    question = stretched(
-        first.tokenizer, tokens.ids[: chosen + 1], min(config.distance, CONTEXT - 1 - chosen)
-    )
+    tokens = tokenize(first.tokenizer, text := tidied(config.text), config.truncate)
+    question = ask(first, text, tokens, config.token, config.distance)
     repeated = vocabulary.repeated(np.array(tokens.ids), first.common).tolist()
 
     rows: list[Row] = []
@@ -55,31 +48,36 @@ def steps(config: CompareConfig) -> Steps:
             }
             for t, label in enumerate(tokens.labels)
         ]
-        asked = _losses(twin, tuple(question.ids))[-1] if question.added else losses[chosen]
         kept = twin.net.shape.bytes_kept(len(tokens.ids) + question.added)
-        summary.append({"mechanism": name, "probability": significant(math.exp(-asked), 4), "bytes": kept})
+        summary.append({"mechanism": name, **_answer(twin, question, losses), "bytes": kept})
 
-    view = {"chosen": chosen, "added": question.added, "distance": question.distance, "total": tokens.total}
-    extra = {"view": view, "tokens": tokens.labels, "twins": summary, "recall": _recorded_recall(twins)}
+    view = {"chosen": question.places.start, "added": question.added, "distance": question.distance}
+    asked = {"text": question.word, "seen": question.distance is not None, "length": len(question.places)}
+    extra: Row = {"asked": asked, "view": view | {"total": tokens.total}, "tokens": tokens.labels}
+    extra |= {"twins": summary, "recall": _recorded_recall(twins)}
     backends = set.union(*(twin.backends for twin in twins.values()))
     made = provenance(device, torch.float32, first.recipe["seed"], backends, "trained")
     made |= scoring.about(list(twins.values()))
-    yield Result("compare", config.to_dict(), made, rows, extra | ({"reading": notice} if notice else {}))
+    extra |= {"reading": notice} if notice else {}
+    yield Result("compare", tokens.stored(config.to_dict()), made, rows, extra)
+
+
+def _answer(twin: Twin, question: Question, of_text: list[float]) -> Row:
+    """The probability of the whole word, of its first token, and of the word without the text before."""
+    length, places = len(question.places), question.places
+    losses = _losses(twin, question.ids)[-length:] if question.added else of_text[places.start : places.stop]
+    unaided = losses if question.distance is None else _losses(twin, question.alone)[-length:]
+    chances = {"probability": sum(losses), "first_token": losses[0], "unaided": sum(unaided)}
+    return {
+        **{name: significant(math.exp(-loss), 4) for name, loss in chances.items()},
+        "knows_script": knows_script(twin, question.word),
+    }
 
 
 def _losses(twin: Twin, ids: tuple[int, ...]) -> list[float]:
     """Kept, so that a click on another token, or a move of the slider, does not read the text again."""
     key = twin.key, ids
     return _known.get(key) or _known.put(key, scoring.losses(twin, torch.tensor([ids]))[0].tolist())
-
-
-def _last_word(labels: list[str]) -> int:
-    """Its first token. Once that is given, the rest of a word is easy."""
-    wordy = [bool(re.search(r"\w", label)) for label in labels]
-    at = max((t for t in range(len(labels)) if wordy[t]), default=len(labels) - 1)
-    while at > 0 and wordy[at - 1] and continues_word(labels[at]):
-        at -= 1
-    return at
 
 
 def _recorded_recall(twins: dict[str, Twin]) -> list[Row]:

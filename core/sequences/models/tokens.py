@@ -10,13 +10,13 @@ from ...runs.background import Report, in_background
 from ...runs.cache import BoundedCache
 from ...runs.errors import InputError
 from ...runs.progress import Progress, Working
-from ..labels import Tokens, token_labels
+from ..labels import Tokens
 from ..limits import MOST_LINEAR_TOKENS, MOST_TOKENS
-from . import LINEAR_FAMILIES, family
+from . import LINEAR_FAMILIES, family, tiktoken
 from .hub import ModelFiles, find_model
 
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "n_ctx")
-_OLDER_FILES = ("vocab.json", "merges.txt", "tokenizer.model", "tokenizer_config.json")
+_OLDER_FILES = ("vocab.json", "merges.txt", "tokenizer.model", tiktoken.FILE, "tokenizer_config.json")
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,7 @@ class Reader:
                 f"the text has {total:,} tokens, past the context limit of {self.context:,} for "
                 f"{self.files.name}; shorten it, or turn on truncate (Cut to the context)"
             )
-        labels = token_labels(text, encoding.offsets, encoding.tokens)
-        return Tokens(tuple(encoding.ids[: self.context]), labels[: self.context], total)
+        return Tokens.first(self.context, text, encoding)
 
     def label(self, token: int) -> str:
         """A token on its own. One that is only part of a character has no spelling, so gets its number."""
@@ -103,12 +102,17 @@ def _fetch_older(files: ModelFiles, report: Report) -> bool:
 
 def _has_older(files: ModelFiles) -> bool:
     here = {name for name in _OLDER_FILES if (files.folder / name).is_file()}
-    return "tokenizer.model" in here or {"vocab.json", "merges.txt"} <= here
+    kimi = {tiktoken.FILE, "tokenizer_config.json"} <= here
+    return kimi or "tokenizer.model" in here or {"vocab.json", "merges.txt"} <= here
 
 
 def _convert(files: ModelFiles) -> Any:
     from transformers import AutoTokenizer
 
+    if (files.folder / tiktoken.FILE).is_file():
+        if not str(files.read_json("config.json").get("model_type")).startswith("kimi"):
+            raise ValueError(f"only Kimi's {tiktoken.FILE} is known; save a tokenizer.json beside it")
+        return tiktoken.kimi_tokenizer(files.folder, files.read_json("tokenizer_config.json"))
     loaded: Any = AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False, local_files_only=True)
     return loaded.backend_tokenizer
 

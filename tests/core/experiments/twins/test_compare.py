@@ -1,8 +1,10 @@
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -10,9 +12,13 @@ import torch
 
 import linlens
 from linlens.core.experiments.compare.config import PRESETS
+from linlens.core.experiments.compare.question import ask
 from linlens.core.runs.errors import InputError
 from linlens.core.runs.result import Result
+from linlens.core.sequences.labels import added_text
 from linlens.core.sequences.twins import TWINS, store
+from linlens.core.sequences.twins.stretch import prose
+from linlens.core.sequences.twins.text import tokenize
 from linlens.viz.figures import card, cards
 
 ROOT = Path(__file__).resolve().parents[4]
@@ -35,7 +41,10 @@ def test_each_loss_is_that_of_the_tokens_before_it_alone():
             x = block(x)
         wanted = -twin.net.logits(x)[0, -1].log_softmax(0)[ids[t]].item()
         assert result.rows[t]["loss"] == pytest.approx(wanted, abs=2e-4)
-    assert chances(result)["hybrid"] == pytest.approx(math.exp(-wanted), rel=1e-3)
+    (row,), word = result.extra["twins"], sum(row["loss"] for row in result.rows[view["chosen"] :])
+    assert (row["first_token"], row["probability"]) == pytest.approx(
+        [math.exp(-wanted), math.exp(-word)], rel=1e-3
+    )
 
 
 def test_prose_takes_the_fact_out_of_the_windows_reach_and_grows_only_a_cache():
@@ -130,9 +139,90 @@ def test_a_wheel_runs_it_outside_the_checkout_with_no_network(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "word"), [("She was named Zoë", "Zoë"), ("שמה חתול", "\u2068חתול\u2069"), ("我的记忆", "忆")]
+    ("text", "word", "seen"),
+    [
+        ("His dog was named Milo. He called the dog named Max", "Max", False),
+        ("Her name was Kate. His name was Kevin", "Kevin", False),
+        ("The code is 4721. The code is 4999", "4999", False),
+        ("He met Maxwell. He met Max", "Max", False),
+        ("Его зовут Иван. Её зовут Ира", "Ира", False),
+        ("שמה חתול. שמה חמור", "חמור", False),
+        ("他的狗叫小白。我的记忆", "记忆", False),
+        ("他的狗叫小白。我爱小白。", "小白", True),
+        ("Tom had a cat. The cat was fond of Tom", "Tom", True),
+        ("He said “Milo”. She said “Milo”", "Milo", True),
+        ("It was Milo. It was Milo…", "Milo", True),
+        ("His dog was Milo. The bone was Milo's", "Milo's", True),
+        ("She was named Zoe\u0308. He loved Zoë", "Zoë", True),
+    ],
 )
-def test_the_last_word_is_asked_from_its_start_in_any_script(text, word):
-    assert (
-        f"“{word}”" in card(linlens.run("compare", text=text, mechanisms="elu"), "remembers").chart.takeaway
+def test_the_whole_last_word_is_asked_scored_and_looked_for(text, word, seen):
+    result = linlens.run("compare", text=text, mechanisms="elu,hybrid")
+    asked, first = result.extra["asked"], result.extra["view"]["chosen"]
+    assert (asked["text"], asked["seen"]) == (word, seen)
+    rows = [row for row in result.rows if row["mechanism"] == "hybrid"][first : first + asked["length"]]
+    assert "".join(added_text(row["token"]) for row in rows).strip() == word
+    assert chances(result)["hybrid"] == pytest.approx(math.exp(-sum(row["loss"] for row in rows)), rel=2e-3)
+    said = card(result, "remembers").chart.takeaway
+    assert word in said and (seen or "remember" not in said)
+    if not word.isascii() and word != "Zoë":
+        assert "never learned the script" in said and not re.search("hybrid|linear|%", said)
+    else:
+        assert ("is new in this text" in said) == (not seen)
+
+
+def test_a_word_that_is_likely_anyway_is_not_said_to_be_remembered():
+    common = linlens.run(
+        "compare", text="He sat on the mat. Then she went out of the", mechanisms="softmax,elu"
     )
+    assert common.extra["asked"]["seen"] and "remembers" not in card(common).chart.takeaway
+    assert card(linlens.run("compare")).chart.takeaway.startswith("Softmax remembers “Pepper” better")
+
+
+def test_any_token_of_a_word_asks_for_the_word_and_a_stop_for_itself():
+    text = "She met Jean-Luc. Then Jean-Luc left"
+    tokens = linlens.run("compare", text=text, mechanisms="elu").extra["tokens"]
+    asked = [
+        linlens.run("compare", text=text, mechanisms="elu", token=t).extra["asked"]
+        for t in range(len(tokens))
+    ]
+    assert [key for key, _ in groupby((each["text"], each["seen"]) for each in asked)] == [
+        *((word, False) for word in ("She", "met", "Jean-Luc", ".", "Then")),
+        ("Jean-Luc", True),
+        ("left", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fact", "question"),
+    [
+        ("Her teacher was Mr. Smith.", " She wrote to Mr. Smith"),
+        ("Smith met Dr. J. Jones at noon.", " Jones thanked Smith"),
+        ("My dog is Milo.", " What is my dog called? Milo"),
+        ("dog: Milo", "\nQ: What is the dog?\nA: Milo"),
+        ("Is Milo a dog? He is.", " Name the dog. Milo"),
+        ('he said "milo."', " then he called milo"),
+        ("他叫小白。", "我爱小白"),
+        ("", "Who came? Mr. Smith"),
+    ],
+)
+def test_prose_goes_between_the_fact_and_the_question(fact, question):
+    twin, text = store.load("twins/elu", torch.device("cpu")), fact + question
+    found = ask(twin, text, tokenize(twin.tokenizer, text, False), None, 40)
+    between = twin.tokenizer.decode(prose(twin.tokenizer, 40))
+    assert found.added and twin.tokenizer.decode(found.ids) == fact + between + question
+
+
+def test_the_prose_never_holds_the_word_that_is_asked():
+    twin, text = store.load("twins/elu", torch.device("cpu")), "Up went a cry. He waited and"
+    found = ask(twin, text, tokenize(twin.tokenizer, text, False), None, 400)
+    assert found.added > 100 and twin.tokenizer.decode(found.ids).split().count("and") == 1
+
+
+@pytest.mark.parametrize(("name", "options"), [("compare", {}), ("sharpness", {"model": "twins/elu"})])
+def test_what_was_cut_is_not_stored(name, options):
+    text = "Quincy " * 400 + "a secret"
+    result = linlens.run(name, text=text, truncate=True, mechanisms="elu", **options)
+    assert "secret" not in result.to_json() and text.startswith(result.config["text"])
+    assert result.extra.get("asked", {"text": "Quincy"})["text"] == "Quincy"
+    assert linlens.run(name, **result.config).extra["tokens"] == result.extra["tokens"]
