@@ -10,9 +10,10 @@ from ..sequence import Layer
 
 
 class Watcher(NamedTuple):
-    attend: Callable[[Layer], Tensor]  # gives the layer's output, [B, H, N, Dv]
-    # If set, a linear layer also runs the model's own code, and passes both outputs here: (ours, its own).
-    compare: Callable[[Tensor, Tensor], None] | None = None
+    # Gives the layer's output, [B, H, N, Dv]. With None, a linear layer runs its own recurrent code.
+    attend: Callable[[Layer], Tensor] | None
+    # If set, a linear layer passes three outputs here: ours, and those of its recurrent and its chunked code.
+    compare: Callable[..., None] | None = None
 
 
 watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)  # None leaves the model alone

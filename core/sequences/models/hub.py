@@ -2,11 +2,12 @@
 
 import io
 import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from huggingface_hub import (
     constants,
@@ -18,10 +19,14 @@ from huggingface_hub import (
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from tqdm import tqdm
 
+from ...runs import units
 from ...runs.background import Report
 from ...runs.errors import InputError
+from ...runs.memory import available_bytes
 from ...runs.progress import Progress
 from .. import twins
+
+T = TypeVar("T")
 
 _ANSWER_SECONDS = 5
 _XET_WAS_DISABLED = constants.HF_HUB_DISABLE_XET
@@ -48,13 +53,46 @@ class ModelFiles:
             raise InputError(f"{filename} of {self.name} is missing or is not valid JSON") from None
 
     def fetch_weights(self, report: Report) -> None:
-        if not (self.folder / _SHARD_INDEX).is_file() and self.fetch(_WEIGHTS, report):
-            return
-        if not self.fetch(_SHARD_INDEX, report):
-            raise InputError(f"{self.name} has no safetensors weights, and pickled ones are never loaded")
-        for shard in sorted(set(self.read_json(_SHARD_INDEX).get("weight_map", {}).values())):
-            if not shard.endswith(".safetensors") or not self.fetch(shard, report):
+        """Their sizes are asked for first, so that a model which cannot be loaded is never downloaded."""
+        shards = [_WEIGHTS]
+        if (self.folder / _SHARD_INDEX).is_file() or self._size(_WEIGHTS) is None:
+            if not self.fetch(_SHARD_INDEX, report):
+                raise InputError(f"{self.name} has no safetensors weights, and pickled ones are never loaded")
+            shards = sorted(set(self.read_json(_SHARD_INDEX).get("weight_map", {}).values()))
+        sizes = {}
+        for shard in shards:
+            if not shard.endswith(".safetensors") or (size := self._size(shard)) is None:
                 raise InputError(f"{self.name} lacks the safetensors weights that its index lists as {shard}")
+            sizes[shard] = size
+        self._check_room(sizes)
+        for shard in shards:
+            self.fetch(shard, report)
+
+    def _size(self, filename: str) -> int | None:
+        """None if the model has no such file."""
+        if (self.folder / filename).is_file():
+            return (self.folder / filename).stat().st_size
+        return (
+            _ask(self.name, filename, self.folder.name, lambda found: found.size or 0)
+            if self.on_hub
+            else None
+        )
+
+    def _check_room(self, sizes: dict[str, int]) -> None:
+        config = self.read_json("config.json")
+        config |= config["text_config"] if isinstance(config.get("text_config"), dict) else {}
+        half = "16" in str(config.get("dtype") or config.get("torch_dtype"))
+        needed = sum(sizes.values()) * (4 if config.get("quantization_config") else 2 if half else 1)
+        if needed > (memory := available_bytes()):
+            raise InputError(
+                f"{self.name} would take {units.size(needed)} of memory in fp32, and this machine has only "
+                f"{units.size(memory)} free; choose a smaller model, or size this one with Decide"
+            )
+        missing = sum(size for name, size in sizes.items() if not (self.folder / name).is_file())
+        if missing > (disk := shutil.disk_usage(self.folder).free):
+            raise InputError(
+                f"{self.name} would download {units.size(missing)}, and only {units.size(disk)} is free"
+            )
 
 
 def find_model(name: str, report: Report) -> ModelFiles:
@@ -90,12 +128,19 @@ def _download(name: str, filename: str, revision: str, report: Report) -> Path |
                 message = f"Downloading {name}: {self.n / 1e6:,.0f} of {self.total / 1e6:,.0f} MB"
                 report(Progress(message, min(1.0, self.n / self.total)))
 
-    url = hf_hub_url(name, filename, revision=revision)
-    try:
-        # With no network the download itself would retry for half a minute; this asks once.
-        get_hf_file_metadata(url, timeout=_ANSWER_SECONDS)
+    def download(_: Any) -> Path:
         with _over_http():
             return Path(hf_hub_download(name, filename, revision=revision, tqdm_class=Bar))
+
+    return _ask(name, filename, revision, download)
+
+
+def _ask(name: str, filename: str, revision: str, use: Callable[[Any], T]) -> T | None:
+    """What `use` makes of a file's metadata. None if the Hub has no such file."""
+    url = hf_hub_url(name, filename, revision=revision)
+    try:
+        # With no network a download would retry for half a minute; this asks once.
+        return use(get_hf_file_metadata(url, timeout=_ANSWER_SECONDS))
     except Exception as error:  # the Hub's HTTP client, and so its errors, change between releases
         status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
         # A mirror may answer 403 for an absent file, but for the config that is a model that we may not have.

@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -72,26 +74,53 @@ def mamba2(attend: Attend, x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tenso
     return out.transpose(1, 2) + given["D"][:, None] * x
 
 
-_ADAPTERS: dict[str, tuple[str, Any]] = {
-    "gated_deltanet": ("torch_chunk_gated_delta_rule", delta),
-    "kda": ("chunk_kimi_delta_attention", delta),
-    "selective": ("mamba2_chunk_scan", mamba2),
+def _delta_in_steps(step: Callable[..., Any], *tensors: Tensor, **options: Any) -> Any:
+    return step(*tensors, **{"initial_state": None, "output_final_state": False, **options})
+
+
+def _mamba2_in_steps(step: Callable[..., Any], *tensors: Tensor, **given: Any) -> Tensor:
+    """Its step has no limits on Δ, so it is handed Δ ready made. All is spread over each head's width."""
+    x, dt, A, B, C = tensors
+    dt = softplus(dt + given["dt_bias"]).clamp(*given["dt_limit"])[..., None].expand_as(x)
+    state = x.new_zeros(len(x), *x.shape[2:], B.shape[3])
+    A, D = A[:, None, None].expand(state.shape[1:]), given["D"][:, None].expand(x.shape[2:])
+    tokens = zip(*(each.unbind(1) for each in (x, dt, B, C)), strict=True)
+    return torch.stack([step(state, x, dt, A, B, C, D) for x, dt, B, C in tokens], 1)
+
+
+class _Code(NamedTuple):
+    chunked: str  # the family's function for a sequence
+    recurrent: str  # and the one for decoding
+    adapter: Callable[..., Tensor]
+    in_steps: Callable[..., Any]  # runs the second on the arguments of the first
+
+
+_CODE = {
+    "gated_deltanet": _Code(
+        "torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule", delta, _delta_in_steps
+    ),
+    "kda": _Code("chunk_kimi_delta_attention", "recurrent_kimi_delta_attention", delta, _delta_in_steps),
+    "selective": _Code("mamba2_chunk_scan", "mamba2_selective_state_update", mamba2, _mamba2_in_steps),
 }
 
 
 @dataclass(frozen=True)
 class _Wrapped:
     own: Callable[..., Any]  # PyTorch code, or fla's or mamba_ssm's kernel where those are installed
-    adapter: Callable[..., Tensor]
+    module: ModuleType
+    code: _Code
 
     def __call__(self, *tensors: Tensor, **options: Any) -> Any:
         if (watching := watcher.get()) is None:
             return self.own(*tensors, **options)
-        ours = self.adapter(watching.attend, *tensors, **options).contiguous()
-        paired = self.adapter is delta  # with the final state, which is not asked for
+        recurrent = partial(self.code.in_steps, getattr(self.module, self.code.recurrent))
+        if watching.attend is None:
+            return recurrent(*tensors, **options)
+        ours = self.code.adapter(watching.attend, *tensors, **options).contiguous()
+        paired = self.code.adapter is delta  # with the final state, which is not asked for
         if watching.compare:
-            own = Context().run(self.own, *tensors, **options)
-            watching.compare(ours, own[0] if paired else own)
+            own = (Context().run(each, *tensors, **options) for each in (recurrent, self.own))
+            watching.compare(ours, *(each[0] if paired else each for each in own))
         return (ours, None) if paired else ours
 
 
@@ -99,9 +128,9 @@ def connect(net: Any) -> None:
     """Families are told by the net's parts, so a wrapper that adds images changes nothing."""
     for module in {type(part).__module__ for part in net.modules()}:
         if mechanism := LINEAR_FAMILIES.get(module.rpartition(".modeling_")[2]):
-            name, adapter = _ADAPTERS[mechanism]
-            if not isinstance(own := getattr(sys.modules[module], name), _Wrapped):
-                setattr(sys.modules[module], name, _Wrapped(own, adapter))
+            code, loaded = _CODE[mechanism], sys.modules[module]
+            if not isinstance(own := getattr(loaded, code.chunked), _Wrapped):
+                setattr(loaded, code.chunked, _Wrapped(own, loaded, code))
 
 
 def taps(net: Any) -> int:

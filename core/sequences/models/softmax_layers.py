@@ -32,7 +32,7 @@ def _attention(
     from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
     mask = attention_mask
-    if (watching := watcher.get()) is None:
+    if (watching := watcher.get()) is None or watching.attend is None:
         return sdpa_attention_forward(module, q, k, v, mask, scaling=scaling, **options)
     unusual = {
         "is not causal": not getattr(module, "is_causal", True),

@@ -115,7 +115,7 @@ def merged(groups: list[Group]) -> Stack:
 
 
 def parse(text: str) -> Stack:
-    lines = [line for line in re.split(r"[;\n]", tidied(text, "the layers").lower()) if line.strip()]
+    lines = [line for line in re.split(r"[;\n]", tidied(text).lower()) if line.strip()]
     stack = merged([_group(" ".join(line.split())) for line in lines])
     if not 0 < stack.layers <= MOST_LAYERS:
         raise InputError(f"a model has 1 to {MOST_LAYERS:,} attention layers, not {stack.layers:,}")

@@ -5,6 +5,7 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
@@ -109,3 +110,27 @@ def test_a_cancel_ends_a_download_which_therefore_avoids_xet(hub):
 def test_a_model_that_the_hub_refuses_is_not_called_unknown(hub):
     with pytest.raises(InputError, match=r"Qwen/Qwen3.5-0.8B is not on this machine.*it answers 403"):
         run("sharpness", model="Qwen/Qwen3.5-0.8B")
+
+
+@pytest.mark.parametrize("lacking", ["memory", "disk"])
+def test_a_model_that_cannot_be_held_is_refused_before_its_weights_are_downloaded(hub, monkeypatch, lacking):
+    files = find_model("ours/huge", print)
+    if lacking == "memory":
+        monkeypatch.setattr("linlens.core.sequences.models.hub.available_bytes", lambda: 2**10)
+    else:
+        monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2**10))
+    with pytest.raises(InputError, match=r"ours/huge would (take .* in fp32|download).* only 1 KiB"):
+        files.fetch_weights(print)
+    assert not (files.folder / "model.safetensors").exists()
+
+
+def test_weights_in_half_precision_count_twice(tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text('{"text_config": {"dtype": "bfloat16"}}')
+    (tmp_path / "model.safetensors.index.json").write_text(
+        '{"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}'
+    )
+    for shard in "12":
+        (tmp_path / f"{shard}.safetensors").write_bytes(bytes(2**10))
+    monkeypatch.setattr("linlens.core.sequences.models.hub.available_bytes", lambda: 3 * 2**10)
+    with pytest.raises(InputError, match="would take 4 KiB"):
+        find_model(str(tmp_path), print).fetch_weights(print)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 import linlens
 from linlens.core.runs.errors import InputError
@@ -150,3 +151,18 @@ def test_it_runs_with_and_without_fla_and_says_nothing_of_it(first):
 def test_a_swap_says_that_the_model_is_linear_already(experiment, options):
     with pytest.raises(InputError, match="has linear layers already"):
         linlens.run(experiment, model=tiny_model("mamba2"), **options)
+
+
+@pytest.mark.parametrize("family", ["qwen3_5", "kimi_linear"])
+def test_gates_so_strong_that_the_chunked_code_loses_digits_pass_the_check(family, tmp_path):
+    folder = shutil.copytree(tiny_model(family), tmp_path / "model")
+    weights = load_file(folder / "model.safetensors")
+    for name, x in weights.items():
+        if name.endswith("A_log"):
+            x.fill_(9)
+        if name.endswith("dt_bias"):
+            x.fill_(-12)
+        if name.endswith(("in_proj_a.weight", "f_b_proj.weight")):
+            x.mul_(100)
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    assert finish(load_model(finish(open_reader(str(folder))), CPU)).refusal is None

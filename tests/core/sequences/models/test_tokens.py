@@ -1,3 +1,5 @@
+import base64
+import json
 import re
 import shutil
 
@@ -59,3 +61,25 @@ def test_a_text_that_brings_the_start_token_gets_no_second(tmp_path):
     tokenizer.save(str(folder / "tokenizer.json"))
     reader = finish(open_reader(str(folder)))
     assert reader.tokenize("<s>to be").labels == reader.tokenize("to be").labels == ["<s>", "to", " be"]
+
+
+def test_kimis_tokenizer_is_read_without_its_code(tmp_path):
+    tokens = [
+        *(bytes([i]) for i in range(256)),
+        b"to",
+        b" to",
+        b"Be",
+        b"oB",
+        b"12",
+        b"123",
+        b"1234",
+        b"o\xe8",
+    ]
+    lines = (f"{base64.b64encode(token).decode()} {rank}\n" for rank, token in enumerate(tokens))
+    (tmp_path / "tiktoken.model").write_text("".join(lines))
+    special = {"266": {"content": "[EOS]"}}
+    settings = {"auto_map": {"AutoTokenizer": ["own.Tokenizer", None]}, "added_tokens_decoder": special}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    (tmp_path / "config.json").write_text('{"model_type": "kimi_linear"}')
+    found = finish(open_reader(str(tmp_path))).tokenize("toBe to记 1234[EOS]")
+    assert found.ids == (256, 258, 257, *"记 ".encode(), 261, ord("4"), 266)
