@@ -21,8 +21,9 @@ class Plan(NamedTuple):
 
     @property
     def options(self) -> dict[str, int | None]:
-        """For Triton's compiler."""
-        return {"num_warps": self.warps, "num_stages": self.stages, "maxnreg": self.registers}
+        """For Triton's compiler. From 3.9 it warns unless it is told to fuse products and sums."""
+        sizes = {"num_warps": self.warps, "num_stages": self.stages, "maxnreg": self.registers}
+        return sizes | {"enable_fp_fusion": True}
 
 
 # Bytes of shared memory that one program may use. A GPU that is not listed is given that of an A10G.

@@ -27,8 +27,17 @@ _KNOWN_RELEASES = ("3.6.", "3.7.", "3.8.", "3.9.")
 _KNOWN_LAUNCHER = ["gridX", "gridY", "gridZ", "stream", "function"]
 _ALIGNMENT = 512  # of each buffer in the scratch memory, as PyTorch's allocator would place it
 # What torch.compile's own code allocates with: (shape, strides, dtype), in a third of torch.empty's time.
-_EMPTY_ON_GPU = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
-_EMPTY_ON_CPU = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
+_GUARDS = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
+
+
+def _allocator(device: str) -> Callable[..., Tensor]:
+    """The private one, where this release of torch has it."""
+    return getattr(_GUARDS, f"_empty_strided_{device}", None) or (
+        lambda shape, strides, dtype: torch.empty_strided(shape, strides, dtype=dtype, device=device)
+    )
+
+
+_EMPTY_ON_GPU, _EMPTY_ON_CPU = _allocator("cuda"), _allocator("cpu")
 
 
 class Step(NamedTuple):
@@ -44,6 +53,8 @@ class Tape(NamedTuple):
     scratch_offsets: list[int]
     scratch_bytes: int
     steps: list[Step]
+    # The steps hold bare handles. If two threads compile one kernel, Triton keeps one and unloads the other.
+    kernels: list[Any]
 
 
 _tapes: dict[tuple[Any, ...], Tape] = {}
@@ -137,4 +148,4 @@ def _tape(inputs: Tensors, results: Tensors, launches: list[Launched]) -> Tape:
             arguments.append(None if isinstance(x, Tensor) else argument)
         steps.append(Step(compiled.run, arguments, addresses))
     layouts = [None if x is None else (tuple(x.shape), x.stride(), x.dtype) for x in results]
-    return Tape(layouts, offsets, scratch_bytes, steps)
+    return Tape(layouts, offsets, scratch_bytes, steps, [each.compiled for each in launches])

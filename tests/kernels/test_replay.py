@@ -1,8 +1,10 @@
 """A repeated call runs from a tape of addresses, and must give what a first call gives."""
 
 import ctypes
+import gc
 from functools import partial
 from types import SimpleNamespace
+from weakref import WeakSet
 
 import pytest
 import torch
@@ -117,3 +119,28 @@ def test_an_unknown_launcher_gets_plain_launches(unknown, planned, monkeypatch):
     for seed in range(3):
         assert_exact(draw(40, seed=seed), **KERNEL)
     assert len(planned) == 3
+
+
+def test_a_tape_keeps_its_kernels_loaded(planned, monkeypatch):
+    class Compiled:
+        """Like Triton's, it is unloaded once nothing refers to it, whoever holds its handle."""
+
+        def __init__(self, real):
+            self.run, self.function, self.packed_metadata = real.run, real.function, real.packed_metadata
+
+    spy, alive = launch.dispatch, WeakSet()
+    monkeypatch.setattr(launch, "dispatch", lambda *given: alive.add(made := Compiled(spy(*given))) or made)
+    attend(**draw(40))
+    gc.collect()
+    assert len(alive) == len(planned) > 0
+
+
+def test_without_torchs_private_allocator_a_tape_takes_the_public_one(planned, monkeypatch):
+    monkeypatch.setattr(replay, "_GUARDS", None)
+    monkeypatch.setattr(replay, "_EMPTY_ON_CPU", replay._allocator("cpu"))
+    monkeypatch.setattr(replay, "_EMPTY_ON_GPU", replay._allocator("cuda"))
+    assert_replays(lambda seed: attend(**draw(40, seed=seed)), planned)
+
+
+def test_fused_arithmetic_is_asked_for_and_not_left_to_tritons_default():
+    assert launch.Plan(16, 16, 16, 4, 1).options["enable_fp_fusion"] is True
