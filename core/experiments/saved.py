@@ -24,7 +24,7 @@ _TEXT = {
         "value",
     ),
     *("answer", "rival", "notes", "reading", "mode", "form", "kernel", "status", "reason", "timing"),
-    *("quantity", "basis", "detail", "problem", "kind", "name", "stack", "swapped", "given"),
+    *("quantity", "basis", "detail", "problem", "kind", "name", "stack", "swapped", "given", "text"),
 }
 _LINE = ("mechanism", "dim", "task", "mode", "backend", "form", "features", "stage", "batch", "heads")
 _PLOTS = {"dim": 16, "task": 8, "mode": 8, "depth": 32, "features": 8}  # the most values of a column

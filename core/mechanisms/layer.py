@@ -72,6 +72,8 @@ class Attention(nn.Module):
         self.out = nn.Linear(heads * self.head_dim, dim, bias=False)
 
     def forward(self, x: Tensor, state: LayerState | None = None) -> tuple[Tensor, LayerState]:
+        if self.training and torch.is_grad_enabled() and self.norm.requires_grad:
+            self.mixer.mechanism.check_trainable()
         q, k, v, gates, recent = self.project(x, state)
         o, memory = self.mixer.resume(q, k, v, gates, state.memory if state else None)
         o = rms_norm(o.transpose(1, 2).to(working_dtype(o)), (self.head_dim,), eps=1e-6) * self.norm

@@ -74,8 +74,12 @@ class Mixer:
         return gates_for(self.mechanism, k, Gates(log_gate, beta), by_token)
 
     def untrained_gates(self, k: Tensor) -> Gates:
-        """For heads that learned no gate, a fixed direction stands in: γ to the power 2σ(Σk / √D)."""
-        return self.gates(k, 2 * torch.sigmoid(k.sum(-1) * k.shape[-1] ** -0.5))
+        """For heads that learned no gate, a fixed direction stands in: γ to the power 2σ(Σk / √D).
+
+        With no gate to vary, a β for each token is β times that σ.
+        """
+        share = torch.sigmoid(k.sum(-1) * k.shape[-1] ** -0.5)
+        return self.gates(k, 2 * share, None if self.mechanism.gate else share)
 
     def finite(self, x: Tensor) -> Tensor:
         """`x`, unless it overflowed, as a registered map such as exp can. That must not pass for a result."""

@@ -54,6 +54,7 @@ def register(
         unnormalized=not normalize,
         own_gate=gate if callable(gate) else None,
         built_in=False,
+        has_parameters=_has_parameters(phi.function) or (callable(gate) and _has_parameters(gate)),
     )
 
 
@@ -102,6 +103,12 @@ def _gate_kind(name: str, gate: Any, phi: FeatureMap) -> Any:
     if (log_gate > 0).any():
         raise InputError(f"{what} must give logarithms, which are ≤ 0; try logsigmoid")
     return "token" if log_gate.ndim == 3 else "feature"
+
+
+def _has_parameters(function: Phi) -> bool:
+    """A lambda can hold a module too, so the output is asked and not the function."""
+    with torch.inference_mode(False), torch.enable_grad():
+        return function(_tried("", function, _DIMS)[0]).requires_grad
 
 
 def _tried(what: str, function: Phi, dims: Iterable[int]) -> tuple[Tensor, Tensor]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..attention.features import FEATURE_MAPS, Phi
+from ..runs.errors import InputError
 
 STATE_ITEM_BYTES = 4  # S and z are fp32
 CACHE_ITEM_BYTES = 2  # a KV cache is normally kept in half precision
@@ -30,6 +31,7 @@ class Mechanism:
     unnormalized: bool = False  # although its features are positive
     own_gate: Phi | None = None  # keys to log gates, in place of what an experiment offers
     built_in: bool = True
+    has_parameters: bool = False  # a registered function of it holds weights that ask for a gradient
 
     @property
     def has_state(self) -> bool:
@@ -47,9 +49,22 @@ class Mechanism:
         return self.gate in ("token", "feature") and self.own_gate is None
 
     @property
+    def told(self) -> bool:
+        """Whether a probe tells it what is filler, through a gate or a β for each token."""
+        return self.selective or (self.beta == "token" and not self.gate)
+
+    @property
     def signed(self) -> bool:
         """Whether its weights are no distribution: they can be negative, or of any size."""
         return self.centred or not self.normalized
+
+    def check_trainable(self) -> None:
+        if self.has_parameters:
+            raise InputError(
+                f"a function of {self.name} has parameters of its own, which training would not change; "
+                "freeze them with requires_grad_(False) before you register it, or use a gate that is "
+                "learned: gate='token' or 'feature'"
+            )
 
     def features(self, D: int) -> int:
         return FEATURE_MAPS[self.feature_map].width(D)
@@ -108,6 +123,7 @@ MECHANISMS = {
         Mechanism("gla", "Feature gate, GLA", "linear", gate="feature"),
         Mechanism("delta", "Delta rule", "delta", beta="constant"),
         Mechanism("gated_delta", "Delta rule, constant gate", "delta", gate="constant", beta="constant"),
+        Mechanism("deltanet", "DeltaNet", "delta", beta="token"),
         Mechanism("gated_deltanet", "Gated DeltaNet", "delta", gate="token", beta="token"),
         Mechanism("kda", "Kimi Delta Attention", "delta", gate="feature", beta="token"),
     )

@@ -88,7 +88,9 @@ class DecideConfig(Config):
             raise InputError("give a preset, or a config or stack of your own, not both")
         if self.preset == OWN and not own:
             raise InputError("type your model's layers, or give its config.json")
-        if self.stack and not self.config:
+        if self.config:
+            self.forget("stack")
+        elif self.stack:
             parse(self.stack)
         if self.heads % self.kv_heads:
             raise InputError(f"heads ({self.heads}) must be a multiple of kv_heads ({self.kv_heads})")

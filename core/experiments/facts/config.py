@@ -90,7 +90,9 @@ class FactsConfig(Config):
         check_charset(self.charset)
         if self.columns and self.columns[0] == self.columns[1]:
             raise InputError(f"the key and the value cannot both be in column {self.columns[0]}")
-        if not self.file:
+        if self.file:
+            self.forget("text")
+        else:
             self.facts()
 
     @property

@@ -73,7 +73,7 @@ def parse(
 
 def _lines(text: str) -> tuple[list[str], dict[str, str]]:
     """The lines, and what Excel's "sep=" or Anki's "#" lines declare above them. Those become blank."""
-    lines = tidied(_UNSEEN.sub("", text), "the text").split("\n")
+    lines = tidied(_UNSEEN.sub("", text)).split("\n")
     declared: dict[str, str] = {}
     if len(lines) > 4 * MOST_FACTS:
         raise InputError(f"the text has {len(lines):,} lines; the limit is {MOST_FACTS:,} facts")

@@ -6,6 +6,7 @@ from typing import Any
 from ...mechanisms.table import MECHANISMS
 from ...runs.errors import InputError
 from ...runs.options import Config, option
+from ...runs.units import multiple
 from ..options import (
     CPU_WORK,
     GPU_WORK,
@@ -133,7 +134,7 @@ class RecallConfig(Config):
         excess = sum(map(self._work, self.dims)) / (GPU_WORK if on_gpu else CPU_WORK)
         if excess > 1:
             raise InputError(
-                f"this run is {excess:.1f} times the most work allowed; "
+                f"this run is {multiple(excess)} times the most work allowed; "
                 "ask for fewer mechanisms, dims, pairs or reads"
             )
 

@@ -111,7 +111,7 @@ def _pieces(mixer: Mixer, draw: Draw, *tensors: Tensor) -> Iterator[tuple[Tensor
 
 
 def _write(mixer: Mixer, memory: Memory | None, k: Tensor, v: Tensor, wanted: Tensor) -> Memory:
-    if not mixer.mechanism.selective:
+    if not mixer.mechanism.told:
         return mixer.write(k, v, mixer.gates(k), memory)
     # The best that a token's gate and β could learn: at filler they neither forget nor write.
     return mixer.write(k, v * wanted, mixer.gates(k, wanted[..., 0], wanted[..., 0]), memory)

@@ -78,6 +78,8 @@ class SharpnessConfig(TextConfig):
         check_charset(self.charset)
         if self.source == "text":
             self.check_text()
+        else:
+            self.forget("text")
         if self.source == "file" and self.file is None:
             raise InputError("source is file, but no file was given")
         if self.source in ("needle", "random"):

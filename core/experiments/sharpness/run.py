@@ -61,7 +61,8 @@ def steps(config: SharpnessConfig) -> Steps:
     if None in mixers.values():
         extra["learned"] = learned(sequence, head)
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
-    yield Result("sharpness", config.to_dict(), made | _about(config, source, head, mixers), rows, extra)
+    ran = source.tokens.stored(config.to_dict()) if source.tokens else config.to_dict()
+    yield Result("sharpness", ran, made | _about(config, source, head, mixers), rows, extra)
 
 
 def _about(config: SharpnessConfig, source: Source, head: Layer, mixers: Mixers) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import torch
 from ...runs.progress import Working
 from ...sequences.files import holds_tensors, text_of
 from ...sequences.heads import within
+from ...sequences.labels import Tokens
 from ...sequences.sequence import Sequence
 from ...sequences.synthetic import planted_needle, random_vectors
 from ...sequences.tensors import uploaded_tensors
@@ -23,6 +24,7 @@ class Source:
     labels: list[str]
     about: dict[str, Any]  # `kind` is text, needle, random or tensors; `name` is the model's or the file's
     probe: Sequence | None = None  # what the induction score is measured on
+    tokens: Tokens | None = None  # of a text
     charset: str | None = None
     size: str = ""  # of a twin, to follow its name
 
@@ -65,7 +67,7 @@ def _through_twin(text: str, config: SharpnessConfig, device: torch.device) -> S
     about = {"kind": "text", "name": config.model, "total": 1 + tokens.total}
     sequence, probe = twin_text.encode(twin, tokens), twin_text.induction_probe(twin, config.seed)
     size = f", a {scoring.about([twin])['model']}"
-    return Source(sequence, [twin_text.START, *tokens.labels], about, probe, size=size)
+    return Source(sequence, [twin_text.START, *tokens.labels], about, probe, tokens, size=size)
 
 
 def _through_model(text: str, config: SharpnessConfig, device: torch.device) -> Working[Source]:
@@ -78,6 +80,5 @@ def _through_model(text: str, config: SharpnessConfig, device: torch.device) -> 
     within("query", config.query or 0, len(tokens.ids))
     sequence = yield from encode(reader, tokens, device)
     probe = yield from induction_probe(reader, config.seed, device)
-    return Source(
-        sequence, tokens.labels, {"kind": "text", "name": config.model, "total": tokens.total}, probe
-    )
+    about = {"kind": "text", "name": config.model, "total": tokens.total}
+    return Source(sequence, tokens.labels, about, probe, tokens)

@@ -62,7 +62,7 @@ def steps(config: SwapConfig) -> Steps:
     made |= {"model": config.model, **beta_used(names, config.beta)}
     if charset:
         made["charset"] = charset
-    yield Result("swap", config.to_dict(), made, rows, extra)
+    yield Result("swap", tokens.stored(config.to_dict()), made, rows, extra)
 
 
 def _text(config: SwapConfig) -> Text:

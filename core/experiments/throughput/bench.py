@@ -34,7 +34,7 @@ class Cost:
 class Bench:
     def __init__(self, config: ThroughputConfig, shape: Shape) -> None:
         self.config, self.shape = config, shape
-        self.deadline = time.monotonic() + config.run_seconds
+        self._spent = 0.0  # seconds of its own work, which leaves out any pause between its steps
         self._rows: dict[tuple[Line, int], Row] = {}
         self._costs: dict[Line, Cost] = {}
         self._beaten: dict[Line, set[str]] = defaultdict(set)
@@ -44,8 +44,20 @@ class Bench:
     def point(self, line: Line, length: int) -> Measuring:
         """The measured columns of a row. Ask for a line's lengths in rising order."""
         if (line, length) not in self._rows:
-            self._rows[line, length] = yield from self._approach(line, length)
+            self._rows[line, length] = yield from self._counted(line, self._approach(line, length))
         return self._rows[line, length]
+
+    def _counted(self, line: Line, work: Measuring) -> Measuring:
+        while True:
+            # fla's tuning must not cost the other lines their turn.
+            began, counts = time.monotonic(), line.backend != "fla" or line in self._costs
+            try:
+                next(work)
+            except StopIteration as finished:
+                return finished.value
+            finally:
+                self._spent += counts * (time.monotonic() - began)
+            yield
 
     def _approach(self, line: Line, length: int) -> Measuring:
         """Climb to `length` through unreported pilots, so that no call is begun whose cost is unknown."""
@@ -72,7 +84,7 @@ class Bench:
 
     def _too_much(self, line: Line, length: int, near: bool = True) -> str | None:
         """Why `length` is out of reach. Far from a measured length, only its inputs' bytes are sure."""
-        if time.monotonic() > self.deadline:
+        if self._spent > self.config.run_seconds:
             return f"the run had used its {self.config.run_seconds:g} s (run_seconds)"
         needed = _untimed_bytes(line, self.shape, length)
         if self._inputs is None or self._inputs.length != length:
@@ -83,7 +95,9 @@ class Bench:
                 return reason
             needed += self._call_bytes(line, length)
         if needed > (spare := spare_bytes(self.shape.device)):
-            return f"it would need about {units.size(needed)} of memory, and {units.size(spare)} is to spare"
+            return (
+                f"it would need about {units.size(needed)} of memory, over the {units.size(spare)} to spare"
+            )
         return None
 
     def _too_slow(self, line: Line, length: int) -> str | None:
@@ -108,7 +122,7 @@ class Bench:
 
     def _attempt(self, line: Line, length: int, pilot: bool) -> Measuring:
         """The fastest of the line's kernels that gives the right answer."""
-        began, rows = time.monotonic(), []
+        rows = []
         try:
             if self._inputs is None or self._inputs.length != length:
                 self._inputs = None
@@ -120,13 +134,12 @@ class Bench:
             return _broken(error)
         for kernel, job in found.items():
             if kernel not in self._beaten[line]:
+                yield
                 try:
                     row = yield from measure(line, job, self._inputs, pilot)
                 except Exception as error:
                     row = _broken(error)
                 rows.append({**row, "kernel": kernel})
-        if line.backend == "fla" and line not in self._costs:
-            self.deadline += time.monotonic() - began  # its tuning must not cost the other lines their turn
         good = [row for row in rows if row["status"] == "ok"]
         if not good:
             return rows[0]

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from itertools import accumulate
-from pathlib import Path
 from typing import TypeVar
 
-import psutil
 import torch
+
+from ...runs.memory import available_bytes
 
 T = TypeVar("T")
 MOST_HOST_BYTES = 3 * 2**30
@@ -44,8 +44,4 @@ def spare_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return int(0.9 * (torch.cuda.mem_get_info()[0] + cached))
-    spare = psutil.virtual_memory().available
-    limit = Path("/sys/fs/cgroup/memory.max")  # in a container, psutil sees the whole host
-    if limit.exists() and (text := limit.read_text().strip()).isdigit():
-        spare = min(spare, int(text) - psutil.Process().memory_info().rss)
-    return max(0, min(spare // 2, MOST_HOST_BYTES))
+    return min(available_bytes() // 2, MOST_HOST_BYTES)

@@ -19,7 +19,7 @@ from .plan import Line
 WRONG = {torch.float32: 3e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}
 _LEAST_GRAPH_CALLS = 8
 
-Measuring = Generator[None, None, Row]  # yields wherever the run may be cancelled
+Measuring = Generator[None, None, Row]  # yields wherever the run may be cancelled, or paused
 
 
 def measure(line: Line, job: Job, inputs: Inputs, pilot: bool = False) -> Measuring:
@@ -30,9 +30,12 @@ def measure(line: Line, job: Job, inputs: Inputs, pilot: bool = False) -> Measur
         if device.type == "cuda":
             job.call(0)  # compiling and tuning allocate too
         got, peak = peak_bytes(lambda: job.call(0), device)
-        if pilot:
+    yield
+    if pilot:
+        del got
+        with job.context():
             rough = timing.burst(lambda: job.call(0), 1, device)
-            return {"status": "ok", "ms": 1e3 * rough.seconds, "peak_bytes": peak}
+        return {"status": "ok", "ms": 1e3 * rough.seconds, "peak_bytes": peak}
     error = inputs.error(line.mechanism, line.job, job.checked(got))
     del got
     if error > (limit := WRONG[inputs.shape.dtype]):

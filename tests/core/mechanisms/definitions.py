@@ -63,6 +63,7 @@ ROWS = {
     "selective": (linear, "token", None, {}),
     "elu_selective": (linear, "token", None, {"phi": elu, "normalised": True}),
     "gla": (linear, "feature", None, {}),
+    "deltanet": (delta, None, "token", {}),
     "gated_deltanet": (delta, "token", "token", {}),
     "kda": (delta, "feature", "token", {}),
     "delta": (delta, None, "constant", {}),

@@ -189,3 +189,21 @@ def test_an_overflow_is_named_and_not_plotted(experiment, options):
     assert cards(linlens.run("sharpness", mechanisms="steep", length=16))  # only its largest scales overflow
     with pytest.raises(InputError, match="steep overflows"):
         linlens.run(experiment, mechanisms="steep", **options)
+
+
+@pytest.mark.parametrize("part", ["gate", "feature_map"])
+def test_parameters_that_training_would_not_reach_are_refused_until_frozen(part, registry, tmp_path):
+    last = torch.nn.LogSigmoid() if part == "gate" else torch.nn.Softplus()
+    module, x = torch.nn.Sequential(torch.nn.Linear(16, 16), last), torch.randn(1, 4, 16)
+    linlens.register("mine", **{part: lambda k: module(k)})
+    for train in (
+        lambda: linlens.run("train", mechanism="mine"),
+        lambda: linlens.run("sweep", mechanisms="mine", dims=16),
+        lambda: linlens.run("pretrain", mechanism="mine", texts=".", out=str(tmp_path)),
+        lambda: linlens.nn.Attention(16, 1, "mine")(x),
+    ):
+        with pytest.raises(ValueError, match="has parameters of its own"):
+            train()
+    assert linlens.run("facts", mechanisms="mine", dim=16, device="cpu").rows
+    linlens.register("mine", **{part: module.requires_grad_(False)})
+    assert linlens.nn.Attention(16, 1, "mine")(x)[0].requires_grad

@@ -55,9 +55,9 @@ def test_a_reader_of_the_last_few_lines_gets_just_those(lines, monkeypatch):
     assert scores(result, "absent", "facts") == {8: 0}
     assert [row["reads"] for row in result.rows if row["task"] == "fact"] == [2] * 8
     assert card(result, "count").chart.takeaway == (
-        f"From the longest list, reader recalls {lines / 8:.0%}, against 0% when the fact is left out."
+        f"From the longest list drawn, reader recalls {lines / 8:.0%}, against 0% when the fact is left out."
     )
-    assert "cannot be told apart" in card(result, "position").chart.takeaway  # from two questions a place
+    assert "level within noise" in card(result, "position").chart.takeaway  # from two questions a place
 
 
 @pytest.mark.parametrize("seed", range(5))

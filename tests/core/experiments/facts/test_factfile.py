@@ -180,7 +180,7 @@ def test_the_result_names_its_source_encoding_and_first_facts(tmp_path):
     ("text", "cause"),
     [
         ("\r" * 80_000, "lines; the limit"),
-        ("a: b" + "\u0301\u0316" * 20_000, "combining marks"),
+        ("a: b" + "\u0301\u0316" * 20_000, "line 1 has"),
         (" " * 10**6, "line 1 has"),
     ],
     ids=["returns", "marks", "spaces"],
