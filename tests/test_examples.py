@@ -70,6 +70,6 @@ def test_a_file_of_the_first_format_still_draws_and_exports(name):
     cards = figures.cards(result)
     assert result.experiment == name and cards
     for card in cards:
-        assert card.chart.takeaway and files.to_csv(card.rows).count(b"\n") > 1
+        assert card.chart.takeaway and files.to_csv(card.rows, result).count(b"\n") > 1
         assert slide.poster(card, slide.Style(slide=True))["data"] or card.chart.table
     assert documents.page(cards, slide.Style()).count("</script>") <= 3

@@ -71,7 +71,8 @@ def deck(
 
 def _told(step: Step) -> Card:
     drawn = card(recorded.load(step.recording), step.figure, step.only)
-    return replace(drawn, question=step.question, lead=step.lead)
+    chart = replace(drawn.chart, note=f"{step.terms} {drawn.chart.note}".strip())
+    return replace(drawn, question=step.question, lead=step.lead, chart=chart)
 
 
 def _named(name: str, load: Callable[[str], Result]) -> Card:

@@ -9,25 +9,32 @@ from typing import Any
 
 from ...core.runs.errors import InputError
 from ...core.runs.result import Result, Row
-from ..figures import Card
+from ..figures import STOPPED, Card
 from . import documents
 from .labels import Plot
 from .slide import Style, poster
 from .vector import sharpened
+
+_MADE = ("model", "training", "backend", "device", "dtype", "seed", "fallback")
 
 
 def render(result: Result, card: Card, kind: str, style: Style) -> bytes:
     if kind == "html":
         return documents.page([card], style).encode()
     if kind == "csv":
-        return to_csv(card.rows)
+        return to_csv(card.rows, result, card.chart.calculated)
     if kind == "json":
         return (result.to_json() + "\n").encode()
     return images([card], kind, style)[0]
 
 
-def to_csv(rows: Sequence[Row]) -> bytes:
-    """With a byte-order mark, without which Excel misreads UTF-8."""
+def to_csv(rows: Sequence[Row], result: Result, calculated: bool = False) -> bytes:
+    """Each row ends with how `result` was made. Without the byte-order mark, Excel misreads UTF-8."""
+    made = result.provenance
+    how = {name: made[name] for name in _MADE if name in made and not calculated}
+    how |= {"origin": "recorded" if made.get("recorded") else "live", "date": made.get("date")}
+    how |= {"run": STOPPED if made.get("stopped") else "complete"}
+    rows = [row | {name: x for name, x in how.items() if name not in row} for row in rows]
     columns = list(dict.fromkeys(name for row in rows for name in row))
     text = io.StringIO()
     writer = csv.writer(text)

@@ -23,7 +23,7 @@ class Style:
 def staged(card: Card, style: Style) -> dict[str, Any]:
     """The card for an HTML document, which sets the words around the plot and applies dark mode."""
     shown = {**card.to_dict(), "note": note_without(card, "Click")}
-    if style.slide and len(card.chart.table) - 1 > tables.MOST_ROWS:  # as HTML it would have to scroll
+    if style.slide and card.chart.table:  # as HTML it would not fit itself to the slide
         return shown | {"html": "", "plot": tables.picture(card.chart.table, WIDTH - 96, 440, TYPE_SIZE)}
     if style.slide and (plot := shown["plot"]) is not None and not _enlarge(plot, plot_height=340):
         _legend_aside(plot, TYPE_SIZE, plot_height=340)

@@ -3,7 +3,8 @@
 import math
 
 from ...core.runs.result import Result, Row
-from . import Chart, Figure, draw, theme, ticks, words
+from ...core.runs.units import counted
+from . import Chart, Figure, claims, draw, theme, ticks, words
 from .regrouping import regrouping
 from .throughput.costs import WAYS, way
 
@@ -64,11 +65,9 @@ def errors(result: Result) -> Chart | None:
             type="line", x0=0, x1=1, xref="x domain", y0=edge - 0.5, y1=edge - 0.5, line={"color": theme.GRID}
         )
     worst = max(done, key=lambda row: row["error"])
-    who = (
-        "The three forms and the kernel"
-        if any(row["backend"] == "triton" for row in done)
-        else "The three forms"
-    )
+    forms = {row["form"] for row in done if row["backend"] != "triton"}
+    who = "The three forms" if len(forms) == 3 else "The forms that ran"
+    who += " and the kernel" * any(row["backend"] == "triton" for row in done)
     if any(row["status"] == "failed" for row in result.rows):
         who = "Some runs failed (see below). The others"
     takeaway = (
@@ -113,13 +112,13 @@ def along(result: Result) -> Chart | None:
     )
     worst = max(growth, key=lambda name: growth[name][0])
     late, early = growth[worst]
+    grows = claims.greater(late, 2 * early)
     takeaway = (
-        f"The error {'builds up' if late > 2 * early else 'builds up little or not at all'}: where it ends "
+        f"The error {'builds up' if grows else 'builds up little or not at all'}: where it ends "
         f"highest, its mean is {late:.1e} in the last quarter, against {early:.1e} in the first."
     )
-    note = (
-        f"{theme.label(first)}; the sentence is of “{worst}”. Each point covers {found[0][1]['span']} tokens."
-    )
+    span = counted(found[0][1]["span"], "token")
+    note = f"{theme.label(first)}; the sentence is of “{worst}”. Each point covers {span}."
     return Chart(figure, takeaway, note, rows=data)
 
 

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
-from ...core.runs.result import Result
-from . import Chart, Figure, draw, theme, twins, words
+from ...core.runs.result import Result, Row
+from . import Chart, Figure, claims, draw, theme, twins, words
 
 _PARTS = {"repeated": "Repeated tokens", "others": "All other tokens"}
 _PLAIN, _GATED = "elu", "elu_selective"
@@ -76,7 +76,11 @@ def _won_takeaway(shares: Shares, task: str) -> str:
     if all(_span(each) == span for each in shares.values()):
         return f"{where}, {more if len(shares) == 1 else 'each of these'} wins back {span} of the gap."
     high, low = _bound(shares[most], "least"), _bound(shares[least], "most")
-    whole = [words.named(name) for name, each in shares.items() if max(each) >= 1]
+    whole = [
+        words.named(name)
+        for name, each in shares.items()
+        if claims.reaches(max(each), 1, words.whole_percent)
+    ]
     who = f"only {words.listing(whole)}" if whole else "none of these"
     return (
         f"{where}, {'each of these' if len(whole) == len(shares) else who} can close the whole gap: "
@@ -107,7 +111,7 @@ def gap(result: Result) -> Chart | None:
         + "The gap to win back is that from linear (elu+1) to softmax. " * any(shares.values())
         + twins.seeds_note(rows, _RANGES)
     )
-    return Chart(figure, _gap_takeaway(losses, shares), note, rows=rows)
+    return Chart(figure, _gap_takeaway(parts, shares), note, rows=rows)
 
 
 def _whiskers(lows: list[float], highs: list[float], labels: list[str]) -> dict[str, Any]:
@@ -126,12 +130,20 @@ def _whiskers(lows: list[float], highs: list[float], labels: list[str]) -> dict[
     }
 
 
-def _gap_takeaway(losses: dict[str, dict[str, float]], shares: dict[str, Shares]) -> str:
-    task, first = next(iter(losses.items()))
-    where, best = f"On {_PARTS[task].lower()}", min(first, key=first.__getitem__)
+def _gap_takeaway(parts: dict[str, list[Row]], shares: dict[str, Shares]) -> str:
+    task, rows = next(iter(parts.items()))
+    where, first, spell = f"On {_PARTS[task].lower()}", claims.points(rows, "score"), "{:.2f}".format
     if "softmax" not in first or len(first) == 1:
-        return f"{where}, the least loss is that of {words.named(best)}: {first[best]:.2f} nats."
-    level = [words.named(name) for name, x in first.items() if name != "softmax" and x <= first["softmax"]]
+        return claims.lesson(
+            claims.contrast(first, spell),
+            "{where}, {less} has a lower loss than {more}: {low} nats against {high}.",
+            "{where}, {more} has a loss of {high} nats.",
+            where=where.lower(),
+        )
+    rivals = {name: x for name, x in first.items() if name != "softmax"}
+    level = [
+        words.named(name) for name, x in rivals.items() if not claims.greater(x, first["softmax"], spell)
+    ]
     who = f"only {words.listing(level)}" if level else "no twin here"
     who = "every twin here" if len(level) == len(first) - 1 else who
     lesson = f"{where}, {who} can match softmax."
@@ -145,7 +157,7 @@ def copying(result: Result) -> Chart:
     rows = draw.grouped(result.rows, "task")["copy"]
     note = f"Each of {rows[0]['count']} random strings is read twice, and the twin predicts the repeat. "
     figure = twins.curves(rows, "Random tokens to copy", "Share copied correctly")
-    takeaway = twins.furthest(rows, "copying {:,} random tokens")
+    takeaway = twins.furthest(rows, "copying the longest string")
     return Chart(figure, takeaway, note + twins.seeds_note(rows), rows=rows)
 
 

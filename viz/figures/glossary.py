@@ -19,6 +19,7 @@ GLOSSES = {
     "gla": "each row of the state fades at its own rate",
     "delta": "overwrites a key's old value",
     "gated_delta": "overwrites, and fades at a fixed rate",
+    "deltanet": "each token says how much to overwrite",
     "gated_deltanet": "forgets and overwrites",
     "kda": "overwrites, and each row fades at its own rate",
     HYBRID: "one softmax layer in four",

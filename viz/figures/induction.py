@@ -1,7 +1,8 @@
 """Accuracy on a repeated sequence: as trained, with heads swapped, and with a fitted feature map."""
 
 from ...core.runs.result import Result, Row
-from . import Chart, Figure, draw, theme, words
+from . import Chart, Figure, claims, draw, theme, words
+from .curves import last
 
 _FITTED_LOOKS = [theme.SERIES[index] for index in (0, 2, 3, 5)]
 
@@ -41,28 +42,33 @@ def accuracy(result: Result) -> Chart:
 def _takeaway(rows: list[Row]) -> str:
     fitted = max((row for row in rows if row["features"]), key=lambda row: row["accuracy"], default=None)
     length = fitted["length"] if fitted else max(draw.column(rows, "length"))
-    plain = {
-        row["mechanism"]: row["accuracy"] for row in rows if row["length"] == length and not row["features"]
-    }
+    plain = claims.points(row for row in rows if row["length"] == length and not row["features"])
     if fitted is None or "softmax" not in plain:
-        return words.lesson(
-            words.contrast(plain, words.percent),
-            "the model copies better with {more} than with {less}: {numbers} of the longest sequence.",
-            "with {more}, the model copies {high} of the longest sequence.",
+        return claims.lesson(
+            claims.contrast(plain, words.percent),
+            "the model copies better with {more} than with {less}: {numbers} of {which}.",
+            "with {more}, the model copies {high} of {which}.",
+            which="the longest sequence drawn" if fitted is None else "the repeat",
         )
-    trained, swapped = plain.pop("softmax"), max(plain.values(), default=0)
-    lesson = "wins part of the copying back" if fitted["accuracy"] > swapped else "wins no copying back"
-    lesson = "copies as well as softmax" if fitted["accuracy"] >= trained else lesson
-    longest = [row for row in rows if row["features"] == fitted["features"]][-1]
-    if longest["accuracy"] < fitted["accuracy"] / 2:
+    best, trained, spell = claims.point(fitted), plain.pop("softmax"), words.percent
+    if not claims.greater(trained, best, spell):
+        lesson = (
+            "beats softmax" if claims.greater(best, trained, spell) else "is level with softmax, within noise"
+        )
+    elif plain and all(claims.greater(best, swapped, spell) for swapped in plain.values()):
+        lesson = "wins part of the copying back"
+    else:
+        lesson = "falls short of softmax" + ", and is not clearly ahead of an untrained swap" * bool(plain)
+    own = [row for row in rows if row["features"] == fitted["features"]]
+    longest = claims.point(last(own, "length")[0])
+    if claims.greater(best, longest, spell) and not claims.reaches(longest, best.value / 2):
         return (
-            f"A fitted feature map {lesson} on short sequences, and does far worse on long ones: it copies "
-            f"{words.percent(fitted['accuracy'])} at its best, and {words.percent(longest['accuracy'])} of "
-            "the longest."
+            f"At its best length a fitted feature map {lesson}, but it does far worse on the longest: "
+            f"{spell(best.value)} against {spell(longest.value)}."
         )
     return (
-        f"A fitted feature map {lesson}: at its best it copies {words.percent(fitted['accuracy'])}, "
-        f"where softmax copies {words.percent(trained)}."
+        f"At its best length a fitted feature map {lesson}: it copies {spell(best.value)}, "
+        f"where softmax copies {spell(trained.value)}."
     )
 
 

@@ -7,7 +7,7 @@ _CLEANER = nh3.Cleaner(
     tags={"b", "bdi", "br", "button", "div", "i", "p", "small", "span"} | _TABLE,
     attributes={"*": {"class", "dir", "role", "scope", "style", "tabindex", "title", "type"}},
     generic_attribute_prefixes={"aria-", "data-"},
-    filter_style_properties={"--w", "--rows", "border-color"},
+    filter_style_properties={"--w", "border-color"},
     link_rel=None,
 )
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ...core.mechanisms.table import HYBRID
 from ...core.runs import recorded
+from . import claims
 from .throughput.race import contenders, times
 
 
@@ -13,16 +14,19 @@ class Step(NamedTuple):
     recording: str
     figure: str
     only: tuple[str, ...] | None = None
+    terms: str = ""  # what the step names for the first time
 
 
 STEPS = {
     "name": Step(
         "Who remembers the name?",
-        "Twins are small language models that differ only in their attention (elu+1 is the plainest linear "
-        "kind), and each must predict the text's last word.",
+        "Twins are small language models that differ only in their attention, and each must predict the "
+        "text's last word.",
         "compare",
         "remembers",
         ("softmax", "elu", "gated_deltanet", HYBRID),
+        "Linear attention puts each query and key through a simple function, its feature map. The "
+        "plainest is elu+1, which makes every number positive: x + 1 above zero, and exp(x) below.",
     ),
     "regrouping": Step(
         "Where does the state come from?",
@@ -69,8 +73,8 @@ def headline() -> str:
     """The whole story in one sentence, from the recordings of its steps."""
     ratios = contenders(recorded.load("throughput").rows, "prefill")["elu"][1]
     rows = recorded.load("evaluate").rows
-    loss = {row["mechanism"]: row["score"] for row in rows if row["task"] == "repeated"}
-    gain, worse = ratios[max(ratios)], loss["elu"] > loss["softmax"]
+    loss = claims.points((row for row in rows if row["task"] == "repeated"), "score")
+    gain, worse = ratios[max(ratios)], claims.greater(loss["elu"], loss["softmax"])
     return (
         f"Linear attention squeezes all it has read into one fixed memory, its state, so on a long text it "
         f"is {times(gain)} as fast as softmax, {'but it forgets more' if worse else 'and recalls as well'}."

@@ -4,7 +4,7 @@ import math
 from statistics import fmean
 
 from ...core.runs.result import Result
-from . import Chart, Figure, draw, theme, words
+from . import Chart, Figure, claims, draw, theme, words
 
 _MOST_POINTS = 2048  # over all lines
 
@@ -49,8 +49,8 @@ def predictions(result: Result) -> Chart:
         )
     best = max(ranked, key=lambda each: each["softmax"])
     ending = words.running("".join(result.extra["tokens"][-4:]).strip(" "))
-    takeaway = words.lesson(
-        words.contrast({name: best[name] for name in names}, words.percent),
+    takeaway = claims.lesson(
+        claims.contrast({name: best[name] for name in names}, words.percent),
         "after {ending}, the model expects {token} more under {more} than under {less}: {numbers}.",
         "after {ending}, the model gives {token} a chance of {high} under {more}.",
         ending=words.quoted(f"…{ending}"),
@@ -77,8 +77,8 @@ def loss(result: Result) -> Chart:
         tokens = [theme.escape(words.token(span[0]["token"])) + "…" * (block > 1) for span in spans]
         draw.line(figure, name, x, y, name=_label(name), text=tokens, hovertemplate="%{text}: %{y:.2f}")
     means = {name: fmean(draw.column(rows, "loss")) for name, rows in lines.items()}
-    takeaway = words.lesson(
-        words.contrast(means, "{:.2f}".format),
+    takeaway = claims.lesson(
+        claims.contrast(means, "{:.2f}".format),
         "the text surprises the model more under {more} than under {less}: a mean loss of {numbers}.",
         "under {more}, the model's mean loss on this text is {high}.",
     )

@@ -6,8 +6,16 @@ from operator import itemgetter
 
 from ...core.runs.result import Result, Row
 from . import Chart, Figure, draw
+from .claims import (
+    contrast,
+    greater,
+    lesson,
+    point,
+    points,
+    reaches,
+)
 from .curves import has_state, recall_curves
-from .words import capital, contrast, lesson, listing, named, percent, whole_percent
+from .words import capital, listing, named, percent, whole_percent
 
 _TASKS = {"plain": "Plain MQAR", "filler": "With filler", "overwrite": "With overwriting"}
 _ON = {"plain": "on plain recall", "filler": "with filler", "overwrite": "with overwriting"}
@@ -65,19 +73,15 @@ def trained(result: Result, task: str | None = None) -> Chart | None:
     states = sorted((row for row in telling if has_state(row["mechanism"])), key=itemgetter("accuracy"))
     rivals = [row for row in telling if row["mechanism"] == "softmax"] + states[-1:]
     takeaway = lesson(
-        contrast(
-            {row["mechanism"]: row["accuracy"] for row in (rivals if len(rivals) == 2 else telling)}, percent
-        ),
+        contrast(points(rivals if len(rivals) == 2 else telling), percent),
         "trained {on}, {more} recalls more than {less}{where}: {numbers}.",
         "trained {on}, {more} recalls {high}{where}.",
         where=where,
         on=_ON[rows[0]["task"]],
     )
-    if len(rivals) == 2 and len(scores := {percent(row["accuracy"]) for row in rivals}) == 1:
-        on, best = _ON[rows[0]["task"]], named(rivals[1]["mechanism"])
-        takeaway = f"Trained {on}, {best} matches softmax{where}: both recall {scores.pop()}."
     if states and states[-1]["state_bytes"] >= 1.5 * min(draw.column(states, "state_bytes")):
-        takeaway += " The best of these states is also larger than another."
+        best = named(states[-1]["mechanism"])
+        takeaway += f" These states differ in size, and that of {best} is not the smallest."
     note = f"{_TASKS[rows[0]['task']]}. {_method(result)} Bands run from the worst seed to the best."
     if rows[0]["task"] == "overwrite":
         note += (
@@ -100,7 +104,7 @@ def gaps(rows: list[Row]) -> list[Row]:
         if base is None or not tops:
             continue
         top = max(tops, key=itemgetter("accuracy"))
-        if (gap := top["accuracy"] - base["accuracy"]) < _LEAST_GAP or top["low"] <= base["high"]:
+        if (gap := top["accuracy"] - base["accuracy"]) < _LEAST_GAP or not greater(point(top), point(base)):
             continue
         shares = {
             name: round((own[key] - base["accuracy"]) / gap, 4)
@@ -139,9 +143,10 @@ def _hover(cell: Row) -> str:
 def _closed(rows: list[Row]) -> str:
     best = max(rows, key=itemgetter("recovered"))
     on = capital(_ON[best["task"]])
-    if best["recovered"] < 0.005:
-        return f"{on}, nothing here closes any of the gap to softmax."
-    much = "at least half of the gap can" if best["recovered"] >= 0.5 else "less than half of the gap can"
+    if not any(greater(point(row, "recovered"), 0, whole_percent) for row in rows):
+        return f"{on}, nothing here closes any of the gap to softmax with every seed."
+    half = reaches(best["recovered"], 0.5, whole_percent)
+    much = f"{'at least' if half else 'less than'} half of the gap can"
     return (
         f"{on}, {much} be closed: at best {whole_percent(best['recovered'])}, "
         f"by {named(best['mechanism'])} at d = {best['dim']}."

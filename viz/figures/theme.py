@@ -66,6 +66,7 @@ _LOOKS = {
     "gla": Look(_twin("#2aa7a0", "#6fe0d6"), "longdash", "star-diamond"),
     "delta": Look(_twin("#aa4499", "#d77fd0"), "solid", "x"),
     "gated_delta": Look(_twin("#117733", "#7bc96f"), "dashdot", "pentagon"),
+    "deltanet": Look(_twin("#7a2f8f", "#c9a0e8"), "longdash", "x-open"),
     "gated_deltanet": Look(_twin("#e0247f", "#ff77b7"), "dash", "hexagram"),
     "kda": Look(_twin("#004a66", "#5cc1dd"), "dot", "star-triangle-up"),
     HYBRID: Look(_twin("#1a6fd8", "#62a8ff"), "solid", "diamond-cross"),

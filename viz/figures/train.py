@@ -1,12 +1,16 @@
 """One model's training: its loss, and what it recalls before and after."""
 
 import math
+from collections.abc import Sequence
 from operator import itemgetter
+from statistics import median
 
 from ...core.experiments.train.config import VOCABULARY
 from ...core.runs import recorded
 from ...core.runs.result import Result, Row
+from ...core.runs.units import counted
 from . import Chart, Figure, draw, theme, ticks
+from .claims import Point, greater, level, not_measured, point
 from .curves import RECALL_AXIS, chance, recall_line
 from .words import capital, named, percent
 
@@ -24,19 +28,28 @@ def loss(result: Result) -> Chart | None:
     )
     draw.line(figure, config["mechanism"], draw.column(rows, "step"), draw.column(rows, "loss"), mode="lines")
     draw.guide(figure, "Chance", [0, config["steps"]], [math.log(VOCABULARY / 2)] * 2)
-    first, final = (round(rows[at]["loss"], 2) for at in (0, -1))
-    learns = "learns" if final < first else "has not learned"
-    takeaway = capital(
-        f"{named(config['mechanism'])} {learns}: its loss goes from {first:.2f} to {final:.2f}."
-    )
+    takeaway = _learning(named(config["mechanism"]), draw.column(rows, "loss"))
     if result.rows[-1]["loss"] is None:
         takeaway += " Then it diverged: lower the learning rate."
     note = (
         f"One layer and one head of dimension {config['dim']}, on {TASKS[config['task']]}: "
-        f"{config['pairs']} pairs in {config['length']} tokens. "
+        f"{counted(config['pairs'], 'pair')} in {config['length']} tokens. "
         f"Batch {config['batch']}, peak learning rate {config['learning_rate']:g}."
     )
     return Chart(figure, takeaway, note)
+
+
+def _learning(who: str, losses: list[float]) -> str:
+    """The curve has no band, so its own jitter from point to point stands for the noise."""
+    spell = "{:.2f}".format
+    if len(losses) == 1:
+        return f"The loss of {who} starts at {spell(losses[0])}."
+    bends = [abs(a - 2 * b + c) for a, b, c in zip(losses, losses[1:], losses[2:], strict=False)]
+    noise = median(bends or [math.inf])
+    first, final = (Point(x, x - noise, x + noise) for x in (losses[0], losses[-1]))
+    how = "learns" if greater(first, final, spell) else "gets worse"
+    how = "stays level within noise" if level(first, final, spell) else how
+    return capital(f"{who} {how}: its loss goes from {spell(first.value)} to {spell(final.value)}.")
 
 
 def recall(result: Result) -> Chart | None:
@@ -50,15 +63,14 @@ def recall(result: Result) -> Chart | None:
     recall_line(figure, config["mechanism"], stages["after"], pairs, name="After training")
     recall_line(figure, config["mechanism"], stages["before"], pairs, name="Before", look=faint)
     chance(figure, rows, pairs)
-    before, after = (_trained_on(result, stage)["accuracy"] for stage in ("before", "after"))
-    raises = "raises" if after > before else "does not raise"
-    takeaway = (
-        f"Training {raises} the recall of {named(config['mechanism'])}: from {percent(before)} to "
-        f"{percent(after)}."
-    )
+    before, after = (point(_trained_on(result, stage)) for stage in ("before", "after"))
+    change = f"{'raises' if greater(after, before) else 'lowers'} the recall of {named(config['mechanism'])}"
+    if level(after, before, percent):
+        change = f"leaves the recall of {named(config['mechanism'])} level within noise"
+    takeaway = f"Training {change}: from {percent(before.value)} to {percent(after.value)}."
     note = (
-        f"Fresh sequences, with 95% intervals. One seed, trained on {config['pairs']} pairs only, which the "
-        "sentence is about."
+        f"Fresh sequences, with 95% intervals. One seed, trained on {counted(config['pairs'], 'pair')} only, "
+        "which the sentence is about."
     )
     return Chart(figure, takeaway, note, rows=rows)
 
@@ -73,25 +85,23 @@ def history(result: Result) -> list[Row]:
     """A row for each run so far, ending with this one once it has been scored."""
     runs = list(result.extra.get("earlier", ()))
     if result.extra["recall"]:
-        scored = {
-            "accuracy": _trained_on(result, "after")["accuracy"],
-            "recorded": "recorded" in result.provenance,
-        }
+        scored = {key: _trained_on(result, "after")[key] for key in ("accuracy", "low", "high")}
+        scored["recorded"] = "recorded" in result.provenance
         runs.append({key: result.config[key] for key in _SETTING} | scored)
     return runs[-_MOST_RUNS:]
 
 
-def _swept(run: Row) -> float | None:
+def _swept(run: Row) -> Row:
     """What a recorded sweep reached with this mechanism, head dimension and task."""
     for sweep in map(recorded.load, ("sweep", "sweep_layers")):
         for row in sweep.rows if sweep.config["length"] == run["length"] else ():
             if all(row[key] == run[key] for key in ("mechanism", "dim", "task", "pairs")):
-                return row["accuracy"]
-    return None
+                return {"sweep": row["accuracy"], "sweep_low": row["low"], "sweep_high": row["high"]}
+    return {"sweep": None}
 
 
 def runs(result: Result) -> Chart | None:
-    rows: list[Row] = [run | {"sweep": _swept(run)} for run in history(result)]
+    rows: list[Row] = [run | _swept(run) for run in history(result)]
     if not rows:
         return None
     places, labels = list(range(len(rows))), [_label(run) for run in rows]
@@ -115,29 +125,41 @@ def runs(result: Result) -> Chart | None:
         marker_color=[theme.look(run["mechanism"]).colour for run in rows],
         text=[percent(run["accuracy"]) for run in rows],
         insidetextanchor="start",
-        hovertext=["{pairs} pairs, rate {learning_rate:g}, seed {seed}".format(**run) for run in rows],
+        error_x=_spread([point(run) for run in rows]),
+        hovertext=["pairs: {pairs}, rate {learning_rate:g}, seed {seed}".format(**run) for run in rows],
         hoverinfo="text",
         showlegend=False,
     )
     mark = {"symbol": "line-ns", "size": 26, "line": {"color": theme.INK, "width": 2.5}}
     about: Row = {"name": "The recorded sweep", "mode": "markers", "hovertemplate": "%{x:.1%}"}
-    figure.add_scatter(x=draw.column(rows, "sweep"), y=places, marker=mark, **about)
-    own, swept = rows[-1]["accuracy"], rows[-1]["sweep"]
-    takeaway = f"The last run recalls {percent(own)}; the sweep did not try its setting."
-    if swept is not None:
-        takeaway = (
-            f"The last run {'reaches' if own >= swept else 'falls short of'} the sweep: {percent(own)} "
-            f"against {percent(swept)}."
-        )
+    swept = [None if run["sweep"] is None else point(run, "sweep", "sweep_low", "sweep_high") for run in rows]
+    figure.add_scatter(x=draw.column(rows, "sweep"), y=places, marker=mark, error_x=_spread(swept), **about)
+    takeaway = not_measured("this run has not been scored, so the bars are of earlier runs")
+    if result.extra["recall"]:
+        takeaway = _beside_sweep(point(rows[-1]), swept[-1])
     note = (
         f"Up to {_MOST_RUNS} runs, the oldest first. A sweep's mark was recorded on a GPU, and is the mean "
-        "of several seeds at the best of several learning rates."
+        "of several seeds at the best of several learning rates. Whiskers are a run's 95% interval, and the "
+        "sweep's range of seeds."
     )
     return Chart(figure, takeaway, note, rows=rows)
 
 
+def _spread(found: Sequence[Point | None]) -> Row:
+    above, below = [x and x.high - x.value for x in found], [x and x.value - x.low for x in found]
+    return {"array": above, "arrayminus": below, "color": theme.MUTED, "thickness": 1}
+
+
+def _beside_sweep(own: Point, swept: Point | None) -> str:
+    if swept is None:
+        return f"This run recalls {percent(own.value)}; the sweep did not try its setting."
+    how = "beats the sweep" if greater(own, swept) else "falls short of the sweep"
+    how = "is level with the sweep, within noise" if level(own, swept, percent) else how
+    return f"This run {how}: {percent(own.value)} against {percent(swept.value)}."
+
+
 def _label(run: Row) -> str:
-    how = f"d = {run['dim']}, {run['task']}, {run['steps']:,} steps" + ", recorded" * run["recorded"]
+    how = f"d = {run['dim']}, {run['task']}, {counted(run['steps'], 'step')}" + ", recorded" * run["recorded"]
     return f"{theme.escape(theme.label(run['mechanism']))}<br>{theme.escape(how)}"
 
 

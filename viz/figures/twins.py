@@ -6,7 +6,8 @@ from typing import Any
 import plotly.graph_objects as go
 
 from ...core.runs.result import Row
-from . import draw, theme, ticks, words
+from . import claims, draw, theme, ticks, words
+from .curves import last
 from .glossary import GLOSSES
 
 
@@ -66,26 +67,29 @@ def curves(rows: Sequence[Row], x: str, y: str, **trace: Any) -> go.Figure:
 
 
 def furthest(rows: Sequence[Row], task: str) -> str:
-    """Who leads at the greatest length, which `task` takes. Leaders score at least half of the best."""
-    length = max(draw.column(rows, "length"))
-    scores = {row["mechanism"]: row["score"] for row in rows if row["length"] == length}
-    best, task = max(scores.values()), task.format(length)
-    leaders = [words.named(name) for name, score in scores.items() if score >= best / 2]
-    if len(scores) == 1:
-        return words.capital(f"{leaders[0]} scores {words.percent(best)} at {task}.")
-    if len(leaders) == len(scores):
-        return f"No twin is far ahead at {task}: the best scores {words.percent(best)}."
-    rest = words.percent(max(score for score in scores.values() if score < best / 2))
-    lead = "leads" if len(leaders) == 1 else "lead"
-    return words.capital(f"{words.listing(leaders)} {lead} at {task}, where no other scores above {rest}.")
+    """Who leads at the greatest length. Leaders score half of the best or more, and beat the rest."""
+    scores = claims.points(last(rows, "length"), "score")
+    best = max(scores.values())
+    leaders = [name for name, score in scores.items() if claims.reaches(score, best.value / 2)]
+    rest = [score for name, score in scores.items() if name not in leaders]
+    if rest and all(claims.greater(scores[name], each, words.percent) for name in leaders for each in rest):
+        who, lead = words.listing(list(map(words.named, leaders))), "leads" if len(leaders) == 1 else "lead"
+        most = words.percent(max(each.high for each in rest))
+        return words.capital(f"{who} {lead} at {task}, where no other scores above {most}.")
+    return claims.lesson(
+        claims.contrast(scores, words.percent),
+        "{more} does better than {less} at {task}: {numbers}.",
+        "{more} scores {high} at {task}.",
+        task=task,
+    )
 
 
 def recall_takeaway(rows: Sequence[Row]) -> str:
-    return furthest(rows, "recalling a name from {:,} tokens back")
+    return furthest(rows, "recalling a name from furthest back")
 
 
 def recall_curves(rows: Sequence[Row], **trace: Any) -> go.Figure:
-    return curves(rows, "Tokens since the name", "Probability of the name", **trace)
+    return curves(rows, "Tokens since the name", "Probability of the name's first token", **trace)
 
 
 def seeds_note(rows: Sequence[Row], spread: str = "bands") -> str:

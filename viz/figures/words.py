@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ...core.mechanisms.table import HYBRID, MECHANISMS, MODEL, NATIVE, SPREAD, Mechanism
 from ...core.runs.result import Result
@@ -66,53 +66,6 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-class Contrast(NamedTuple):
-    """The two mechanisms that a takeaway is about, by name, and their values as they are written."""
-
-    more: str
-    less: str
-    high: str
-    low: str
-
-    @property
-    def level(self) -> bool:
-        """Nothing tells them apart. Then `more` stands for them all."""
-        return self.high == self.low
-
-    @property
-    def numbers(self) -> str:
-        return f"{self.high} against {self.low}"
-
-
-def contrast(
-    values: Mapping[str, float | None],
-    spell: Callable[[float], str],
-    baseline: str | None = "softmax",
-    name: Callable[[str], str] = named,
-) -> Contrast | None:
-    """The baseline and whichever is furthest from it, or else the two ends. None if nothing has a value."""
-    if not (known := {key: value for key, value in values.items() if value is not None}):
-        return None
-    most, least = (pick(known, key=known.__getitem__) for pick in (max, min))
-    high, low = spell(known[most]), spell(known[least])
-    if high == low:
-        who = name(most) if len(known) == 1 else "each of these"
-        return Contrast(who, who, high, low)
-    if baseline in known and spell(middle := known[baseline]) not in (high, low):
-        most, least = (most, baseline) if known[most] - middle > middle - known[least] else (baseline, least)
-    elif baseline in known:  # a tie goes to the baseline
-        most, least = (baseline, least) if spell(known[baseline]) == high else (most, baseline)
-    return Contrast(name(most), name(least), spell(known[most]), spell(known[least]))
-
-
-def lesson(found: Contrast | None, differ: str, level: str, nothing: str = "", **texts: str) -> str:
-    """A sentence about `found`. The patterns take its fields, `numbers`, and `texts`, which stay as typed."""
-    if found is None:
-        return nothing
-    pattern = level if found.level else differ
-    return capital(pattern.format(**found._asdict(), numbers=found.numbers, **texts))
-
-
 def listing(parts: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
@@ -124,7 +77,8 @@ def whole_percent(share: float) -> str:
 def percent(share: float) -> str:
     if 0 < share < 0.0005:
         return "<0.1%"
-    return f"{share:.1%}" if 0 < abs(share) < 0.1 or 0.99 < share < 0.9995 else f"{share:.0%}"
+    close = 0 < abs(share) < 0.1 or 0.99 < share < 0.9995
+    return (f"{share:.1%}" if close else f"{share:.0%}").replace("-", "−")
 
 
 def cut_notice(result: Result) -> str:

@@ -19,8 +19,23 @@ from linlens.viz.figures import theme
 
 def test_a_cell_that_looks_like_a_formula_stays_text_and_numbers_stay_numbers():
     rows = [{"a": text, "n": -1.5} for text in ("=1+1", " =A1", "+x", "-x", "@x", "Zoë, 记忆")]
-    read = list(csv.reader(files.to_csv(rows).decode("utf-8-sig").splitlines()))[1:]
-    assert read == [[text, "-1.5"] for text in ("'=1+1", "' =A1", "'+x", "'-x", "'@x", "Zoë, 记忆")]
+    read = list(csv.reader(files.to_csv(rows, Result("facts", {}, {}, [])).decode("utf-8-sig").splitlines()))[
+        1:
+    ]
+    assert [cells[:2] for cells in read] == [
+        [text, "-1.5"] for text in ("'=1+1", "' =A1", "'+x", "'-x", "'@x", "Zoë, 记忆")
+    ]
+
+
+@pytest.mark.parametrize(("stopped", "run"), [(True, "stopped early"), (False, "complete")])
+def test_every_row_of_a_csv_says_how_it_was_made_and_whether_the_run_ended(stopped, run):
+    result = recorded.load("throughput").noted(stopped=stopped)
+    text = files.render(result, figures.card(result, "prefill"), "csv", slide.Style()).decode("utf-8-sig")
+    rows = list(csv.DictReader(text.splitlines()))
+    assert {(row["run"], row["origin"], row["device"], row["dtype"]) for row in rows} == {
+        (run, "recorded", result.provenance["device"], "bfloat16")
+    }
+    assert {row["backend"] for row in rows} == {"torch", "triton", "fla"}  # each row's own
 
 
 @given(st.text())

@@ -69,7 +69,8 @@ def test_a_table_is_a_slide_with_every_cell_or_a_count_of_the_rest(name, figure)
     assert (layout["width"], layout["height"]) == (1280, 720) and drawn.provenance[:19] in text
     assert all(cell.text in text for row in drawn.chart.table[:9] for cell in row)
     long = len(drawn.chart.table) > 10
-    assert ("24 more rows" in text) == long == bool(staged(drawn, SLIDE)["plot"])
+    assert ("24 more rows" in text) == long
+    assert min(note["font"]["size"] for note in staged(drawn, SLIDE)["plot"]["layout"]["annotations"]) >= 16
 
 
 def test_a_small_heatmap_leaves_as_rectangles_with_its_own_values():

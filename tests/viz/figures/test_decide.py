@@ -44,9 +44,7 @@ def test_no_winner_is_named_on_recall_at_another_context():
     verdict, recall = (figures.card(result, name).chart for name in ("verdict", "recall"))
     assert "%" not in verdict.takeaway and "Recall" not in verdict.html
     assert "Recall at this context was not measured; the twins' curves" in verdict.takeaway
-    assert (
-        recall.takeaway.startswith("With these pairs stored and nothing else") and "64 pairs" in recall.note
-    )
+    assert "these pairs stored and nothing else" in recall.takeaway and "64 pairs" in recall.note
 
 
 @pytest.fixture(

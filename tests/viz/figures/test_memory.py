@@ -1,6 +1,8 @@
 import json
+import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +14,7 @@ from linlens.core.runs import recorded
 from linlens.core.runs.result import Result
 from linlens.viz.figures import card, cards
 from linlens.viz.figures.sweep import gaps
+from linlens.viz.figures.train import history
 from linlens.viz.figures.words import named
 
 SMALLEST = {
@@ -38,6 +41,9 @@ def test_every_probe_draws_at_the_edges_of_its_options(probe, options):
     assert drawn[0].name == probe
     for each in drawn:
         assert each.chart.takeaway.endswith(".") and "None" not in each.chart.takeaway
+        assert not re.search(
+            r"(?<![\d.,])1 (pair|key|token)s|\b1 \w+ keys", f"{each.chart.takeaway} {each.chart.note}"
+        )
         json.dumps(each.plot(), allow_nan=False)
 
 
@@ -98,7 +104,7 @@ def test_a_state_that_wins_by_its_size_is_said_to():
     takeaway = card(
         Result("sweep", whole.config, whole.provenance, rows, whole.extra), "trained"
     ).chart.takeaway
-    assert "is also larger than another" in takeaway  # 45 × 9 numbers against 8 × 8
+    assert "is not the smallest" in takeaway  # 45 × 9 numbers against 8 × 8
 
 
 def test_an_unfinished_sweep_draws_what_it_has_and_names_the_rest():
@@ -148,15 +154,68 @@ def test_a_result_that_does_not_state_beta_is_given_the_one_that_ran(name, said)
     assert said in card(recorded.load(name)).provenance
 
 
-@given(st.lists(st.sampled_from([0.2, 0.95]), min_size=6, max_size=6))
-def test_the_update_takeaway_puts_each_mechanism_where_its_numbers_do(scores):
+@given(st.lists(st.sampled_from([0.2, 0.86, 0.95]), min_size=6, max_size=6))
+def test_the_update_takeaway_gives_the_measured_values_of_the_best(scores):
     whole, names = recorded.load("recall_update"), ("identity", "gated", "delta")
-    rows = [row | {"accuracy": x} for row, x in zip(whole.rows[2:], scores, strict=True)]
-    sentences = card(replace(whole, rows=rows)).chart.takeaway.split(". ")
-    openings = {(1, 1): "can change", (0, 1): "Rewritten", (1, 0): "Untouched", (0, 0): "Both kinds"}
-    for i, name in enumerate(names):
-        (sentence,) = [each for each in sentences if named(name) in each.lower()]
-        assert openings[scores[2 * i] > 0.9, scores[2 * i + 1] > 0.9] in sentence
+    rows = [row | {"accuracy": x, "low": x, "high": x} for row, x in zip(whole.rows[2:], scores, strict=True)]
+    first, *rest = card(replace(whole, rows=rows)).chart.takeaway.lower().split(". ")
+    pairs = dict(zip(names, zip(scores[::2], scores[1::2], strict=True), strict=True))
+    (best,) = (name for name in names if named(name) in first)
+    assert min(pairs[best]) == max(map(min, pairs.values()))
+    assert "recalls {:.0%} of the rewritten keys and {:.0%} of the untouched".format(*pairs[best]) in first
+    assert "lost" not in " ".join(rest) and "90%" not in first
+    for name in set(names) - {best}:
+        worse = [each.split()[0] for each in rest if named(name) in each]
+        assert worse == {-1: ["rewritten"], 0: [], 1: ["untouched"]}[np.sign(pairs[name][0] - pairs[name][1])]
+
+
+@pytest.mark.parametrize("options", [{"gamma": 1}, {"pairs": 32, "gamma": 0.999}])
+def test_a_tie_of_two_is_not_said_of_all(options):
+    drawn = card(run("recall", probe="age", mechanisms="softmax,elu,identity,gated", **options), "kept")
+    total = next(row["recalled"] for row in drawn.rows if row["mechanism"] == "gated")
+    assert set(drawn.chart.takeaway.lower().partition(" are level: ")[0].split(" and ")) == {
+        named("gated"),
+        named("identity"),
+    }
+    assert drawn.chart.takeaway.endswith(f"each recalls {total:.0f} pairs in all.")
+
+
+def test_sizes_that_a_stopped_run_never_reached_are_not_measured():
+    config = RecallConfig(probe="capacity", mechanisms=("identity",), dims=(64, 128))
+    stages = (step for step in experiment("recall").steps(config) if isinstance(step, Result))
+    chart = card(next(each for each in stages if len(each.rows) == 3), "capacity").chart
+    assert "not measured past 8 pairs at d = 64" in chart.note and "Not measured: d = 128." in chart.note
+    assert "over " not in chart.note and chart.takeaway.startswith("Not measured")
+
+
+@pytest.mark.parametrize(
+    ("dim", "mechanisms", "cause"),
+    [
+        (8, "softmax,elu,identity", "Here even softmax falls"),
+        (16, "softmax,elu,identity", "Here even softmax falls"),
+        (64, "softmax,elu,identity", "A fixed state fills up"),
+        (64, "softmax,elu", "Recall falls as pairs are added"),  # from blur
+        (8, "identity", "Recall falls as pairs are added"),  # with nothing to tell the cause by
+    ],
+)
+def test_a_full_state_is_blamed_only_where_softmax_holds(dim, mechanisms, cause):
+    assert card(run("recall", dims=dim, mechanisms=mechanisms, reads=128)).chart.takeaway.startswith(cause)
+
+
+def test_a_sweep_whose_bands_overlap_is_level():
+    whole, rows = recorded.load("sweep"), swept(softmax=(0.36,), delta=(0.35,))
+    rows = [row | {"low": 0.3, "high": 0.4} for row in rows]
+    assert card(replace(whole, rows=rows), "trained").chart.takeaway == (
+        "Softmax and the delta rule are level within noise: trained with overwriting, each recalls 35% "
+        "to 36%."
+    )
+
+
+def test_a_stopped_training_run_does_not_quote_an_earlier_one():
+    whole = recorded.load("train")
+    stopped = replace(whole, rows=whole.rows[:9], extra={"recall": [], "earlier": history(whole)})
+    assert card(stopped, "runs").chart.takeaway.startswith("Not measured: this run has not been scored")
+    assert card(whole, "runs").chart.takeaway.startswith("This run ")
 
 
 def test_curves_far_apart_are_not_said_to_agree():

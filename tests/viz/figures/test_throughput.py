@@ -13,8 +13,8 @@ LENGTHS = (64, 256, 1024, 4096)
 def row(mechanism, backend, length, ms, mode="prefill", **more):
     timed = {
         "ms": ms,
-        "ms_low": ms and ms / 2,
-        "ms_high": ms and ms * 2,
+        "ms_low": ms and ms / 1.25,
+        "ms_high": ms and ms * 1.25,
         "samples": 5,
         "timing": "eager",
         "host_ms": 0.04,
@@ -92,7 +92,7 @@ def test_a_point_shows_its_spread_its_error_and_its_launch():
     drawn = chart(race(500))
     line, band = trace(drawn, "Softmax"), drawn.figure.data[0]
     assert line.y == pytest.approx([1e9 / n for n in LENGTHS])
-    assert (band.y[0], band.y[-1]) == pytest.approx((2 * line.y[0], line.y[0] / 2))
+    assert (band.y[0], band.y[-1]) == pytest.approx((1.25 * line.y[0], line.y[0] / 1.25))
     assert "Error against fp64: 2.0e-03" in line.hovertext[0]
     assert "40 µs to launch" in line.hovertext[0]
 
@@ -120,8 +120,25 @@ def test_the_best_chunk_is_named():
     rows = [
         row("elu", "triton", 4096, ms, "chunks", chunk=chunk) for chunk, ms in ((16, 3), (64, 1), (128, 2))
     ]
-    assert "Triton is fastest with chunks of 64 tokens, 3.0× as fast" in chart(rows, "chunks").takeaway
+    assert "too large: with chunks of 64 tokens, Triton is 3.0× as fast" in chart(rows, "chunks").takeaway
     assert "too small or too large" not in chart(rows[:2], "chunks").takeaway
+    assert "level within noise" in chart([each | {"ms_high": 4} for each in rows], "chunks").takeaway
+
+
+def test_times_whose_bands_overlap_are_level():
+    assert chart(race(3500)).takeaway == (
+        "Linear attention (elu+1) and softmax are level within noise on the longest text timed."
+    )
+
+
+@pytest.mark.parametrize(
+    ("picked", "said"),
+    [(["softmax"], "Softmax manages "), (["elu", "triton"], "Linear, elu+1 · Triton manages ")],
+)
+def test_a_line_without_its_rival_is_told_by_itself(picked, said):
+    drawn = figures.card(recorded.load("throughput"), "prefill", picked)
+    pace = figures.ticks.count(drawn.rows[-1]["tokens_per_second"])
+    assert drawn.chart.takeaway == f"At the longest length timed, {said}{pace} tokens a second."
 
 
 def test_the_recording_draws_every_figure_and_so_does_each_stage_of_a_run():
@@ -154,6 +171,7 @@ def test_every_mechanism_gets_its_crossover():
     drawn = chart(rows)
     assert [shape.x0 for shape in drawn.figure.layout.shapes] == pytest.approx([500, 2000])
     assert drawn.takeaway == (
-        "On long texts softmax is slower than linear attention (elu+1) and the delta rule: from about 2,000 "
-        "tokens, and the first from 500. It stays ahead of Kimi Delta Attention."
+        "On the longer texts timed, softmax is slower than linear attention (elu+1) and the delta rule: from "
+        "about 2,000 tokens, and the first from 500. At the longest length timed, softmax is faster than "
+        "Kimi Delta Attention."
     )

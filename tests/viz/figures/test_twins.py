@@ -58,7 +58,7 @@ def test_the_gap_is_told_as_it_is():
     )
     assert scored(softmax=(2, 3), elu=(4, 2)) == "On repeated tokens, no twin here can match softmax."
     assert scored(softmax=(2, 3), elu=(1, 2)) == "On repeated tokens, every twin here can match softmax."
-    assert scored(elu=(4, 2), window=(3, 9)).endswith("the sliding window: 3.00 nats.")
+    assert scored(elu=(4, 2), window=(3, 9)).endswith("(elu+1): 3.00 nats against 4.00.")
 
 
 @pytest.mark.parametrize(
@@ -72,20 +72,23 @@ def test_the_gap_is_told_as_it_is():
             {"softmax": 0.1, "elu": 0.8},
             "Linear attention (elu+1) leads at 64, where no other scores above 10%.",
         ),
-        ({"softmax": 0.0, "elu": 0.0}, "No twin is far ahead at 64: the best scores 0%."),
+        (
+            {"softmax": 0.0, "elu": 0.0},
+            "Softmax and linear attention (elu+1) are level: each scores 0% at 64.",
+        ),
         ({"window": 0.3}, "The sliding window scores 30% at 64."),
     ],
 )
 def test_who_leads_is_read_at_the_greatest_length(scores, said):
     rows = [{"mechanism": name, "length": 64, "score": x} for name, x in scores.items()]
-    assert twins.furthest([*rows, rows[-1] | {"length": 8, "score": 1}], "{}") == said
+    assert twins.furthest([*rows, rows[-1] | {"length": 8, "score": 1}], "64") == said
 
 
 def test_the_live_marks_stand_at_the_texts_distance():
     result = recorded.load("compare")
     marks = [trace for trace in card(result, "distance").chart.figure.data if trace.mode == "markers"]
     back = result.extra["view"]["distance"]
-    assert [(t.x, t.y) for t in marks] == [((back,), (row["probability"],)) for row in result.extra["twins"]]
+    assert [(t.x, t.y) for t in marks] == [((back,), (row["first_token"],)) for row in result.extra["twins"]]
 
 
 def test_a_band_has_a_dark_twin():

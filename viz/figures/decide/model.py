@@ -158,7 +158,7 @@ def _growth(sized: Sized, budget: int) -> str:
         return f"{sized.name} has no cache that grows without end, so any context fits the budget."
     lesson = "The cache grows with every token" + ", and a state does not" * (own.stack.kept(1).state > 0)
     lesson = lesson if grows else "A cache grows until its window is full"
-    return f"{lesson}. {sized.name} fills the budget at {longest:,} tokens."
+    return f"{lesson}. {sized.name} fills the budget at {units.counted(longest, 'token')}."
 
 
 def decode(result: Result) -> Chart:

@@ -67,7 +67,7 @@ def markup(lines: Mapping[tuple[str, str], dict[str, Row]], columns: Mapping[str
         for (label, small), rows in lines.items()
     )
     parts = f"<thead><tr><td></td>{head}</tr></thead><tbody>{body}</tbody>"
-    return f'<table class="verdict" style="--rows: {len(lines)}">{parts}</table>'
+    return f'<table class="verdict">{parts}</table>'
 
 
 def cells(

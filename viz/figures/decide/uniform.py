@@ -6,7 +6,7 @@ from typing import Any
 from ....core.mechanisms.table import MECHANISMS
 from ....core.runs import units
 from ....core.runs.result import Result
-from .. import Chart, draw, theme, ticks, words
+from .. import Chart, claims, draw, theme, ticks, words
 from ..curves import has_state
 from ..throughput.race import times
 from .table import MEMORY, RECALL, basis, budget_of, cells, markup, setting, spelled, stamped, table_of
@@ -69,8 +69,8 @@ def memory(result: Result) -> Chart:
     figure.update_layout(xaxis=ticks.binary(lengths, ticks.tokens), yaxis=ticks.binary(sizes, units.size))
     longest = table_of(result)["softmax"]["longest"]["value"]
     takeaway = (
-        f"The cache grows with every token and a state does not: softmax fills the budget at {longest:,} "
-        "tokens."
+        f"The cache grows with every token and a state does not: softmax fills the budget at "
+        f"{units.counted(longest, 'token')}."
     )
     note = "Calculated, with a 16-bit cache and a 32-bit state for each key-value head."
     return _chart(result, figure, takeaway, note, data)
@@ -99,8 +99,8 @@ def speed(result: Result) -> Chart | None:
     ratios = ticks.decimal([1, *draw.column(data, "value")], lambda ratio: f"{ratio:g}×")
     figure.update_layout(xaxis=ticks.binary(lengths, ticks.tokens), yaxis=ratios)
     table = {name: rows for name, rows in table_of(result).items() if name in draw.grouped(data)}
-    takeaway = words.lesson(
-        words.contrast({name: rows["speedup"]["value"] for name, rows in table.items()}, times),
+    takeaway = claims.lesson(
+        claims.contrast({name: rows["speedup"]["value"] for name, rows in table.items()}, times),
         "at this context {more} reads a prompt faster than {less}: {high} softmax's speed, against {low}.",
         "at this context {more} reads a prompt at {high} softmax's speed.",
         "Nothing was timed near this context.",
@@ -114,7 +114,8 @@ def speed(result: Result) -> Chart | None:
 
 
 def recall(result: Result) -> Chart:
-    data, table, pairs = result.extra["recall"], table_of(result), result.config["pairs"]
+    data, pairs = result.extra["recall"], result.config["pairs"]
+    asked = [row for row in data if row["pairs"] == pairs and row["mechanism"] != "softmax"]
     figure = draw.canvas("Pairs stored", "Recall", yaxis_tickformat=".0%", yaxis_range=[-0.03, 1.03])
     for name, rows in draw.grouped(data).items():
         x, y, low, high = (draw.column(rows, key) for key in ("pairs", "accuracy", "low", "high"))
@@ -122,19 +123,16 @@ def recall(result: Result) -> Chart:
     stored = draw.column(data, "pairs")
     draw.guide(figure, "Chance", [min(stored), max(stored)], [data[0]["chance"]] * 2)
     figure.update_layout(xaxis=ticks.binary(stored, "{:,}".format))
-    takeaway = words.lesson(
-        words.contrast(
-            {name: rows["recall"]["value"] for name, rows in table.items() if name != "softmax"},
-            words.whole_percent,
-            "window",
-        ),
+    takeaway = claims.lesson(
+        claims.contrast(claims.points(asked), words.whole_percent, "window"),
         "with these pairs stored and nothing else, {more} recalls more than {less}: {numbers}.",
         "with these pairs stored and nothing else, {more} recalls {high}.",
+        everyone="all but softmax",
     )
     takeaway += " In a context, every other token takes room too."
     note = (
-        f"The sentence is of {pairs:,} pairs. Measured on one head of dimension {result.config['dim']} with "
-        "random keys, as in the Memory tab. "
+        f"The sentence is of {units.counted(pairs, 'pair')}. Measured on one head of dimension "
+        f"{result.config['dim']} with random keys, as in the Memory tab. "
         "Bands are 95% intervals. This is not recall at the context above. "
         "A trained model has many heads and learns its keys."
     )

@@ -7,8 +7,8 @@ import plotly.graph_objects as go
 
 from ....core.mechanisms.table import MODEL
 from ....core.runs.result import Result, Row
-from ....core.runs.units import shortened
-from .. import Cell, Chart, draw, theme, ticks, words
+from ....core.runs.units import counted, shortened
+from .. import Cell, Chart, claims, draw, theme, ticks, words
 from ..curves import RECALL_AXIS, last, recall_line
 from .reads import fact_label, fact_markup, table_markup
 
@@ -35,10 +35,6 @@ def _curves(result: Result, rows: list[Row], key: str, xaxis: dict[str, Any]) ->
     return figure
 
 
-def _facts(count: int) -> str:
-    return f"{count:,} fact{'s' * (count != 1)}"
-
-
 def against_count(result: Result) -> Chart:
     rows, absent = _rows(result, "count"), _rows(result, "absent")
     counts, longest = draw.column(rows, "facts"), last(rows, "facts")
@@ -57,12 +53,12 @@ def against_count(result: Result) -> Chart:
     most, distinct = result.extra["most"], result.extra["distinct"]
     note = (
         f"{_METHOD}“Fact left out” is what {'it' if len(longest) == 1 else 'the best twin'} knows or guesses "
-        f"after the longest list without it. At least {rows[0]['reads']:,} questions a point, with 95% "
-        f"intervals. The longest prompts have about {best['length']:,} tokens."
+        f"after the longest list without it. At least {counted(rows[0]['reads'], 'question')} a point, "
+        f"with 95% intervals. The longest prompts have about {best['length']:,} tokens."
         + f" Only {most:,} of your {distinct:,} facts fit in the context at once."
         * (most < distinct)
     )
-    return Chart(figure, f"From the longest list, {said}.", note, rows=rows + absent)
+    return Chart(figure, f"From the longest list drawn, {said}.", note, rows=rows + absent)
 
 
 def against_position(result: Result) -> Chart | None:
@@ -74,8 +70,12 @@ def against_position(result: Result) -> Chart | None:
     figure = _curves(result, rows, "position", xaxis | ({"dtick": 1} if count <= 8 else {}))
     if len(ends) > 1:  # their bands would hide the lines
         figure.data = [trace for trace in figure.data if not trace.fill]
-    apart = {name: (a, b) for name, (a, b) in ends.items() if a["high"] < b["low"] or b["high"] < a["low"]}
-    takeaway = "The start and the end of the list cannot be told apart with this many questions."
+    apart = {
+        name: (a, b) for name, (a, b) in ends.items() if not claims.level(claims.point(a), claims.point(b))
+    }
+    takeaway = "The start and the end of the list are level within noise, with this many questions."
+    if all(first is final for first, final in ends.values()):
+        takeaway = claims.not_measured("every question was about one part of the list")
     if apart:
         name = max(apart, key=lambda name: abs(apart[name][0]["accuracy"] - apart[name][1]["accuracy"]))
         first, final = (row["accuracy"] for row in apart[name])
@@ -83,9 +83,9 @@ def against_position(result: Result) -> Chart | None:
             f"The place matters{' most' * (len(ends) > 1)} to {_named(result, name)}: it recalls "
             f"{first:.0%} of the earliest facts and {final:.0%} of the latest."
         )
-    spread = f"A point has at least {min(draw.column(rows, 'reads')):,} questions."
+    spread = f"A point has at least {counted(min(draw.column(rows, 'reads')), 'question')}."
     spread += " Bands are 95% intervals." * (len(ends) == 1)
-    note = f"{_METHOD}Each question lists {_facts(count)} in a fresh order. {spread}"
+    note = f"{_METHOD}Each question lists {counted(count, 'fact')} in a fresh order. {spread}"
     return Chart(figure, takeaway, note, rows=rows)
 
 
@@ -108,11 +108,11 @@ def table(result: Result) -> Chart | None:
     )
     markup = table_markup(heads, body)
     back = sum(any(draw.column(own, "accuracy")) for own in facts)
-    takeaway = f"Of the {_facts(len(facts))} asked for, {back:,} came back at least once."
+    takeaway = f"Of the {counted(len(facts), 'fact')} asked for, {back:,} came back at least once."
     sampled = f" These are a sample of your {result.extra['distinct']:,}." * (
         len(facts) < result.extra["distinct"]
     )
     headings = [Cell("Fact"), *(Cell(_label(result, name)) for name in draw.grouped(rows))]
     cells = [headings, *([Cell(fact_label(own[0])), *(Cell(_right(row)) for row in own)] for own in facts)]
-    note = f"Right answers with {_facts(rows[0]['facts'])} in the prompt.{sampled}"
+    note = f"Right answers with {counted(rows[0]['facts'], 'fact')} in the prompt.{sampled}"
     return Chart(None, takeaway, note, markup, rows, table=cells)

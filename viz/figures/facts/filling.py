@@ -5,8 +5,12 @@ import plotly.graph_objects as go
 from ....core.mechanisms.table import MECHANISMS
 from ....core.runs.result import Result, Row
 from .. import Chart, draw, theme
+from ..claims import (
+    contrast,
+    lesson,
+)
 from ..curves import last
-from ..words import contrast, lesson, named, whole_percent
+from ..words import named, whole_percent
 
 
 def _rows(result: Result) -> list[Row]:

@@ -8,7 +8,12 @@ from ....core.runs import units
 from ....core.runs.result import Result, Row
 from ....core.runs.units import shortened
 from .. import Cell, Chart, draw, theme
-from ..words import contrast, isolated, lesson, named, quoted
+from ..claims import (
+    contrast,
+    greater,
+    lesson,
+)
+from ..words import isolated, named, quoted
 
 _MOST_SHOWN = 300
 _ENCODINGS = {
@@ -72,13 +77,13 @@ def table(result: Result) -> Chart:
     takeaway = lesson(
         contrast(right, "{:,}".format),
         "{more} brings back more of the facts than {less}: {numbers}.",
-        "{more} brings back {high} of the {facts} facts.",
-        facts=f"{len(facts):,}",
+        "{more} brings back {high} of the {facts}.",
+        facts=units.counted(len(facts), "fact"),
     )
     headings = [Cell("Fact"), *(Cell(theme.label(name), f"{count:,} right") for name, count in right.items())]
     cells = [headings, *([Cell(fact_label(rows[0])), *map(_mark, rows)] for rows in shown)]
     notes = [
-        f"{len(facts):,} facts, at head dimension {result.rows[0]['dim']}.",
+        f"{units.counted(len(facts), 'fact')}, at head dimension {result.rows[0]['dim']}.",
         "Click a read to see why it went that way.",
         *[f"The table shows one fact in {stride}; the counts and the CSV cover them all."] * (stride > 1),
         *result.extra["notes"],
@@ -133,4 +138,6 @@ def _account(read: Row, value: str, rival: str) -> str:
     said = f"{asked} {quoted(rival)}, not {quoted(value)}."
     if read["own"]["weight"] == 0:
         return f"{said} That fact had been dropped altogether."
+    if not read["leaks"] or not greater(read["leaks"][0]["push"], max(0, read["own"]["push"])):
+        return f"{said} No other fact pushed towards that more than the fact itself did."
     return f"{said} The largest leak came from “{fact_label(read['leaks'][0], 40, 40)}”."

@@ -2,9 +2,20 @@
 
 from ....core.experiments.recall.ladder import capacity_ladder
 from ....core.runs.result import Result, Row
+from ....core.runs.units import counted
 from .. import Chart, draw, theme, ticks
-from ..curves import RECALL_AXIS, last
-from ..words import contrast, lesson, listing, named
+from ..claims import (
+    Point,
+    contrast,
+    greater,
+    lesson,
+    not_measured,
+    point,
+    points,
+    reaches,
+)
+from ..curves import RECALL_AXIS, at_widest, last
+from ..words import listing, named
 from .method import method
 
 _THEORY = "Theory, identity"
@@ -30,8 +41,9 @@ def growth(result: Result) -> Chart:
         x, y, low, high = (draw.column(own, key) for key in _COLUMNS[1:5])
         name, hover = theme.label(mechanism), "d = %{x}: %{y:,.0f} pairs"
         if (exponent := own[0]["exponent"]) is not None:
-            exponents[mechanism] = exponent
-            hover += f"<br>exponent {exponent:.2f} ± {own[0]['exponent_margin']:.2f}"
+            margin = own[0]["exponent_margin"]
+            exponents[mechanism] = Point(exponent, exponent - margin, exponent + margin)
+            hover += f"<br>exponent {exponent:.2f} ± {margin:.2f}"
         draw.line(figure, mechanism, x, y, low=low, high=high, name=name, hovertemplate=hover)
     draw.guide(figure, _THEORY, draw.column(theory, "dim"), draw.column(theory, "pairs"))
     takeaway = lesson(
@@ -39,15 +51,15 @@ def growth(result: Result) -> Chart:
         "a wider head helps {more} more than {less}: capacity goes as d to the power {high}, against {low}.",
         "the capacity of {more} goes as d to the power {high}.",
     ) or lesson(
-        contrast(
-            {row["mechanism"]: row["capacity"] for row in found and last(found, "dim")}, "{:,.0f}".format
-        ),
-        "{more} holds more pairs than {less} before half are lost: {numbers}.",
-        "{more} holds {high} pairs before half are lost.",
-        "No recall falls through one half in the range tried.",
+        contrast(points(found and last(found, "dim"), *_COLUMNS[2:5]), "{:,.0f}".format),
+        "{more} holds more pairs than {less} before half are lost{where}: {numbers}.",
+        "{more} holds {amount} before half are lost{where}.",
+        not_measured("no recall falls through one half in the range that ran"),
+        unit="pair",
+        where=at_widest(found),
     )
     notes = ["The theory is signal against noise, with nothing fitted.", *_out_of_range(result, rows)]
-    if exponents.get("elu_centred", 0) > exponents.get("elu", 9) + 0.5:
+    if {"elu", "elu_centred"} <= exponents.keys() and greater(exponents["elu_centred"], exponents["elu"]):
         notes.insert(
             0, "Plain elu+1 shows blur, not capacity: its state is that of the mean-subtracted line."
         )
@@ -55,18 +67,18 @@ def growth(result: Result) -> Chart:
 
 
 def _out_of_range(result: Result, rows: list[Row]) -> list[str]:
-    ends = {(row["mechanism"], row["dim"]): row["accuracy"] for row in result.rows}
+    """What is known of the capacities that are not drawn. A run that was stopped has not tried every size."""
+    ends = {(row["mechanism"], row["dim"]): row for row in result.rows}
+
+    def bound(row: Row) -> str:
+        end, dim = ends[row["mechanism"], row["dim"]], row["dim"]
+        if not reaches(point(end), 0.5):
+            return f"under 2 at d = {dim}"
+        whole = end["pairs"] == capacity_ladder(dim)[-1]
+        return f"{'over' if whole else 'not measured past'} {counted(end['pairs'], 'pair')} at d = {dim}"
+
     return [
-        f"Off the plot: {named(mechanism)}, "
-        + listing(
-            [
-                f"over {capacity_ladder(row['dim'])[-1]:,} at d = {row['dim']}"
-                if ends[mechanism, row["dim"]] >= 0.5
-                else f"under 2 at d = {row['dim']}"
-                for row in own
-            ]
-        )
-        + "."
+        f"Off the plot: {named(mechanism)}, {listing(list(map(bound, own)))}."
         for mechanism, own in draw.grouped(row for row in rows if not row["capacity"]).items()
     ]
 
@@ -77,7 +89,7 @@ def _load(row: Row) -> float:
 
 def collapse(result: Result) -> Chart:
     rows, theory = result.rows, result.extra["theory"]["recall"]
-    dims = sorted(result.config["dims"])
+    dims = sorted(draw.grouped(rows, "dim"))
     axis = {"title": {"text": "Pairs ÷ d²"}, "type": "log", "dtick": 1, "tickformat": "~g"}
     figure = draw.canvas(xaxis=axis, yaxis=RECALL_AXIS)
     for mechanism, own in draw.grouped(rows).items():
@@ -96,22 +108,23 @@ def collapse(result: Result) -> Chart:
         for mechanism, own in draw.grouped(row for row in _capacities(result) if row["capacity"]).items()
         if len(own) > 1
     }
-    note = f"Larger marks are wider heads, from d = {dims[0]} to {dims[-1]}. The theory is for the widest."
+    note = f"Larger marks are wider heads, from d = {dims[0]} to {dims[-1]}. " * (len(dims) > 1)
+    note += f"The theory is for d = {theory[0]['dim']}."
     return Chart(figure, _coincide(loads), method(result, note, bands="Each is measured"))
 
 
 def _coincide(loads: dict[str, list[float]]) -> str:
     """`loads` are each mechanism's capacities over d², one for each head dimension."""
     if not loads:
-        return "It takes two head dimensions at which recall falls through one half to tell."
+        return not_measured("it takes two head dimensions at which recall falls through one half")
     best = min(loads, key=lambda name: max(loads[name]) / min(loads[name]))
     low, high = min(loads[best]), max(loads[best])
-    if high > _CLOSE * low:
+    if greater(high / low, _CLOSE, "{:.1f}".format):
         return (
             f"Not here: the head dimensions lie {high / low:.1f}× apart for {named(best)}, and no closer for "
             "any other."
         )
     return (
-        f"It is for {named(best)}: in narrow heads and wide, half is lost at {low:.2g} to {high:.2g} d² "
-        "pairs."
+        f"It is for {named(best)}: in each head where half is lost, that happens at {low:.2g} to {high:.2g} "
+        "d² pairs."
     )

@@ -4,18 +4,28 @@ import math
 from operator import itemgetter
 
 from ....core.runs.result import Result, Row
+from ....core.runs.units import counted
 from .. import Chart, draw, theme, ticks
+from ..claims import (
+    Point,
+    contrast,
+    greater,
+    lesson,
+    level,
+    not_measured,
+    point,
+    points,
+    summed,
+)
 from ..curves import at_widest, by_width, has_state, last, recall_curves
-from ..words import capital, contrast, lesson, named, whole_percent
+from ..words import capital, named, whole_percent
 from .method import best_case, method
+
+_TELLING_GAP = 0.2
 
 
 def _middle_age(row: Row) -> float:
     return math.sqrt(max(row["age_from"], 1) * (row["age_to"] + 1))
-
-
-def _scores(rows: list[Row]) -> dict[str, float]:
-    return {row["mechanism"]: row["accuracy"] for row in rows}
 
 
 def age(result: Result) -> Chart:
@@ -29,20 +39,22 @@ def age(result: Result) -> Chart:
     figure.update_traces(
         text=bands, hovertemplate="age %{text}: %{y:.1%}", selector={"mode": "lines+markers"}
     )
-    note = f"{widest[0]['pairs']:,} pairs are written. Each point is a band of ages."
+    note = f"{counted(widest[0]['pairs'], 'pair')} in all. Each point is a band of ages."
     return Chart(figure, _ageing(widest, at_widest(result.rows)), method(result, note))
 
 
 def _ageing(rows: list[Row], where: str) -> str:
     """Of the mechanism that age matters to most. States go before a window, which is made to forget."""
-    ends = {name: (own[0]["accuracy"], own[-1]["accuracy"]) for name, own in draw.grouped(rows).items()}
-    if not (gaps := {name: abs(new - old) for name, (new, old) in ends.items() if abs(new - old) > 0.2}):
-        return (
-            f"Age makes little difference{where}: each of these recalls the newest pairs about as often as "
-            "the oldest."
-        )
-    name = max(gaps, key=lambda name: (has_state(name), gaps[name]))
-    new, old = ends[name]
+    curves = draw.grouped(rows)
+    if len(rows) == len(curves):
+        return not_measured("all the pairs are in one band of ages")
+    ends = {name: (point(own[0]), point(own[-1])) for name, own in curves.items()}
+    if not (apart := [name for name in ends if not level(*ends[name], whole_percent)]):
+        who = named(next(iter(ends))) if len(ends) == 1 else "each of these"
+        return f"For {who}, the newest pairs and the oldest are level within noise{where}."
+    gaps = {name: abs(ends[name][0].value - ends[name][1].value) for name in apart}
+    name = max(gaps, key=lambda name: (has_state(name) and gaps[name] > _TELLING_GAP, gaps[name]))
+    new, old = (each.value for each in ends[name])
     return capital(
         f"{named(name)} favours {'new' if new > old else 'old'} pairs{where}: it recalls "
         f"{whole_percent(new)} of the newest and {whole_percent(old)} of the oldest."
@@ -50,17 +62,10 @@ def _ageing(rows: list[Row], where: str) -> str:
 
 
 def _total(rows: list[Row]) -> Row:
-    """Pairs recalled in all. The bands' errors are added as if independent."""
-    widths = [row["age_to"] - row["age_from"] + 1 for row in rows]
-    total = sum(width * row["accuracy"] for width, row in zip(widths, rows, strict=True))
-    below, above = (
-        math.hypot(*(width * (row[edge] - row["accuracy"]) for width, row in zip(widths, rows, strict=True)))
-        for edge in ("low", "high")
-    )
-    numbers = {"recalled": total, "low": total - below, "high": total + above}
-    return {"mechanism": rows[0]["mechanism"], "dim": rows[0]["dim"]} | {
-        k: round(x, 2) for k, x in numbers.items()
-    }
+    """Pairs recalled in all."""
+    total = summed((row["age_to"] - row["age_from"] + 1, point(row)) for row in rows)
+    numbers = {key: round(x, 2) for key, x in zip(("recalled", "low", "high"), total, strict=True)}
+    return {"mechanism": rows[0]["mechanism"], "dim": rows[0]["dim"], **numbers}
 
 
 def kept(result: Result) -> Chart:
@@ -94,12 +99,13 @@ def kept(result: Result) -> Chart:
         hovertemplate="%{y}: %{text}<extra></extra>",
     )
     draw.guide(figure, "Chance", [lucky] * 2, [labels[0], labels[-1]], hoverinfo="name+x")
-    recalled = dict(zip(names, totals, strict=True))
-    gate = {name: recalled[name] for name in ("gated", "identity") if name in recalled}
+    recalled = points(rows, "recalled")
+    gate: dict[str, Point] = {name: recalled[name] for name in ("gated", "identity") if name in recalled}
     takeaway = lesson(
         contrast(gate if len(gate) == 2 else recalled, "{:,.0f}".format),
         "{more} recalls more pairs in all than {less}{where}: {numbers}.",
-        "{more} recalls {high} pairs in all{where}.",
+        "{more} recalls {amount} in all{where}.",
+        unit="pair",
         where=at_widest(result.rows),
     )
     note = "Each band's recall times its width, summed. The dotted line is chance."
@@ -112,12 +118,12 @@ def overwrite(result: Result) -> Chart:
     figure = recall_curves(by_width(result.rows), itemgetter("writes"), axis)
     most = last(last(result.rows, "dim"), "writes")
     takeaway = lesson(
-        contrast(_scores(most), whole_percent, baseline=None),
-        "after the most rewriting, {more} reads the newest value more often than {less}{where}: {numbers}.",
-        "after the most rewriting, {more} reads the newest value {high} of the time{where}.",
+        contrast(points(most), whole_percent, baseline=None),
+        "at the most writes drawn, {more} reads the newest value more often than {less}{where}: {numbers}.",
+        "at the most writes drawn, {more} reads the newest value {high} of the time{where}.",
         where=at_widest(result.rows),
     )
-    keys = f"{most[0]['pairs']:,} keys."
+    keys = f"{counted(most[0]['pairs'], 'key')}."
     order = "Softmax without a recency bias knows no order, so it can only guess among a key's values."
     return Chart(
         figure, takeaway, method(result, keys, *[order] * ("softmax" in result.config["mechanisms"]))
@@ -136,18 +142,28 @@ def filler(result: Result) -> Chart:
     figure = recall_curves(by_width(result.rows), lambda row: stored + row["filler"], axis)
     hover = {"text": axis["ticktext"], "hovertemplate": "%{text} filler pairs: %{y:.1%}"}
     figure.update_traces(hover, selector={"mode": "lines+markers"})
-    widest = last(result.rows, "dim")
-    # Say it where the mechanisms are most spread out, not where all but one have failed.
-    telling = max(draw.grouped(widest, "filler").values(), key=_spread)
+    stages = list(draw.grouped(last(result.rows, "dim"), "filler").values())
+    # Two are picked where the mechanisms are most spread out, not where all but one have failed.
+    telling = max(stages, key=lambda rows: (_told_apart(rows), _spread(rows)))
+    found, when = contrast(points(telling), whole_percent), "after the most filler drawn"
+    if found and not found.level:
+        pairs = [[row for row in rows if row["mechanism"] in found.keys] for rows in stages]
+        telling, when = max(pairs, key=_spread), "where the two lie furthest apart"
+    else:
+        telling = last(last(result.rows, "dim"), "filler")
     takeaway = lesson(
-        contrast(_scores(telling), whole_percent),
-        "{more} recalls more than {less}{where}: {numbers}, at the amount of filler where the lines lie "
-        "furthest apart.",
-        "{more} recalls {high} after {amount} filler pairs{where}.",
+        contrast(points(telling), whole_percent),
+        "{more} recalls more than {less}{where}: {numbers}, {when}.",
+        "{more} recalls {high}{where}, {when}.",
         where=at_widest(result.rows),
-        amount=f"{telling[0]['filler']:,}",
+        when=when,
     )
-    return Chart(figure, takeaway + best_case(telling), method(result))
+    drawn = next(rows for rows in stages if rows[0]["filler"] == telling[0]["filler"])
+    return Chart(figure, takeaway + best_case(drawn), method(result))
+
+
+def _told_apart(rows: list[Row]) -> bool:
+    return any(greater(point(a), point(b), whole_percent) for a in rows for b in rows)
 
 
 def _spread(rows: list[Row]) -> float:

@@ -2,6 +2,7 @@
 
 from ....core.runs.result import Result, Row
 from .. import draw
+from ..claims import not_measured
 from ..curves import has_state
 from ..words import capital, feature_gates, known_rows, listing, named
 
@@ -15,14 +16,17 @@ def method(result: Result, *first: str, bands: str = "Bands are 95% intervals") 
     scale = "" if config["key_scale"] == 1 else f", each of length {config['key_scale']:g}√d"
     width = f" of dimension {rows[0]['dim']}" * (len({row["dim"] for row in rows}) == 1)
     parts = [*first, f"Random keys{width}{scale}, 256 possible values. {bands} from {count} reads a point."]
+    if missing := sorted(set(config["dims"]) - {row["dim"] for row in rows}):
+        parts.append(not_measured(f"d = {listing(list(map(str, missing)))}"))
     if windows:
-        parts.append(f"The window keeps {listing(windows)} pairs, the bytes of {named(config['window_of'])}.")
+        kept = f"{listing(windows)} pair{'s' * (windows != ['1'])}"
+        parts.append(f"The window keeps {kept}, the bytes of {named(config['window_of'])}.")
     if any(m.gate and not m.own_gate for m in chosen):
         parts.append(f"Gates keep γ = {config['gamma']:g} at each pair.")
         parts.append(feature_gates(config["mechanisms"]).strip())
-    if any(m.selective for m in chosen) and config["probe"] not in ("filler", "needle"):
-        parts.append("With no filler to skip, a token gate equals a constant one.")
-    elif any(m.selective for m in chosen):
+    if any(m.told for m in chosen) and config["probe"] not in ("filler", "needle"):
+        parts.append("With no filler to skip, a gate or β for each token equals a constant one.")
+    elif any(m.told for m in chosen):
         parts.append("A gate or β for each token is a best case here: it is told what is filler.")
     return " ".join(filter(None, parts))
 
@@ -31,9 +35,7 @@ def best_case(rows: list[Row]) -> str:
     """For the takeaway, where a mechanism that is told the answer does best of the fixed states."""
     states = [row for row in rows if has_state(row["mechanism"])]
     best = max(draw.column(states, "accuracy"), default=0)
-    told = [
-        m for m in known_rows(row["mechanism"] for row in states if row["accuracy"] == best) if m.selective
-    ]
+    told = [m for m in known_rows(row["mechanism"] for row in states if row["accuracy"] == best) if m.told]
     return f" {capital(named(told[0].name))} is a best case: it is told what is filler." if told else ""
 
 

@@ -1,12 +1,17 @@
 """The needle in a haystack: recall over length and depth, a heatmap for each mechanism."""
 
 import math
-from statistics import fmean
 
 from ....core.runs.result import Result
 from .. import Chart, draw, theme, ticks
+from ..claims import (
+    contrast,
+    lesson,
+    point,
+    summed,
+)
 from ..curves import at_widest, last, titled_once
-from ..words import contrast, lesson, whole_percent
+from ..words import whole_percent
 from .method import best_case, method
 
 _HOVER = "%{text}<br>%{z:.0%} (%{customdata[0]:.0%} to %{customdata[1]:.0%})<extra></extra>"
@@ -46,16 +51,16 @@ def needle(result: Result) -> Chart:
             **draw.facet(index),
         )
     longest = draw.grouped(last(last(result.rows, "dim"), "length"))
-    means = {name: fmean(draw.column(own, "accuracy")) for name, own in longest.items()}
+    means = {name: summed((1 / len(own), point(row)) for row in own) for name, own in longest.items()}
     takeaway = lesson(
         contrast(means, whole_percent),
-        "in the longest context, {more} finds more needles than {less}{where}: {numbers}.",
-        "in the longest context, {more} finds {high} of the needles{where}.",
+        "in the longest context drawn, {more} finds more needles than {less}{where}: {numbers}.",
+        "in the longest context drawn, {more} finds {high} of the needles{where}.",
         where=at_widest(result.rows),
     )
     note = f"Length runs across. Each token is one pair. Chance is {result.rows[0]['chance']:.1%}."
     return Chart(
         titled_once(figure),
-        takeaway + best_case([{"mechanism": name, "accuracy": x} for name, x in means.items()]),
+        takeaway + best_case([{"mechanism": name, "accuracy": x.value} for name, x in means.items()]),
         method(result, note, bands="Hover for 95% intervals"),
     )

@@ -5,9 +5,19 @@ from operator import itemgetter
 from ....core.experiments.recall.ladder import half_point
 from ....core.runs import units
 from ....core.runs.result import Result, Row
+from ....core.runs.units import counted
 from .. import Chart, draw, ticks
+from ..claims import (
+    Point,
+    contrast,
+    lesson,
+    point,
+    points,
+    reaches,
+    unbeaten,
+)
 from ..curves import at_widest, by_width, has_state, last, recall_curves
-from ..words import capital, contrast, lesson, listing, named, percent, whole_percent
+from ..words import capital, known_rows, listing, named, percent, whole_percent
 from .method import method, softmax_blur
 
 _ENOUGH = 0.9
@@ -27,28 +37,47 @@ def pairs(result: Result) -> Chart:
         "Plain elu+1 fails from blur, not from a full state: subtract the mean value and it holds far more."
     )
     both = {"elu", "elu_centred"} <= halves.keys() and halves["elu_centred"] > 1.5 * halves["elu"]
-    return Chart(
-        figure,
-        _filling(widest, at_widest(result.rows)),
-        method(result, *[blur] * both, *softmax_blur(result)),
-    )
+    return Chart(figure, _filling(result), method(result, *[blur] * both, *softmax_blur(result)))
 
 
-def _filling(rows: list[Row], where: str) -> str:
+def _filling(result: Result) -> str:
+    """A full state is named as the cause only where softmax, which keeps every pair, is seen to hold."""
+    rows, where = last(result.rows, "dim"), at_widest(result.rows)
+    ends = points(last(rows, "pairs"))
+    rows = [row for row in rows if row["mechanism"] in ends]  # a run may have stopped before the others
+    control = points(last(last(result.extra.get("whole", result.rows), "dim"), "pairs")).get("softmax")
     states = {name: own for name, own in draw.grouped(rows).items() if has_state(name)}
-    halves = {name: half for name, own in states.items() if (half := half_point(own))}
-    if halves and all(own[-1]["accuracy"] < 0.5 for own in states.values()):
-        best = max(halves, key=halves.__getitem__)
-        who = f"even the best here, {named(best)}," if len(states) > 1 else named(best)
+    halves = {name: half for name, own in states.items() if (half := _half(own))}
+    if control and "softmax" in ends and states and not reaches(control, _ENOUGH, whole_percent):
+        best = max(states, key=lambda name: ends[name])
         return (
-            f"A fixed state fills up: {who} gets half its answers wrong at {halves[best]:,.0f} pairs{where}."
+            "Here even softmax falls, though it keeps every pair, so the state's size is not the only "
+            f"limit: with the most pairs stored{where} it recalls {whole_percent(control.value)}, and "
+            f"{named(best)} {whole_percent(ends[best].value)}."
         )
+    if halves and not any(reaches(ends[name], 0.5) for name in states):
+        best, *tied = unbeaten(halves, "{:,.0f}".format)
+        held = control and reaches(control, _ENOUGH, whole_percent)
+        cause = "A fixed state fills up" if held and _can_fill(best) else "Recall falls as pairs are added"
+        rank = "one of the best states" if tied else "the best state"
+        who = named(best) if len(states) == 1 else f"even {rank} here, {named(best)},"
+        return f"{cause}: {who} gets half its answers wrong at {counted(halves[best].value, 'pair')}{where}."
     return lesson(
-        contrast({row["mechanism"]: row["accuracy"] for row in last(rows, "pairs")}, whole_percent),
+        contrast(ends, whole_percent),
         "{more} recalls more than {less} with the most pairs stored{where}: {numbers}.",
         "{more} recalls {high} with the most pairs stored{where}.",
         where=where,
     )
+
+
+def _half(curve: list[Row]) -> Point | None:
+    found = {column: half_point(curve, column) for column in ("accuracy", "low", "high")}
+    return point(found) if found["accuracy"] else None
+
+
+def _can_fill(name: str) -> bool:
+    """Positive weights blur, and a gate forgets, long before the state is full."""
+    return any(m.signed and not m.gate for m in known_rows([name]))
 
 
 def verdict(result: Result) -> Chart:
@@ -64,8 +93,8 @@ def verdict(result: Result) -> Chart:
         trace.text = [f"d = {row['dim']}, {units.size(row['state_bytes'])}" for row in own]
         trace.hovertemplate = "%{text}: %{y:.1%}"
     note = (
-        f"{rows[0]['pairs']:,} pairs. Each line runs over d = "
-        f"{listing([str(dim) for dim in sorted(result.config['dims'])])}. "
+        f"{counted(rows[0]['pairs'], 'pair')}. Each line runs over d = "
+        f"{listing([str(dim) for dim in sorted(draw.grouped(rows, 'dim'))])}. "
         "The dotted floor is chance. A state counts 4 bytes a number, and a KV cache 2. "
         "The cache grows with the pairs; a state does not."
     )
@@ -73,11 +102,11 @@ def verdict(result: Result) -> Chart:
 
 
 def _verdict(rows: list[Row]) -> str:
-    if not (enough := [row for row in rows if row["accuracy"] >= _ENOUGH]):
+    if not (enough := [row for row in rows if reaches(point(row), _ENOUGH, percent)]):
         best = max(rows, key=itemgetter("accuracy"))
         return (
-            f"No size tried recalls {_ENOUGH:.0%} of the pairs: the best is {named(best['mechanism'])}, "
-            f"with {percent(best['accuracy'])}."
+            f"No size tried recalls {_ENOUGH:.0%} of the pairs: none does better than "
+            f"{named(best['mechanism'])}, with {percent(best['accuracy'])}."
         )
     least = min(draw.column(enough, "state_bytes"))
     names = [named(name) for name in draw.grouped(row for row in enough if row["state_bytes"] == least)]

@@ -1,18 +1,14 @@
 """What the delta rule is for: changing a few keys without losing the others."""
 
+from operator import itemgetter
+
 from ....core.runs.result import Result, Row
+from ....core.runs.units import counted
 from .. import Chart, draw, theme
+from ..claims import greater, points, reaches, unbeaten
 from ..curves import PADDED, RECALL_AXIS, at_widest, by_width, last, titled_once
 from ..words import capital, listing, named, whole_percent
 from .method import method
-
-_GOOD = 0.9
-# By whether the rewritten keys and the untouched ones come back.
-_FAULTS = {
-    (False, True): "Rewritten keys are read wrongly",
-    (True, False): "Untouched keys are lost",
-    (False, False): "Both kinds suffer",
-}
 
 
 def update(result: Result) -> Chart:
@@ -27,7 +23,7 @@ def update(result: Result) -> Chart:
         for mechanism, own in draw.grouped(rows).items():
             name = theme.escape(theme.label(mechanism))
             figure.add_bar(
-                x=[f"{row['count']:,} {row['keys']} keys" for row in own],
+                x=[counted(row["count"], f"{row['keys']} key") for row in own],
                 y=draw.column(own, "accuracy"),
                 name=name,
                 legendgroup=name,
@@ -50,14 +46,23 @@ def update(result: Result) -> Chart:
 
 
 def _takeaway(rows: list[Row], where: str) -> str:
-    recall = {(row["mechanism"], row["keys"]): row["accuracy"] for row in rows}
-    outcomes: dict[tuple[bool, bool], list[str]] = {}
-    for name in draw.grouped(rows):
-        passed = recall[name, "rewritten"] >= _GOOD, recall[name, "untouched"] >= _GOOD
-        outcomes.setdefault(passed, []).append(named(name))
-    both = listing(outcomes.get((True, True), [])) or "nothing here"
-    said = [capital(f"{both} can change some keys and keep the rest{where}, with {_GOOD:.0%} of both right.")]
-    for passed, fault in _FAULTS.items():
-        if names := outcomes.get(passed):
-            said.append(f"{fault} with {listing(names)}.")
+    """Of the mechanism that does best at the kind of key that it does worse at."""
+    rewritten, untouched = (
+        points(own) for own in itemgetter("rewritten", "untouched")(draw.grouped(rows, "keys"))
+    )
+    worse = {name: min(rewritten[name], untouched[name]) for name in rewritten}
+    best, *tied = unbeaten(worse, whole_percent)
+    task = f"changing some keys and keeping the rest{where}"
+    lesson = f"Nothing here beats {named(best)} at {task}" if tied else f"{named(best)} does best at {task}"
+    if not reaches(worse[best], 0.5, whole_percent):
+        lesson = f"Nothing here is good at {task}, not even {named(best)}"
+    elif len(worse) == 1:
+        lesson = f"{named(best)} mostly succeeds at {task}"
+    new, old = (whole_percent(each[best].value) for each in (rewritten, untouched))
+    said = [capital(f"{lesson}: it recalls {new} of the rewritten keys and {old} of the untouched.")]
+    for kind, own, other in (("Rewritten", rewritten, untouched), ("Untouched", untouched, rewritten)):
+        behind = [
+            named(name) for name in worse if name != best and greater(other[name], own[name], whole_percent)
+        ]
+        said += [f"{kind} keys fare worse than the others with {listing(behind)}."] * bool(behind)
     return " ".join(said)

@@ -4,7 +4,7 @@ import math
 
 from ....core.runs import units
 from ....core.runs.result import Result
-from .. import Chart, draw, theme, ticks, words
+from .. import Chart, claims, draw, theme, ticks, words
 from .view import View
 
 _LINES = {"forgets": "Gate: share of the state forgotten", "beta": "β: share of a key's value replaced"}
@@ -29,11 +29,14 @@ def forgetting(result: Result) -> Chart | None:
 
 def _peak(view: View, lines: dict[str, list[float]]) -> str:
     """The start token is left out, since the state is still empty there."""
+    if len(view.tokens) == 1:
+        return claims.not_measured("the state is still empty at the first token")
     idle = len(lines) == 2 and max(lines["forgets"][1:]) < 0.001
     key = "beta" if idle else next(iter(lines))
     values, (does, of) = lines[key], _DOES[key]
     at = max(range(1, len(values)), key=values.__getitem__)
-    where = "alike at every token" if min(values[1:]) == values[at] else f"most at {view.name(at)}"
+    alike = claims.level(values[at], min(values[1:]), words.percent)
+    where = "alike at every token after the first" if alike else f"most at {view.name(at)}"
     return (
         f"{'The gate forgets next to nothing. ' * idle}{does} {where}: {words.percent(values[at])} of {of}."
     )
@@ -68,8 +71,8 @@ def half_life(result: Result) -> Chart | None:
         hovertemplate="Head %{x}: %{y:,.3~r} tokens<extra></extra>",
     )
     shortest, longest = units.rounded(min(lives)), units.rounded(max(lives))
-    takeaway = f"The gates halve a memory in {shortest} tokens."
-    if shortest != longest:
+    takeaway = f"The gates halve a memory in {shortest} token{'s' * (shortest != '1')}."
+    if claims.greater(max(lives), min(lives), units.rounded):
         takeaway = f"Heads differ: their gates halve a memory in {shortest} to {longest} tokens."
     note = (
         f"{view.source()}. From each gate's mean rate on this text. The delta rule's overwriting is not "

@@ -8,8 +8,8 @@ from typing import Any
 
 from ....core.mechanisms.table import NATIVE
 from ....core.runs.result import Result, Row
-from .. import Chart, draw, theme, words
-from .view import NO_WEIGHT, View
+from .. import Chart, claims, draw, theme, words
+from .view import View
 
 _MOST_POINTS = 1024  # over all lines
 _OPEN = theme.look("elu_centred").colour  # amber, which stands out at both ends of the colour scale
@@ -50,23 +50,10 @@ def position(result: Result) -> Chart:
         )
         draw.line(figure, name, draw.column(rows, "position"), y, low=low if heads > 1 else None, high=high)
     draw.guide(figure, "Uniform", [view.first_key, N - 1], [1, N - view.first_key])
-    middle = view.at(view["surveyed"] - 1, "heads_median")
-    takeaway = view.spread(N - 1)
-    if heads > 1:
-        takeaway = words.lesson(
-            words.contrast(middle, "{:,.1f}".format),
-            "in the median head, {more} shares the weight among more keys than {less}: {numbers}.",
-            "in the median head, {more} shares the weight among {high} keys.",
-            NO_WEIGHT,
-        )
-    band = (
-        f"Bands hold the middle 80% of all {heads:,} heads{_surveyed(view)}; the sentence is of their end. "
-    )
-    band *= heads > 1
+    band = f"Bands hold the middle 80% of all {heads:,} heads{_surveyed(view)}. " * (heads > 1)
     thinned = f"One position in {step} is drawn. " if step > 1 else ""
-    return Chart(
-        figure, takeaway, f"{view.subject()}Effective keys is exp of the weights' entropy. {band}{thinned}"
-    )
+    note = f"{view.subject()}Effective keys is exp of the weights' entropy. {band}{thinned}"
+    return Chart(figure, view.spread(N - 1), note)
 
 
 def _surveyed(view: View) -> str:
@@ -131,11 +118,11 @@ def overview(result: Result) -> Chart | None:
     figure.layout.shapes = shapes
     which, pick = ("best", max) if key == "induction" else ("median", median)
     typical = {name: pick(each) if each else None for name, each in values.items()}
-    found, where = words.contrast(typical, measure.spell), "under"
+    found, where = claims.contrast(typical, measure.spell), "under"
     if len(set(view.kinds)) > 1 and list(grids) == [NATIVE]:
         kinds = {kind: pick(each) for kind, each in _by_kind(view, grids[NATIVE]).items()}
-        found, where = words.contrast(kinds, measure.spell, name="the {} layers".format), "in"
-    takeaway = words.lesson(
+        found, where = claims.contrast(kinds, measure.spell, name="the {} layers".format), "in"
+    takeaway = claims.lesson(
         found,
         "the {which} head has a higher {what} {where} {more} than {where} {less}: {numbers}.",
         "{where} {more}, the {which} head's {what} is {high}.",

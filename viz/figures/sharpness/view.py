@@ -6,7 +6,8 @@ from typing import Any
 
 from ....core.mechanisms.table import Mechanism
 from ....core.runs.result import Result, Row
-from .. import theme, words
+from ....core.runs.units import counted
+from .. import claims, theme, words
 
 _MOST_TICKS = 40
 NO_WEIGHT = "The query gives no weight to any key that is shown."
@@ -63,8 +64,8 @@ class View:
         return {row["mechanism"]: row[column] for row in self.result.rows if row["position"] == position}
 
     def spread(self, position: int) -> str:
-        return words.lesson(
-            words.contrast(self.at(position, "effective_keys"), "{:,.1f}".format),
+        return claims.lesson(
+            claims.contrast(self.at(position, "effective_keys"), "{:,.1f}".format),
             "{more} spreads the weight of {query} over more keys than {less}: in effect {numbers}.",
             "{more} spreads the weight of {query} over, in effect, {high} keys.",
             NO_WEIGHT,
@@ -78,18 +79,27 @@ class View:
         return "the needle" if position == self["target"] else f"token “{position}”"
 
     def pointing(self) -> str:
-        """How much weight each mechanism puts on the key that the first of them likes best."""
-        lead = self.query_weights.get("softmax") or self.query_weights[self.mechanisms[0]]
-        if not any(lead):
+        """How much weight each mechanism puts on the key that softmax, or else the first, likes best.
+
+        Weights are shares of Σ|w|, so their sizes can be compared whatever their signs.
+        """
+        rows = [self.query_weights.get("softmax", []), *self.query_weights.values()]
+        if (lead := next(filter(any, rows), None)) is None:
             return NO_WEIGHT
         key = max(range(len(lead)), key=lambda s: abs(lead[s]))
-        return words.lesson(
-            words.contrast({name: w[key] for name, w in self.query_weights.items()}, words.percent),
-            "{more} points from {query} at {key} more sharply than {less}: {high} of the weight against "
-            "{low}.",
-            "from {query}, {more} gives {key} {high} of the weight.",
+        found = claims.contrast({name: abs(w[key]) for name, w in self.query_weights.items()}, words.percent)
+        assert found is not None
+        negative = any(self.query_weights[name][key] < 0 for name in found.keys)
+        return claims.lesson(
+            found,
+            "from {query}, {more} gives {key} more weight than {less}{sign}: {numbers}."
+            if negative
+            else "{more} points from {query} at {key} more sharply than {less}: {high} of the weight "
+            "against {low}.",
+            "from {query}, {more} gives {key} {high} of the weight{sign}.",
             query=self.name(self["query"]),
             key=self.name(key),
+            sign=", by size and whatever the sign" * negative,
         )
 
     def key_title(self, block: int) -> str:
@@ -101,11 +111,11 @@ class View:
         head = f"layer {self['layer']}, head {self['head']}" if self["layers"] > 1 else f"head {self['head']}"
         own = "".join(f", trained with {words.named(name)}" for name in self.own)
         if window := self.result.extra.get("learned", {}).get("window"):
-            own += f" of {window:,} tokens"
+            own += f" of {counted(window, 'token')}"
         return f"{self.source()}, {head}{own}. {self.settings()}"
 
     def source(self) -> str:
-        size = f"{len(self.tokens):,} tokens, head dimension {self['width']}"
+        size = f"{counted(len(self.tokens), 'token')}, head dimension {self['width']}"
         if self["kind"] == "tensors":
             return f"{self['name']}, read as {self['layers']} × {self['heads']} heads over {size}"
         return {"needle": "A needle among random vectors, ", "random": "Random vectors, "}.get(
@@ -124,7 +134,7 @@ class View:
             "The first token is hidden and the rest rescaled. ": config["hide_first"],
             f"Gate γ = {config['gamma']:g}. ": bool(gated),
             words.feature_gates(m.name for m in gated): True,
-            f"The window holds {self['window']:,} tokens. ": any(each.windowed for each in chosen),
+            f"The window holds {counted(self['window'], 'token')}. ": any(each.windowed for each in chosen),
             "Signed weights are divided by Σ|w|. ": self.signed,
         }
         return "".join(note for note, applies in notes.items() if applies)

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from ....core.mechanisms.table import NATIVE
 from ....core.runs.result import Result, Row
-from .. import Chart, draw, theme, words
+from .. import Chart, claims, draw, theme, words
 from .view import NO_WEIGHT, View
 
 _MOST_BARS = 512
@@ -48,8 +48,8 @@ def heatmaps(result: Result) -> Chart:
         )
     figure.layout.shapes = [_outline(query, block, draw.facet(index)) for index in range(len(maps))]
     tops = {name: _later_mean(rows, "top_weight") for name, rows in draw.grouped(result.rows).items()}
-    takeaway = words.lesson(
-        words.contrast(tops, words.percent),
+    takeaway = claims.lesson(
+        claims.contrast(tops, words.percent),
         "{more} is sharper than {less}: on average a later query gives its strongest key {high}, against "
         "{low}.",
         "under {more}, a later query gives its strongest key {high} on average.",

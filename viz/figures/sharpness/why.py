@@ -3,7 +3,7 @@
 import math
 
 from ....core.runs.result import Result
-from .. import Chart, draw, theme, words
+from .. import Chart, claims, draw, theme, words
 from .view import NO_WEIGHT, View
 
 _MOST_POINTS = 2048  # over all mechanisms
@@ -31,16 +31,17 @@ def score(result: Result) -> Chart | None:
         draw.line(
             figure, name, x, y, mode="markers", text=labels, hovertemplate="%{text}: %{y:.2%}", opacity=0.85
         )
-    ratios = {
-        name: _ratio(weights[keys[-1]], weights[keys[len(keys) // 2 - (len(keys) > 1)]])
+    ends = {
+        name: (weights[keys[-1]], weights[keys[len(keys) // 2 - (len(keys) > 1)]])
         for name, weights in view.query_weights.items()
     }
-    takeaway = words.lesson(
-        words.contrast(ratios, _times, baseline=None),
+    takeaway = claims.lesson(
+        claims.contrast({name: _ratio(*two) for name, two in ends.items()}, _times, baseline=None),
         "a high score counts for more under {more} than under {less}: the best key gets {high} the weight of "
-        "the median key, against {low}.",
-        "under {more}, the best-scoring key gets {high} the weight of the median key.",
-        "The median key gets no weight, and the best-scoring key gets no more.",
+        "the median key{sign}, against {low}.",
+        "under {more}, the best-scoring key gets {high} the weight of the median key{sign}.",
+        "Neither the best-scoring key nor the median key gets any weight.",
+        sign=", by size" * any(min(two) < 0 for two in ends.values()),
     )
     thinned = (
         f"{len(drawn):,} of {len(keys):,} keys are drawn, the best among them. "
@@ -53,14 +54,14 @@ def score(result: Result) -> Chart | None:
 
 def _ratio(best: float, middle: float) -> float | None:
     if middle == 0:
-        return math.inf if best > 0 else None
-    return best / abs(middle)
+        return math.inf if best else None
+    return abs(best / middle)
 
 
 def _times(ratio: float) -> str:
     if ratio > 1e6:
         return "above 1,000,000×"
-    return f"{ratio:,.0f}×" if abs(ratio) >= 10 else f"{ratio:.1f}×"
+    return f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.1f}×"
 
 
 def scale(result: Result) -> Chart:
@@ -88,8 +89,8 @@ def scale(result: Result) -> Chart:
                 "line": {"color": theme.ACCENT, "width": 1},
             }
         ]
-    takeaway = words.lesson(
-        words.contrast({name: values[-1] for name, values in lines.items()}, "{:,.1f}".format),
+    takeaway = claims.lesson(
+        claims.contrast({name: values[-1] for name, values in lines.items()}, "{:,.1f}".format),
         "with the longest q and k tried, {more} is more blurred than {less}: in effect it reads {high} keys, "
         "against {low}.",
         "with the longest q and k tried, {more} in effect reads {high} keys.",

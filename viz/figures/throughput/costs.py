@@ -6,8 +6,15 @@ from dataclasses import replace
 from ....core.runs import units
 from ....core.runs.result import Result, Row
 from .. import Chart, draw, theme
+from ..claims import (
+    contrast,
+    greater,
+    lesson,
+    level,
+    not_measured,
+)
 from ..curves import has_state
-from ..words import contrast, lesson, named
+from ..words import capital, named
 from . import lines
 from .race import contenders, times
 
@@ -73,7 +80,9 @@ def kept(result: Result) -> Chart | None:
     cache = next(row for row in lines.timed(rows) if row["mechanism"] == "softmax")
     token = cache["kept_bytes"] / cache["length"]
     for name in filter(has_state, sizes):
-        note += f" {theme.label(name)} keeps as much as a cache of {round(sizes[name] / token):,} tokens."
+        note += (
+            f" {theme.label(name)} keeps as much as a cache of {units.counted(sizes[name] / token, 'token')}."
+        )
     return _bytes(series, "kept_bytes", "Kept between tokens", rows, takeaway, note)
 
 
@@ -85,7 +94,7 @@ def forms(result: Result) -> Chart | None:
     if not shared:
         return None
     length = max(set.intersection(*shared), default=max(shared[0]))
-    there = {way(row): row["ms"] for row in lines.timed(rows) if row["length"] == length}
+    there = {way(row): lines.time(row) for row in lines.timed(rows) if row["length"] == length}
     takeaway = lesson(
         contrast(
             there, units.duration, name=lambda w: f"the {w}" if "kernel" in w else f"the {w.lower()} form"
@@ -110,8 +119,8 @@ def chunks(result: Result) -> Chart | None:
         series, "ms", "Time for the sequence", units.duration, "chunk", "Chunk size c (tokens)"
     )
     for each in (each for each in series if each.timed):
-        best, worst = (pick(each.timed, key=lambda row: row["ms"]) for pick in (min, max))
-        sentences[best["ms"]] = _best_chunk(best, worst, draw.column(each.timed, "chunk"))
+        best = min(each.timed, key=lambda row: row["ms"])
+        sentences[best["ms"]] = _best_chunk(each.timed)
         ring = {"symbol": "circle-open", "size": 18, "color": each.look.colour, "line": {"width": 1.5}}
         figure.add_scatter(
             x=[best["chunk"]], y=[best["ms"]], mode="markers", marker=ring, showlegend=False, hoverinfo="skip"
@@ -123,11 +132,18 @@ def chunks(result: Result) -> Chart | None:
     return Chart(figure, sentences[min(sentences)], lines.note(rows, note), rows=rows)
 
 
-def _best_chunk(best: Row, worst: Row, sizes: list[int]) -> str:
-    said = f"{lines.backend(best)} is fastest with chunks of {best['chunk']:,} tokens"
-    gain = f", {times(worst['ms'] / best['ms'])} as fast as with the worst size" * (worst is not best)
-    inside = min(sizes) < best["chunk"] < max(sizes)
-    return "A chunk can be too small or too large: " * inside + f"{said}{gain}."
+def _best_chunk(rows: list[Row]) -> str:
+    by_size = sorted(rows, key=lambda row: row["chunk"])
+    best, worst = (pick(by_size, key=lambda row: row["ms"]) for pick in (min, max))
+    who, size = lines.backend(best), units.counted(best["chunk"], "token")
+    if len(rows) == 1:
+        return not_measured(f"{who} was timed only with chunks of {size}")
+    if level(lines.time(worst), lines.time(best)):
+        return f"In {who}, the fastest and the slowest chunk size are level within noise."
+    inside = all(greater(lines.time(end), lines.time(best)) for end in (by_size[0], by_size[-1]))
+    gain = times(worst["ms"] / best["ms"])
+    said = f"with chunks of {size}, {who} is {gain} as fast as with the worst size."
+    return f"A chunk can be too small or too large: {said}" if inside else capital(said)
 
 
 def floor(result: Result) -> Chart | None:

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from ....core.runs import units
 from ....core.runs.result import Result, Row
-from .. import draw, theme, ticks
+from .. import claims, draw, theme, ticks
 from ..curves import has_state
 
 BACKENDS = {"triton": "Triton", "torch": "PyTorch", "fla": "fla-core"}
@@ -104,6 +104,11 @@ def _stalled(row: Row) -> bool:
     return row["ms_high"] > _STALL * row["ms"]
 
 
+def time(row: Row) -> claims.Point:
+    """A call's milliseconds, with the band that is drawn."""
+    return claims.point(row | {"ms_high": None} if _stalled(row) else row, "ms", "ms_low", "ms_high")
+
+
 def _spread(rows: list[Row], y: str) -> tuple[list[float] | None, list[float] | None]:
     rows = [row | {"ms_high": row["ms"]} if _stalled(row) else row for row in rows]
     if y == "ms":
@@ -189,7 +194,7 @@ def note(rows: Sequence[Row], *more: str) -> str:
     row = rows[0]
     shared = row.get("kv_heads", row["heads"])
     groups = f" on {shared} key-value head{'s' * (shared != 1)}" * (shared != row["heads"])
-    shape = f"Batch {row['batch']}, {row['heads']} heads of dimension {row['dim']}{groups}"
+    shape = f"Batch {row['batch']}, {units.counted(row['heads'], 'head')} of dimension {row['dim']}{groups}"
     parts = [f"{shape}, one attention layer.", *more]
     for each in by_backend(rows):
         failed = [row for row in each.rows if row["status"] == "failed"]

@@ -9,6 +9,8 @@ from ....core.experiments.throughput.crossover import crossover, roughly, speedu
 from ....core.runs import units
 from ....core.runs.result import Result, Row
 from .. import Chart, draw, theme, ticks
+from ..claims import contrast, greater, lesson, not_measured
+from ..curves import last
 from ..words import capital, listing, named
 from . import lines
 
@@ -31,7 +33,9 @@ def race(result: Result, mode: str) -> Chart | None:
         _mark(figure, length, theme.look(name).colour, draw.column(rows, "length") if len(found) == 1 else [])
     each = listing([f"{roughly(at):,} tokens for {named(name)}" for name, at in crossings.items()])
     marked = f"An upright line is the length beyond which it stays faster than softmax: {each}." * bool(each)
-    return Chart(figure, _takeaway(found), lines.note(rows, marked, *_method(rows, mode), _BAND), rows=rows)
+    return Chart(
+        figure, _takeaway(rows, found), lines.note(rows, marked, *_method(rows, mode), _BAND), rows=rows
+    )
 
 
 def contenders(rows: Sequence[Row], mode: str) -> dict[str, Contender]:
@@ -47,33 +51,65 @@ def contenders(rows: Sequence[Row], mode: str) -> dict[str, Contender]:
     return found
 
 
-def _takeaway(found: dict[str, Contender]) -> str:
+def _takeaway(rows: list[Row], found: dict[str, Contender]) -> str:
     if not found:
-        return "No length has been timed for both softmax and another mechanism."
+        return _without_softmax(lines.timed(rows))
+    leads = {name: _leads(rows, *each) for name, each in found.items()}
     if len(found) == 1:
-        return _duel(*next(iter(found.values())))
-    crossed = {name: crossover(ratios) for name, (_, ratios) in found.items()}
-    behind = listing([named(name) for name, each in crossed.items() if each.after is None])
-    starts = {name: roughly(each.length or each.after) for name, each in crossed.items() if each.after}
-    if not starts:
-        return "Softmax is faster than all of these at the longest length timed."
-    who = listing([named(name) for name in starts]) if behind else "all of these"
-    first, final = min(starts.values()), max(starts.values())
-    since = f"from about {final:,} tokens" + f", and the first from {first:,}" * (first < final)
-    ahead = f" It stays ahead of {behind}." * bool(behind)
-    return f"On long texts softmax is slower than {who}: {since}.{ahead}"
+        return _duel(*next(iter(found.values())), *leads.values())
+    ahead, tied, behind = ([name for name in found if leads[name][-1] == end] for end in (1, 0, -1))
+    said = []
+    if ahead:
+        crossed = [crossover(found[name][1]) for name in ahead]
+        starts = [roughly(each.length or each.after or 0) for each in crossed]
+        since = f"from about {max(starts):,} tokens" + f", and the first from {min(starts):,}" * (
+            len(set(starts)) > 1
+        )
+        who = "all of these" if len(ahead) == len(found) else listing(list(map(named, ahead)))
+        said.append(f"On the longer texts timed, softmax is slower than {who}: {since}.")
+    for names, how in ((behind, "faster than"), (tied, "level, within noise, with")):
+        who = "all of these" if len(names) == len(found) else listing(list(map(named, names)))
+        said += [f"At the longest length timed, softmax is {how} {who}."] * bool(names)
+    return " ".join(said)
 
 
-def _duel(row: Row, ratios: dict[int, float]) -> str:
+def _leads(rows: list[Row], own: Row, ratios: dict[int, float]) -> list[int]:
+    """At each length: 1 if the line of `own` is faster than softmax, −1 if it is slower, 0 within noise."""
+    ms = {(row["mechanism"], row["backend"], row["length"]): lines.time(row) for row in lines.timed(rows)}
+    pairs = [(ms["softmax", "torch", n], ms[own["mechanism"], own["backend"], n]) for n in ratios]
+    return [greater(theirs, ours) - greater(ours, theirs) for theirs, ours in pairs]
+
+
+def _duel(row: Row, ratios: dict[int, float], leads: list[int]) -> str:
     who, found, gain = named(row["mechanism"]), crossover(ratios), ratios[max(ratios)]
-    if found.after is None:
-        where = "at every length timed" if max(ratios.values()) <= 1 else "on the longest text timed"
+    if leads[-1] == 0:
+        return capital(f"{who} and softmax are level within noise on the longest text timed.")
+    where = "at every length timed" if len(set(leads)) == 1 else "on the longest text timed"
+    if leads[-1] < 0:
         return f"Softmax beats {who} {where}: at the end it is {times(1 / gain)} as fast."
     if found.length is None:
-        return capital(f"{who} beats softmax at every length timed: at the end it is {times(gain)} as fast.")
+        return capital(f"{who} beats softmax {where}: at the end it is {times(gain)} as fast.")
     return capital(
         f"{who} beats softmax on long texts only: it overtakes at about {roughly(found.length):,} tokens, "
         f"and is {times(gain)} as fast on the longest timed."
+    )
+
+
+def _without_softmax(timed: list[Row]) -> str:
+    """Where the lines that are drawn hold no race against softmax."""
+    if not timed:
+        return not_measured("none of these lines has a time")
+    ends = last(timed, "length")
+
+    def pace(ms: float) -> str:
+        if ends[0]["mode"] == "decode":
+            return f"a token in {units.duration(ms)}"
+        return f"{ticks.count(ends[0]['tokens_per_second'] * ends[0]['ms'] / ms)} tokens a second"
+
+    return lesson(
+        contrast({lines.name(row): lines.time(row) for row in ends}, pace, name=str),
+        "at the longest length timed, {less} is faster than {more}: {low} against {high}.",
+        "at the longest length timed, {more} manages {high}.",
     )
 
 
