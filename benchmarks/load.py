@@ -1,6 +1,7 @@
 """A class at once: many clients on one local server, checked for errors, crossed results and growing memory.
 
     python benchmarks/load.py --clients 30 --runs 500
+    python benchmarks/load.py --start --timing --runs 300
 
 Each run is the request that a browser sends, so the server also draws every figure.
 """
@@ -16,7 +17,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,30 @@ import psutil
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def task(number: int) -> tuple[str, dict[str, Any]]:
+Task = tuple[str, dict[str, Any]]  # a panel and its options
+# More than ten minutes of work on a CPU, so that it is in flight from the first visit to the last.
+TIMING: Task = (
+    "speed",
+    {
+        "mechanisms": ["softmax", "elu", "gated", "delta", "gla", "gated_deltanet", "kda"],
+        "lengths": [1024, 2048, 4096, 8192, 16384, 32768],
+        "batch": 2,
+        "heads": 8,
+        "call_seconds": 3,
+        "run_seconds": 600,
+    },
+)
+
+
+def on_start(number: int) -> Task:
+    """What a visitor of the Start tab can run: a text of their own, or the slider of the state's size."""
+    if number % 2:
+        return "start-capacity", {"dims": [8 + 8 * (number // 2 % 16)], "seed": number}
+    text = f"Visitor {number} had a dog named Milo. Then visitor {number} called the dog named Milo"
+    return "start-name", {"text": text, "distance": 16 * (number // 2 % 20)}
+
+
+def in_workbench(number: int) -> Task:
     """A panel and options that no other run has."""
     if number % 3 == 0:
         return "weights", {"source": "needle", "length": 64, "seed": number}
@@ -51,6 +75,30 @@ def server() -> Iterator[tuple[str, psutil.Process]]:
             process.kill()
 
 
+@contextmanager
+def busy_core() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+@contextmanager
+def timing_run(http: httpx.Client, events: dict[str, dict[str, Any]]) -> Iterator[None]:
+    ticket = uuid.uuid4().hex
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(visit, http, events, TIMING, ticket)
+        time.sleep(20)  # past its short calls
+        try:
+            yield
+        finally:
+            ended = run.done()
+            http.post(f"/linlens/stop/{ticket}")
+        if ended:
+            sys.exit(f"the timing run ended before the visitors did: {run.result()}")
+
+
 def run_events(http: httpx.Client) -> dict[str, dict[str, Any]]:
     """Each panel's run event, from the description that Gradio gives a browser."""
     config = http.get("/config").json()
@@ -59,10 +107,9 @@ def run_events(http: httpx.Client) -> dict[str, dict[str, Any]]:
     return {scripts[each["targets"][0][0]].split("'")[3]: each for each in runs}
 
 
-def visit(http: httpx.Client, events: dict[str, dict[str, Any]], number: int) -> str:
+def visit(http: httpx.Client, events: dict[str, dict[str, Any]], task: Task, session: str = "") -> str:
     """One run by a new visitor. Returns "ok", "crossed" or the error."""
-    panel, options = task(number)
-    session = uuid.uuid4().hex
+    (panel, options), session = task, session or uuid.uuid4().hex
     request = {"ticket": session, "options": options}
     body = {
         "fn_index": events[panel]["id"],
@@ -92,15 +139,25 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--clients", type=int, default=30, choices=range(1, 91), metavar="1-90")
     parser.add_argument("--runs", type=int, default=500, choices=range(5, 5001), metavar="5-5000")
+    parser.add_argument("--start", action="store_true", help="The clients use Start, and not the workbench")
+    parser.add_argument("--timing", action="store_true", help="With a ten-minute Speed run in flight")
+    parser.add_argument("--busy", action="store_true", help="With another program on one core")
     flags = parser.parse_args()
-    with server() as (url, process), httpx.Client(base_url=url, timeout=300, trust_env=False) as http:
+    task = on_start if flags.start else in_workbench
+    with ExitStack() as stack:
+        url, process = stack.enter_context(server())
+        http = stack.enter_context(httpx.Client(base_url=url, timeout=300, trust_env=False))
         events = run_events(http)
         for number in range(3):  # imports are not load
-            visit(http, events, flags.runs + number)
+            visit(http, events, task(flags.runs + number))
+        if flags.timing:
+            stack.enter_context(timing_run(http, events))
+        if flags.busy:
+            stack.enter_context(busy_core())
 
         def timed(number: int) -> tuple[str, float, float]:
             start = time.perf_counter()
-            outcome = visit(http, events, number)
+            outcome = visit(http, events, task(number))
             return outcome, time.perf_counter() - start, process.memory_info().rss / 2**20
 
         start = time.perf_counter()
@@ -111,7 +168,8 @@ def main() -> int:
     fifths = [memory[i * flags.runs // 5 : (i + 1) * flags.runs // 5] for i in range(5)]
     print(f"{flags.runs} runs by {flags.clients} clients on {os.cpu_count()} cores in {seconds:.0f} s")
     print(f"errors: {len(errors)}, crossed results: {outcomes.count('crossed')}", *set(errors), sep="\n  ")
-    print(f"wait: median {statistics.median(waits):.1f} s, longest {max(waits):.1f} s")
+    p95 = statistics.quantiles(waits, n=20, method="inclusive")[-1]
+    print(f"wait: median {statistics.median(waits):.1f} s, p95 {p95:.1f} s, longest {max(waits):.1f} s")
     print("server MiB, median of each fifth:", *(round(statistics.median(each)) for each in fifths))
     return int(outcomes.count("ok") != flags.runs)
 

@@ -31,13 +31,15 @@ def load(module: str) -> ModuleType:
 
 
 def here(name: str, config: Config, seconds: float = RUN_SECONDS) -> Steps:
-    """The experiment's steps, ended after `seconds` with what there is by then."""
+    """The experiment's steps, ended after `seconds` of its own with what there is by then."""
     deadline, last = time.monotonic() + seconds, None
     try:
         load(experiment(name).module)
         for step in experiment(name).steps(config):
             last = step if isinstance(step, Result) else last
+            paused = time.monotonic()
             yield step
+            deadline += time.monotonic() - paused
             if time.monotonic() > deadline:
                 break
         else:

@@ -62,6 +62,7 @@ class Host:
             None if self.remote else _lane(name, config),
             lambda: self._compute(name, config),
             lambda result: render(_without_paths(result)),
+            pauses=self._compute is here,  # a fork would run on
         )
 
 

@@ -20,6 +20,8 @@ ALONE = "alone"  # the lane of a run that shares the device with no other
 TRAINING = "training"
 KEEP_SECONDS = 2.0  # how long a cancelled run is given to hand over its last points
 LONG_SECONDS = 5.0  # after this, a run is taken to be a long one
+MOST_ASIDE = 2  # long runs that leave their lanes to others
+SLICE_SECONDS = 1.0  # for which a timing run keeps the device while others wait
 _RUNS = {
     ALONE: "a timing run",
     TRAINING: "a training run",
@@ -39,8 +41,9 @@ class Update:
 class Job:
     """One run. Its thread writes these fields, and `watch` reads them."""
 
-    def __init__(self, lane: str | None) -> None:
+    def __init__(self, lane: str | None, pauses: bool) -> None:
         self.lane = lane
+        self.pauses = pauses and lane == ALONE  # it does nothing between its steps, so others can go there
         self.progress = Progress("Starting")
         self.output: Any = None
         self.error: str | None = None
@@ -50,6 +53,7 @@ class Job:
         self.kept_until = 0.0  # a cancelled run's result is wanted until then
         self.seen = time.monotonic()
         self.began: float | None = None
+        self.holding: float | None = None  # since when it has the device
 
     def cancel(self, keep: bool = False) -> None:
         self.kept_until, self.cancelled = keep * (time.monotonic() + KEEP_SECONDS), True
@@ -60,13 +64,13 @@ class Job:
 
     @property
     def long(self) -> bool:
-        """Whether it is running, and will probably not end soon."""
-        return self.began is not None and (
-            self.lane == TRAINING or time.monotonic() - self.began > LONG_SECONDS
-        )
+        """Whether it has begun, and will probably not end soon."""
+        return self.began is not None and (not self.short or time.monotonic() - self.began > LONG_SECONDS)
 
-    def blocks(self, other: "Job") -> bool:
-        return self.lane is not None and (self.lane == other.lane or ALONE in (self.lane, other.lane))
+    @property
+    def short(self) -> bool:
+        """By its kind."""
+        return self.lane not in (ALONE, TRAINING)
 
     async def watch(self) -> AsyncIterator[Update]:
         """Updates until the run ends, at least one a second. Leaving early cancels the run."""
@@ -91,6 +95,7 @@ class Job:
 class Queue:
     """First come, first served. Runs in one lane take turns; a run with no lane never waits.
 
+    No long run holds up short ones: it steps aside from its lane, or if it measures time, pauses for them.
     A job leaves the queue only when its thread is done, so a cancelled run holds the device until it stops.
     """
 
@@ -101,8 +106,14 @@ class Queue:
     def __len__(self) -> int:
         return len(self._jobs)
 
-    def start(self, lane: str | None, steps: Callable[[], Steps], render: Callable[[Result], Any]) -> Job:
-        job = Job(lane)
+    def start(
+        self,
+        lane: str | None,
+        steps: Callable[[], Steps],
+        render: Callable[[Result], Any],
+        pauses: bool = True,
+    ) -> Job:
+        job = Job(lane, pauses)
         with self._changed:
             if len(self._jobs) >= MOST_JOBS:
                 raise InputError(f"the server is busy with {MOST_JOBS} runs; try again in a minute")
@@ -114,7 +125,7 @@ class Queue:
     def _work(self, job: Job, steps: Callable[[], Steps], render: Callable[[Result], Any]) -> None:
         try:
             if self._wait_turn(job):
-                _consume(job, steps(), render)
+                _consume(job, self._giving_way(job, steps()), render)
         except InputError as error:
             job.error = str(error)
         except Exception as error:
@@ -126,28 +137,64 @@ class Queue:
                 self._changed.notify_all()
             job.finished = True
 
+    def _giving_way(self, job: Job, steps: Steps) -> Steps:
+        try:
+            for step in steps:
+                yield step
+                if job.pauses and not self._give_way(job):
+                    yield job.progress  # it was cancelled in the pause, and ends without another step
+        finally:
+            getattr(steps, "close", lambda: None)()
+
+    def _give_way(self, job: Job) -> bool:
+        """Once its slice is over, a timing run goes behind the short runs that are waiting."""
+        with self._changed:
+            waiting = any(other.short and other.lane is not None for other in self._jobs)
+            if not waiting or time.monotonic() - (job.holding or 0) < SLICE_SECONDS:
+                return True
+            self._jobs.remove(job)
+            self._jobs.append(job)
+            job.holding = None
+            self._changed.notify_all()
+        progress = job.progress
+        wanted = self._wait_turn(job)
+        job.progress = progress
+        return wanted
+
     def _wait_turn(self, job: Job) -> bool:
         with self._changed:
             while not job.unwanted:
                 if not (ahead := self._ahead(job)):
-                    job.progress, job.began = Progress("Running"), time.monotonic()
+                    job.progress, job.holding = Progress("Running"), time.monotonic()
+                    job.began = job.began or job.holding
                     return True
                 what = _RUNS.get(max(ahead, key=lambda other: other.long).lane or "", "another run")
-                job.progress = Progress(f"Waiting for {what}: number {len(ahead)} in the queue")
+                message = "Paused" if job.began else "Waiting"
+                job.progress = Progress(f"{message} for {what}: number {len(ahead)} in the queue")
                 self._changed.wait(0.25)
+            job.cancelled = True
         return False
 
     def _ahead(self, job: Job) -> list[Job]:
-        """Whom `job` waits for. A timing run that is itself stuck behind a long run holds up no short one."""
-        earlier = self._jobs[: self._jobs.index(job)]
-        stuck = any(other.long and other.lane not in (None, ALONE) for other in self._jobs)
-        if stuck and job.lane not in (ALONE, TRAINING):
-            earlier = [other for other in earlier if other.lane != ALONE]
-        return [
-            other
-            for other in self._jobs
-            if other.blocks(job) and (other.began is not None or other in earlier)
-        ]
+        """Whom `job` waits for: those that it cannot run beside, and that run or came before it."""
+        long = [other for other in self._jobs if other.long and other.lane is not None]
+        aside = [other for other in long if other.short][:MOST_ASIDE]
+
+        def holds_up(other: Job, earlier: bool) -> bool:
+            if other is job or None in (job.lane, other.lane):
+                return False
+            if ALONE not in (job.lane, other.lane):
+                return job.lane == other.lane and other not in aside and (earlier or bool(other.holding))
+            if other.holding:
+                return True
+            if job.short:  # a timing run that is itself stuck behind a long run holds up no short one
+                return earlier and all(each is other for each in long)
+            if other.began:  # it has paused, but only for short runs
+                return True
+            return earlier and (other.short or not job.began)
+
+        place = self._jobs.index(job)
+        return [other for at, other in enumerate(self._jobs) if holds_up(other, at < place)]
 
 
 def _consume(job: Job, steps: Steps, render: Callable[[Result], Any]) -> None:

@@ -16,7 +16,7 @@ from ...core.runs.errors import InputError
 from ...core.runs.options import Config
 from ...core.runs.progress import Progress, Steps
 from ...core.sequences.files import holds_tensors
-from .compute import Compute, here, load
+from .compute import RUN_SECONDS, Compute, here, load
 
 # What a run asks for. The scheduler wants 1.5 times as much to be left of the quota.
 SECONDS = {
@@ -100,7 +100,8 @@ def _apart(name: str, config: Config) -> Steps:
 def _send(pipe: Any, name: str, config: Config) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     try:
-        for step in here(name, config):
+        # Here a timing run cannot pause for others, so it is as short as on the GPU.
+        for step in here(name, config, SECONDS[name] if name == "throughput" else RUN_SECONDS):
             pipe.send(step)
         pipe.send(None)
     except InputError as error:

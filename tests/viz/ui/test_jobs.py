@@ -1,4 +1,5 @@
 import asyncio
+import re
 import threading
 import time
 
@@ -6,6 +7,7 @@ import pytest
 import torch
 
 from linlens.core.experiments import Experiment
+from linlens.core.experiments.throughput import timing
 from linlens.core.runs.errors import InputError
 from linlens.core.runs.progress import Progress
 from linlens.core.runs.result import Result
@@ -139,3 +141,88 @@ def test_a_part_is_marked_as_stopped_and_a_cancel_can_keep_the_last(monkeypatch)
     assert reached.wait(30)
     job.cancel(keep=True)
     assert outputs(job) == [RESULT.noted(stopped=True)] and not job.complete
+
+
+def test_a_long_run_steps_aside_from_its_lane_but_only_a_few_do(monkeypatch):
+    monkeypatch.setattr(jobs, "LONG_SECONDS", 0.05)
+    queue = Queue()
+    *going, last = (Gate(queue, "memory") for _ in range(jobs.MOST_ASIDE + 2))
+    assert all(each.entered.wait(30) for each in going) and not last.entered.wait(0.4)
+    for each in (*going, last):
+        each.opened.set()
+    assert outputs(last.job) == [RESULT]
+
+
+def test_short_runs_go_between_timed_calls_and_never_overlap_one(monkeypatch):
+    monkeypatch.setattr(jobs, "SLICE_SECONDS", 0.01)
+    server, events, burst, steps = host.Host(), [], timing.burst, Experiment.steps
+    going, over = threading.Event(), threading.Event()
+
+    def timed(*arguments):
+        events.append("(")
+        going.set()
+        over.wait(0.02)  # so that the run outlasts the visitors
+        sample = burst(*arguments)
+        events.append(")")
+        return sample
+
+    def watched(experiment, config):
+        if experiment.name == "throughput":
+            yield from steps(experiment, config)
+            return
+        events.append("[")
+        time.sleep(0.01)
+        events.append("]")
+        yield RESULT
+
+    def start(name, **options):
+        return server.start(name, server.admit(name, options), lambda result: result)
+
+    monkeypatch.setattr(jobs, "ABANDONED_SECONDS", 600)
+    monkeypatch.setattr(timing, "burst", timed)
+    monkeypatch.setattr(Experiment, "steps", watched)
+    long = start("throughput", lengths=list(range(8, 136, 4)), modes="prefill", device="cpu")
+    assert going.wait(60)
+    second, training = start("throughput"), start("train")
+    for _ in range(4):
+        assert [outputs(job) for job in [start("recall"), start("compare"), start("recall")]] == [
+            [RESULT]
+        ] * 3
+    assert not long.finished and second.began is None and training.began is None
+    second.cancel()
+    training.cancel()
+    over.set()
+    assert len(outputs(long)[-1].rows) == 64 and long.complete
+    told = "".join(events)
+    for call in re.finditer(r"\(", told):
+        assert told[call.end()] == ")" and told.count("[", 0, call.end()) == told.count("]", 0, call.end())
+    assert told.count("(", told.index("["), told.rindex("]"))  # it went on meanwhile
+
+
+def test_a_timing_run_that_is_cancelled_in_a_pause_keeps_its_part_and_times_no_more(monkeypatch):
+    monkeypatch.setattr(jobs, "SLICE_SECONDS", 0)
+    queue, taken = Queue(), []
+
+    def steps():
+        while True:
+            taken.append(None)
+            yield RESULT
+
+    job = queue.start(ALONE, steps, lambda result: result)
+    until(lambda: taken)
+    short = Gate(queue, "memory")
+    assert short.entered.wait(30)
+    until(lambda: job.progress.message.startswith("Paused for a Memory run"))
+    before = len(taken)
+    job.cancel(keep=True)
+    assert outputs(job) == [RESULT.noted(stopped=True)] and len(taken) == before
+    short.opened.set()
+
+
+def test_a_pause_does_not_count_against_a_timing_runs_seconds(monkeypatch):
+    clock, now = [0], time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: now() + clock[0])
+    config = host.Host().admit("throughput", {"lengths": [8, 16], "modes": "prefill", "device": "cpu"})
+    for step in compute.here("throughput", config):
+        last, clock[0] = step, clock[0] + 1000
+    assert [row["status"] for row in last.rows] == ["ok"] * 4 and "stopped" not in last.provenance
