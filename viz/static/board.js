@@ -3,6 +3,7 @@
   const { el, derive } = linlens;
   const { panels: specs, stopped } = linlens.layout;
   const MOST_KEPT = 40;
+  const BAR = 48; // px that the tabs cover
   const views = new Map(); // promises of the server's drawings, the oldest first
 
   const keyOf = (name, side, only) => `${name}/${side.id}/${only}`;
@@ -62,6 +63,7 @@
       const running = Boolean(panel.pending?.drew);
       const onlys = derive.sides(panel).map((side) => keyOf(this.name, side, derive.only(state, this.name, side)));
       const wanted = String([onlys, panel.figure, panel.unfolded, running]);
+      if (panel.pending && !panel.pending.drew) this.awaited = panel.pending;
       if (wanted === this.wanted) return;
       const turn = (this.turn = {});
       this.wanted = wanted;
@@ -107,6 +109,17 @@
         !panel.pending && panel.figure !== this.reached && cards.find((card) => card.content.name === panel.figure);
       if (goal && !this.spec.workbench) goal.scrollIntoView({ block: "nearest" });
       if (goal) this.reached = panel.figure;
+      if (this.awaited && panel.shown?.run === this.awaited.id) this.reveal(cards, this.awaited);
+    }
+
+    // The answer to a button or a click must be seen. On a phone, the figures lie above the controls.
+    reveal(cards, { pause, linked, clicked }) {
+      this.awaited = null;
+      const answer = clicked ? cards.find((card) => card.content.name === this.spec.explains) : cards[0];
+      if (!answer || pause || linked) return;
+      const { top, bottom } = answer.querySelector(".ll-takeaway").getBoundingClientRect();
+      if (top < BAR || bottom > innerHeight || (clicked && answer.getBoundingClientRect().bottom > innerHeight))
+        answer.scrollIntoView({ block: "nearest" });
     }
 
     place(key, { view, side }, index) {

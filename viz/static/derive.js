@@ -40,6 +40,19 @@
     return heeded.filter((control) => !same(draft[control], basis[control]));
   }
 
+  // Whether the user has typed, run or opened something in a panel.
+  function worked(state, name) {
+    const { draft, pending, shown } = state.panels[name];
+    const own = shown && (!shown.recording || edited(name, draft, shown.basis).length);
+    return Boolean(pending || own);
+  }
+
+  // What was typed into the panel's boxes and has since given way to an example or a link.
+  function displaced(state, name) {
+    const { own, draft } = state.panels[name];
+    return Object.keys(own).filter((box) => own[box].trim() && !same(own[box], draft[box]));
+  }
+
   // Mechanisms
 
   const sides = (panel) => [panel.shown, panel.reference].filter(Boolean);
@@ -92,18 +105,27 @@
     const row = unique([...chosen, ...within(specs[name].usual, all), ...all]).slice(0, Math.max(CHIPS, chosen.length));
     const unused = specs[name].workbench ? [] : without(state.picked ?? [], all);
     const why = specs[name].takes.length ? "This question cannot use" : "This result does not have";
+    const { reference } = state.panels[name];
+    const unrecorded = reference ? without(within(state.picked ?? [], all), reference.held) : [];
     return {
       all,
       chosen,
       row: within(all, row),
       waiting: waiting(state, name),
       locked: chosen.length === 1 ? chosen : specs[name].baselines,
-      notice: !unused.length
-        ? ""
-        : all.length
-          ? `${why} ${listed(unused)}.`
-          : "This question does not use the picked mechanisms.",
+      notice: [
+        unused.length &&
+          (all.length ? `${why} ${listed(unused)}.` : "This question does not use the picked mechanisms."),
+        unrecorded.length && `The recording does not have ${listed(unrecorded)}${elsewhere(name, unrecorded)}.`,
+      ]
+        .filter(Boolean)
+        .join(" "),
     };
+  }
+
+  function elsewhere(name, wanted) {
+    const other = Object.values(specs[name].recorded).find(({ held }) => !without(wanted, held).length);
+    return other ? `; “${other.label}” does` : "";
   }
 
   // Notices
@@ -123,7 +145,7 @@
 
   function status(state, name) {
     const { pending, outcome } = state.panels[name];
-    const more = notice(state, name);
+    const more = pending?.early ? "That was the last result; click again once this one is drawn." : notice(state, name);
     const say = (kind, ...parts) => ({
       kind,
       message: parts.filter(Boolean).join(" "),
@@ -143,5 +165,19 @@
   }
 
   Object.assign(linlens, { same, within, without, sentence });
-  linlens.derive = { here, inSight, visible, edited, sides, drawn, only, unasked, toRun, picker, status };
+  linlens.derive = {
+    here,
+    inSight,
+    visible,
+    edited,
+    worked,
+    displaced,
+    sides,
+    drawn,
+    only,
+    unasked,
+    toRun,
+    picker,
+    status,
+  };
 })();

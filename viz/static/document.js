@@ -35,7 +35,9 @@
     const steps = { ArrowRight: 1, ArrowDown: 1, PageDown: 1, " ": 1, ArrowLeft: -1, ArrowUp: -1, PageUp: -1 };
     Object.assign(steps, { Home: -Infinity, End: Infinity });
     addEventListener("keydown", (event) => {
-      if (!steps[event.key]) return;
+      // A slider keeps its arrows, and a button its space bar. Page Up and Page Down, which clickers send, always turn.
+      const taken = event.target.matches(event.key === " " ? "button" : "input") && !event.key.startsWith("Page");
+      if (!steps[event.key] || taken || event.defaultPrevented) return;
       event.preventDefault();
       go(at + steps[event.key]);
     });

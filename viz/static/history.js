@@ -8,7 +8,11 @@
   // `key` names this visit's saved state. A result from a file is the one thing that an address cannot hold.
   function entry(state) {
     const { shown } = state.panels[derive.here(state)] ?? {};
-    return { linlens: derive.here(state), key, file: Boolean(shown?.opened || shown?.files.length) };
+    return {
+      linlens: derive.here(state),
+      key,
+      file: Boolean(shown?.opened || (!shown?.recording && shown?.files.length)),
+    };
   }
 
   const url = (state) => location.pathname + links.address(state);

@@ -2,14 +2,14 @@
 (() => {
   const { derive } = linlens;
   const { panels: specs, sections } = linlens.layout;
-  const LONGEST_QUERY = 2000; // past this, proxies refuse an address, but a fragment is never sent
   const RESERVED = ["panel", "recording", "beside", "only", "figure"];
 
-  const spelled = (query) => `${String(query).length > LONGEST_QUERY ? "#" : "?"}${query}`;
+  // A run's options hold what was typed. A fragment is never sent, so no log or Referer gets that.
+  const spelled = (query) => `${[...query.keys()].every((key) => RESERVED.includes(key)) ? "?" : "#"}${query}`;
 
   // The query for one result of a panel, or null if a file went into it. `target` may be another panel.
   function query(state, name, side, figure, target = name) {
-    if (side.files.length) return null;
+    if (side.files.length && !side.recording) return null;
     const found = new URLSearchParams({ panel: target, ...(figure && { figure }) });
     const only = specs[name].picker ? derive.only(state, name, side) : target !== name && side.recording && side.drawn;
     const { reference } = state.panels[name];
@@ -25,10 +25,11 @@
     return found && spelled(found);
   }
 
-  // Where a step of the story leads: the same result, in the workbench.
+  // Where a step of the story leads: the same result, in the workbench. A recording gives way to the user's own work.
   function onwards(state, name) {
     const [target, { shown }] = [specs[name].workbench, state.panels[name]];
-    const carries = specs[target] && (!shown.recording || shown.recording in specs[target].recorded);
+    const recorded = specs[target] && shown.recording in specs[target].recorded && !derive.worked(state, target);
+    const carries = specs[target] && (!shown.recording || recorded);
     return carries ? link(state, name, shown, null, target) : `?panel=${target}`;
   }
 

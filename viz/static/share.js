@@ -23,6 +23,17 @@
     return { ...(view.only && { only: view.only }), ...(unasked && { few: 1 }) };
   }
 
+  // Two downloads have one name only if they are the same: a recording is told by its name, and a run by its contents.
+  function fileName({ content, side, view }, format, { style, theme }) {
+    const hash = (text) => [...text].reduce((sum, char) => (Math.imul(sum, 31) + char.charCodeAt(0)) >>> 0, 0);
+    const picked = view.only && String(view.only) !== String(side.drawn);
+    const [whole, data] = [format === "json", ["csv", "json"].includes(format)];
+    const mark = (!side.recording || (picked && !whole)) && hash(view.result + (whole ? "" : view.only)).toString(36);
+    const looks = data ? [] : [style === "slide" && style, theme === "dark" && theme];
+    const parts = ["linlens", side.recording ?? view.panel, !whole && content.name, mark, ...looks];
+    return `${[...new Set(parts.filter(Boolean))].join("-")}.${format}`;
+  }
+
   async function download(card, format, style) {
     const { name } = card.content;
     const picture = { png: "image", svg: "vector" }[format];
@@ -32,7 +43,7 @@
       method: "POST",
       body: card.view.result,
     });
-    const file = `linlens-${name}.${format}`;
+    const file = fileName(card, format, style);
     if (!picture) return save(URL.createObjectURL(await response.blob()), file);
     const plot = await response.json();
     const { width, height } = plot.layout;

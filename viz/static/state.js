@@ -6,6 +6,8 @@
 //   complaint    about a link or a file that reached no panel
 //   panels       for each:
 //     draft        what its controls hold
+//     own          what was last typed into its boxes
+//     borrowed     what it took over from another panel's controls
 //     pending      the run that is wanted. `from` is what the controls held that it stands for
 //     shown        its result: a summary from ui/board.py, the `basis` that the controls held for it,
 //                  and either a recording's name or the result itself, `packed`
@@ -32,7 +34,8 @@
   function opening(spec, name) {
     const first = { ...recording(name, Object.keys(spec.recorded)[0]), basis: spec.values };
     const results = spec.beside ? { shown: null, reference: first } : { shown: first, reference: null };
-    return { draft: spec.values, pending: null, ...results, outcome: null, figure: null, unfolded: false };
+    const quiet = { pending: null, outcome: null, figure: null, unfolded: false };
+    return { draft: spec.values, own: {}, borrowed: {}, ...results, ...quiet };
   }
 
   function initial() {
@@ -45,8 +48,9 @@
   }
 
   // Show a result. A control follows it unless it has been edited since `from`, or is hidden.
-  function show(state, name, side, from, follows = true) {
-    const own = { ...from, ...side.controls, ...some(side.uploads, specs[name].uploads) };
+  // `stay` are boxes that keep their text, of which the result may hold only the part that ran.
+  function show(state, name, side, from, follows = true, stay = []) {
+    const own = { ...from, ...side.controls, ...some(side.uploads, specs[name].uploads), ...some(from, stay) };
     const basis = follows
       ? {
           ...from,
@@ -88,7 +92,8 @@
   function amend(state, name, changes, more = {}) {
     const { shown, pending, draft } = state.panels[name];
     const files = Object.fromEntries(shown.files.map((file) => [file, "wanted"]));
-    const options = { ...shown.options, ...files, ...(draft.device && { device: shown.basis.device }) };
+    const typed = some(shown.basis, within(specs[name].boxes, derive.visible(name, shown.basis)));
+    const options = { ...shown.options, ...typed, ...files, ...(draft.device && { device: shown.basis.device }) };
     const { changes: before = [], from = shown.basis, follows } = pending?.amends ? pending : {};
     const [last, next] = [before.at(-1), changes[0]];
     const all =
@@ -105,8 +110,9 @@
     const { draft, shown, pending } = state.panels[name];
     const edited = [...new Set([...moved, ...derive.edited(name, draft, shown.basis)])];
     const reshapes = (control) => uploads.includes(control) || Object.values(when).some((rule) => control in rule);
-    const sameInput = edited.every((control) => live.includes(control) && !reshapes(control));
-    if (!sameInput || (pending && !pending.amends)) return fromDraft(state, name, { pause });
+    const sameInput = edited.every((control) => (live.includes(control) || control === "device") && !reshapes(control));
+    const fileIsGone = !moved.length && shown.files.some((file) => !shown.uploads[file]);
+    if (!sameInput || fileIsGone || (pending && !pending.amends)) return fromDraft(state, name, { pause });
     return amend(state, name, [{ set: some(draft, edited) }], { from: draft, pause });
   }
 
@@ -119,6 +125,27 @@
     return pending && !pending.amends ? fromDraft(state, name, { pause }) : amend(state, name, [], { pause });
   }
 
+  // A panel that is opened takes over the user's input from another, unless it has some of its own.
+  function borrow(state) {
+    const name = derive.here(state);
+    for (const [source, controls] of Object.entries(specs[name]?.borrows ?? {})) {
+      const [{ draft, borrowed, shown, pending }, theirs] = [state.panels[name], state.panels[source].draft];
+      const differ = (a, b) => controls.some((control) => !same(a[control], b[control]));
+      const free = !pending && ((shown.recording && !differ(draft, shown.basis)) || !differ(draft, borrowed));
+      if (!free || ![specs[source].values, borrowed, draft].every((other) => differ(theirs, other))) continue;
+      const next = change(state, name, {
+        draft: { ...draft, ...some(theirs, controls) },
+        borrowed: some(theirs, controls),
+      });
+      // A quick panel runs it at once, unless that would also run some other change, such as a model to download.
+      if (!specs[name].live.length || derive.edited(name, draft, shown.basis).length) return next;
+      const emptied = blanked(name, Object.values(specs[name].resets).flat());
+      return fromDraft(change(next, name, { draft: { ...next.panels[name].draft, ...emptied } }), name);
+    }
+    return state;
+  }
+
+  const blanked = (name, controls) => mapped(some(specs[name].blank, controls), (value) => value ?? "");
   const go = (state, name) => ({ ...state, tab: sections[name].tab, at: { ...state.at, [sections[name].tab]: name } });
   const current = (state, { panel, id }) => state.panels[panel].pending?.id === id;
 
@@ -133,7 +160,8 @@
       : show(idle, name, side, idle.panels[name].draft);
   }
 
-  function followLink(state, { panel: name, recording: source, beside, only, figure, options }) {
+  // A step of the story that leads `onwards` brings its result, and leaves what was typed here in its box.
+  function followLink(state, { panel: name, recording: source, beside, only, figure, options }, onwards) {
     if (!Object.hasOwn(sections, name))
       return { ...state, complaint: "This link names a panel that the page does not have." };
     let next = go(state, name);
@@ -147,17 +175,20 @@
     if (named) next = choose(next, name, named, Boolean(source && !only && specs[name].picker));
     if (source && specs[name].beside) next = change(next, name, { shown: null });
     const runs = !source && specs[name].run !== null && Object.keys(options).length > 0;
-    if (runs) next = ask(next, name, { options, from: next.panels[name].draft, follows: true, linked: true });
+    const { draft, own: typed } = next.panels[name];
+    const kept = Object.keys(typed).filter((box) => onwards && same(typed[box], draft[box]) && box in options);
+    const from = { ...draft, ...some(options, kept) };
+    if (runs) next = ask(next, name, { options, from, follows: true, linked: true });
     if (!specs[name].picker || !(runs || named)) return followPicks(next);
     const own = source && String(only) === String(specs[name].recorded[source].drawn);
     return { ...next, picked: only && !own ? only : null };
   }
 
   const transitions = {
-    tab: (state, { tab }) => followPicks({ ...state, tab }),
-    go: (state, { panel }) => followPicks(go(state, panel)),
+    tab: (state, { tab }) => followPicks(borrow({ ...state, tab })),
+    go: (state, { panel }) => followPicks(borrow(go(state, panel))),
     theme: (state, { theme }) => ({ ...state, theme }),
-    link: (state, { link }) => followLink({ ...state, complaint: "" }, link),
+    link: (state, { link, onwards }) => followLink({ ...state, complaint: "" }, link, onwards),
     complain: (state, { message }) => ({ ...state, complaint: message }),
     turn: (state, { panel, figure }) => change(state, panel, { figure }),
     unfold: (state, { panel, open }) => change(state, panel, { unfolded: open, figure: null }),
@@ -172,14 +203,14 @@
     },
 
     edit(state, { panel: name, values }) {
-      const { live, typed, resets } = specs[name];
-      const { draft: before, outcome } = state.panels[name];
+      const { live, typed, resets, boxes } = specs[name];
+      const { draft: before, own, outcome } = state.panels[name];
       const moved = Object.keys(values).filter((control) => !same(values[control], before[control]));
       if (!moved.length) return state;
       const emptied = moved.flatMap((control) => resets[control] ?? []);
-      const forgotten = Object.fromEntries(emptied.map((control) => [control, ""]));
       const next = change(state, name, {
-        draft: { ...before, ...forgotten, ...values },
+        draft: { ...before, ...blanked(name, emptied), ...values },
+        own: { ...own, ...some(values, within(moved, boxes)) },
         outcome: outcome?.error ? null : outcome,
       });
       if (!within(moved, live).length) return next;
@@ -187,16 +218,24 @@
     },
 
     submit(state, { panel: name }) {
-      const { draft, shown } = state.panels[name];
-      const quick =
-        shown && !specs[name].beside && derive.edited(name, draft, shown.basis).length && specs[name].live.length;
+      const quick = state.panels[name].shown && !specs[name].beside && specs[name].live.length;
       return quick ? rerun(state, name, [], 0) : fromDraft(state, name);
     },
 
+    retype: (state, { panel }) =>
+      change(state, panel, { draft: { ...state.panels[panel].draft, ...state.panels[panel].own } }),
+
     preset: (state, { panel, label }) =>
       fromDraft(state, panel, { changes: [{ set: specs[panel].presets[label] }], follows: true }),
-    click: (state, { panel, change: made }) =>
-      specs[panel].run ? amend(state, panel, [made], { follows: true }) : state,
+
+    // A run of other input goes on: the click was on a figure that it is about to replace.
+    click(state, { panel, change: made }) {
+      const { pending } = state.panels[panel];
+      if (!specs[panel].run) return state;
+      if (pending && !pending.amends && !pending.drew && !pending.cancelled)
+        return change(state, panel, { pending: { ...pending, early: true } });
+      return amend(state, panel, [made], { follows: true, clicked: true });
+    },
 
     cancel(state, { panel }) {
       const { pending } = state.panels[panel];
@@ -214,10 +253,12 @@
     drew(state, event) {
       if (!current(state, event)) return state;
       const { pending } = state.panels[event.panel];
-      const side = { ...event.side, uploads: pending.uploads, asked: [pending.options.mechanisms ?? []].flat() };
-      const next = show(state, event.panel, side, pending.from, Boolean(pending.follows));
+      const asked = [pending.options.mechanisms ?? []].flat();
+      const side = { ...event.side, run: pending.id, uploads: pending.uploads, asked };
+      const stay = pending.amends ? specs[event.panel].boxes : [];
+      const next = show(state, event.panel, side, pending.from, Boolean(pending.follows), stay);
       return change(next, event.panel, {
-        pending: { ...pending, drew: true, from: next.panels[event.panel].shown.basis },
+        pending: { ...pending, drew: true, early: false, from: next.panels[event.panel].shown.basis },
       });
     },
 
@@ -247,7 +288,7 @@
     const stopped = pending && !pending.linked ? { pending: null, outcome: { drew: pending.drew } } : {};
     if (!shown || shown.recording || shown.packed) return { ...panel, ...stopped };
     const error = "this view was too large to keep over a reload, and is gone; run it or open its file again";
-    return { ...opening(specs[name], name), draft: panel.draft, outcome: { error, gone: true } };
+    return { ...opening(specs[name], name), draft: panel.draft, own: panel.own, outcome: { error, gone: true } };
   }
 
   // What is done in a step of the story makes that the step in the address.

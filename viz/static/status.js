@@ -4,7 +4,7 @@
 
   linlens.Status = class {
     constructor(name, element) {
-      const { recorded, presets, turns, workbench } = linlens.layout.panels[name];
+      const { recorded, presets, turns, workbench, boxes } = linlens.layout.panels[name];
       const tell = (type, more) => () => linlens.dispatch({ type, panel: name, ...more });
       this.name = name;
       this.root = element.appendChild(el("div", "ll-status"));
@@ -16,6 +16,7 @@
       for (const label of Object.keys(presets)) this.chip(label, tell("preset", { label }));
       for (const [figure, label] of Object.entries(turns))
         this.chip(label, tell("turn", { figure })).dataset.turn = figure;
+      if (boxes.length) this.own = this.chip("Put back what I typed", tell("retype"));
       this.message = Object.assign(el("span", "ll-message"), { role: "status" });
       this.bar = Object.assign(el("progress"), { ariaLabel: "Progress" });
       const cancel = Object.assign(el("button", "ll-quiet ll-cancel", "Cancel"), { onclick: tell("cancel") });
@@ -33,7 +34,7 @@
       this.onwards.onclick = (event) => {
         if (event.metaKey || event.ctrlKey || event.shiftKey) return;
         event.preventDefault();
-        linlens.dispatch({ type: "link", link: linlens.links.readLink(this.onwards) });
+        linlens.dispatch({ type: "link", link: linlens.links.readLink(this.onwards), onwards: true });
       };
     }
 
@@ -49,6 +50,7 @@
       for (const chip of this.examples.querySelectorAll("[data-recording]")) {
         chip.ariaPressed = chip.dataset.recording === (reference ?? shown).recording;
       }
+      if (this.own) this.own.hidden = !derive.displaced(state, this.name).length;
       const turns = [...this.examples.querySelectorAll("[data-turn]")];
       for (const chip of turns)
         chip.ariaPressed = chip === (turns.find((each) => each.dataset.turn === figure) ?? turns[0]);

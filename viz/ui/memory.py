@@ -24,6 +24,7 @@ _READING: dict[str, dict[str, str]] = {
     },
 }
 _FACT_FILES = {"file": (".txt", ".csv", ".tsv", ".md")}
+_FILE_SETTINGS = ("separator", "header", "key_column", "value_column", "charset")
 
 
 def _probe(probe: str, title: str, intro: str, shown: tuple[str, ...], **more: Any) -> Panel:
@@ -69,6 +70,8 @@ PANELS = {
         fixed={"model": None},
         uploads=_FACT_FILES,
         overrides={"file": "text"},
+        resets={"file": _FILE_SETTINGS},
+        explains="leaks",
         lead=2,
         live=True,
         recorded={"facts": "Capitals"},
@@ -81,11 +84,13 @@ PANELS = {
         "on two CPU cores, and longer for a larger model.",
         shown=("text", "file", "model"),
         reading="file",
-        folded=("separator", "header", "key_column", "value_column", "charset", "reads", "seed", "device"),
+        folded=(*_FILE_SETTINGS, "reads", "seed", "device"),
         defaults={"reads": 64},
         choices=_READING,
         uploads=_FACT_FILES,
         overrides={"file": "text"},
+        resets={"file": _FILE_SETTINGS},
+        borrows={"facts": ("text", "file", *_FILE_SETTINGS)},
         lead=2,
         recorded={"facts_twins": "The twins", "facts_distilgpt2": "distilgpt2"},
         fixed={"mechanisms": FactsConfig.mechanisms},  # every twin is asked, and a pick chooses among them

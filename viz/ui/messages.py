@@ -9,9 +9,13 @@ from .panel import Panel
 _NOT_ENGLISH = ("dim", "dims", "gamma", "charset", "truncate")
 # Users' own text stands in quotes, and a file's name has a dot or a slash in it.
 _WORD = re.compile(r"“[^”]*”|(?<!\w)'[^']*'|\S*\w[./]\w\S*|truncate \(Cut to the context\)|\w+")
+_ADVICE = re.compile(r", or (?:turn on|set|lower) (\w+)[^,;]*$")
 
 
 def labelled(panel: Panel, message: str) -> str:
+    if (advice := _ADVICE.search(message)) and advice[1] in panel.options.keys() - panel.controls:
+        message = message[: advice.start()]  # this panel has no such control
+
     def label(found: re.Match[str]) -> str:
         word, before, after = found[0].partition(" (Cut")[0], message[: found.start()], message[found.end() :]
         if word in panel.options and _is_option(word, before, after):

@@ -44,6 +44,7 @@ class Panel:
     uploads: Mapping[str, Sequence[str]] = field(default_factory=dict)
     overrides: Mapping[str, str] = field(default_factory=dict)
     resets: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    borrows: Mapping[str, Sequence[str]] = field(default_factory=dict)
     reading: str | None = None
     live: bool | Sequence[str] = False
     recorded: Mapping[str, str] = field(default_factory=dict)
@@ -53,6 +54,7 @@ class Panel:
     run_after: str | None = None
     picker: bool = True
     on_click: Callable[[Click, Any], Mapping[str, Any] | None] | None = None
+    explains: str | None = None
     history: Callable[[Result], list[Row]] | None = None
     workbench: str | None = None
 

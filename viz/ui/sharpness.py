@@ -78,7 +78,10 @@ def _weights(models: dict[str, str]) -> Panel:
         sliders={"scale": (0.1, MOST_SCALE, 0.1)},
         uploads={"file": (".txt", ".md", ".py", ".npz", ".safetensors")},
         # Another model or file has other layers and heads.
-        resets=dict.fromkeys(("source", "file", "model"), ("layer", "head")),
+        resets={
+            **dict.fromkeys(("source", "model"), ("layer", "head")),
+            "file": ("layer", "head", "layout", "charset"),
+        },
         live=("depth", "layer", "head", *_VIEWING, "gamma", "beta", "window", "mechanisms"),
         recorded={
             "sharpness": "A needle",

@@ -47,13 +47,20 @@ def of(panel: Panel, typed: list[str], boxes: list[str]) -> dict[str, Any]:
         "uploads": list(panel.uploads),
         "live": [name for name in live if name not in boxes],
         "typed": typed,
+        "boxes": boxes,
         "recorded": recordings,
         "takes": [name for name in takes if name in MECHANISMS],
         "baselines": BASELINES.get(panel.experiment, ()) if panel.picker else (),
         "usual": list(dict.fromkeys([*first["drawn"], *_USUAL])),
         "clicks": panel.on_click is not None,
-        **{name: getattr(panel, name) for name in ("when", "overrides", "resets", "presets", "turns")},
-        **{name: getattr(panel, name) for name in ("beside", "picker", "lead", "run", "workbench")},
+        **{
+            name: getattr(panel, name)
+            for name in ("when", "overrides", "resets", "borrows", "presets", "turns")
+        },
+        **{
+            name: getattr(panel, name)
+            for name in ("beside", "picker", "lead", "run", "workbench", "explains")
+        },
     }
 
 

@@ -57,7 +57,7 @@ def build(page: Page) -> None:
                 f"start-{name}",
                 kind,
                 step.question,
-                step.lead,
+                f"{step.lead} {step.terms}".strip(),
                 only=step.only,
                 folded=(),
                 picker=False,

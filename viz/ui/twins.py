@@ -54,6 +54,7 @@ def panels() -> list[Panel]:
             lead=2,
             picker=False,
             resets={"model": ("layer", "head")},
+            borrows={"compare": ("text", "truncate")},
             title="Look inside a trained model",
             intro="The weights that a twin or a real hybrid uses on your text, which of its layers do the "
             "recalling, and what its gates learned to forget.",
