@@ -13,9 +13,6 @@ from .model import LanguageModel
 from .tokens import first_line
 
 _PROBE, _TOLERANCE = 24, 1e-4  # tokens, and a part of the largest number compared
-# A model's chunked code subtracts sums of gates, so with strong gates it strays from its own recurrent code.
-# That is the measure, then. The chunked code need only be seen to compute the same thing.
-_CHUNKED_TOLERANCE = 1e-2
 
 
 def connected(model: LanguageModel) -> LanguageModel:
@@ -43,10 +40,8 @@ def _checked_layers(model: LanguageModel) -> list[Layer]:
         seen.append(layer)
         return layer.output()
 
-    def compare(ours: Tensor, recurrent: Tensor, chunked: Tensor) -> None:
-        otherwise = f"layer {len(seen) - 1} is not plain {seen[-1].mixer(None).mechanism.label}"
-        _agree(model, otherwise, ours, recurrent)
-        _agree(model, otherwise, ours, chunked, _CHUNKED_TOLERANCE)
+    def compare(ours: Tensor, own: Tensor) -> None:
+        _agree(model, f"layer {len(seen) - 1} is not plain {seen[-1].mixer(None).mechanism.label}", ours, own)
 
     linear_layers.connect(model.net)
     own = model.forward(ids, Watcher(None), output_hidden_states=True)
@@ -66,11 +61,9 @@ def _checked_layers(model: LanguageModel) -> list[Layer]:
     return seen
 
 
-def _agree(
-    model: LanguageModel, otherwise: str, ours: Tensor, own: Tensor, tolerance: float = _TOLERANCE
-) -> None:
+def _agree(model: LanguageModel, otherwise: str, ours: Tensor, own: Tensor) -> None:
     gap, size = (ours - own).abs().max().item(), own.abs().max().item()
-    if not gap <= tolerance * size:
+    if not gap <= _TOLERANCE * size:
         raise InputError(
             f"{model.name} is not supported: {otherwise} "
             f"(with that in its place, numbers of up to {size:.2g} move by {gap:.2g})"

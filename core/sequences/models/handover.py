@@ -12,8 +12,8 @@ from ..sequence import Layer
 class Watcher(NamedTuple):
     # Gives the layer's output, [B, H, N, Dv]. With None, a linear layer runs its own recurrent code.
     attend: Callable[[Layer], Tensor] | None
-    # If set, a linear layer passes three outputs here: ours, and those of its recurrent and its chunked code.
-    compare: Callable[..., None] | None = None
+    # If set, a linear layer passes pairs of outputs here that must agree.
+    compare: Callable[[Tensor, Tensor], None] | None = None
 
 
 watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)  # None leaves the model alone

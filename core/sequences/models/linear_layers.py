@@ -88,19 +88,33 @@ def _mamba2_in_steps(step: Callable[..., Any], *tensors: Tensor, **given: Any) -
     return torch.stack([step(state, x, dt, A, B, C, D) for x, dt, B, C in tokens], 1)
 
 
+def _delta_mildly(
+    run: Callable[..., Any], q: Tensor, k: Tensor, v: Tensor, g: Tensor, beta: Tensor, **given: Any
+) -> Any:
+    return run(q, k, v, g.clamp(min=-1), beta, **given)
+
+
+def _mamba2_mildly(
+    run: Callable[..., Any], x: Tensor, dt: Tensor, A: Tensor, *BC: Tensor, **given: Any
+) -> Any:
+    return run(x, dt.minimum(-given["dt_bias"]), A.clamp(min=-1), *BC, **given)
+
+
 class _Code(NamedTuple):
     chunked: str  # the family's function for a sequence
     recurrent: str  # and the one for decoding
     adapter: Callable[..., Tensor]
     in_steps: Callable[..., Any]  # runs the second on the arguments of the first
+    mildly: Callable[..., Any]  # runs either with gates that forget little
 
 
+_DELTA = (delta, _delta_in_steps, _delta_mildly)
 _CODE = {
-    "gated_deltanet": _Code(
-        "torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule", delta, _delta_in_steps
+    "gated_deltanet": _Code("torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule", *_DELTA),
+    "kda": _Code("chunk_kimi_delta_attention", "recurrent_kimi_delta_attention", *_DELTA),
+    "selective": _Code(
+        "mamba2_chunk_scan", "mamba2_selective_state_update", mamba2, _mamba2_in_steps, _mamba2_mildly
     ),
-    "kda": _Code("chunk_kimi_delta_attention", "recurrent_kimi_delta_attention", delta, _delta_in_steps),
-    "selective": _Code("mamba2_chunk_scan", "mamba2_selective_state_update", mamba2, _mamba2_in_steps),
 }
 
 
@@ -119,8 +133,13 @@ class _Wrapped:
         ours = self.code.adapter(watching.attend, *tensors, **options).contiguous()
         paired = self.code.adapter is delta  # with the final state, which is not asked for
         if watching.compare:
-            own = (Context().run(each, *tensors, **options) for each in (recurrent, self.own))
-            watching.compare(ours, *(each[0] if paired else each for each in own))
+            # The chunked code subtracts sums of gates, so with strong gates it strays by rounding alone.
+            # The recurrent code is the measure, then, and the chunked code is held to it on mild gates.
+            mildly = self.code.mildly
+            runs = (recurrent, partial(mildly, self.own), partial(mildly, recurrent))
+            own, *mild = (Context().run(each, *tensors, **options) for each in runs)
+            for pair in (((ours, None) if paired else ours, own), mild):
+                watching.compare(*(each[0] if paired else each for each in pair))
         return (ours, None) if paired else ours
 
 

@@ -23,6 +23,7 @@ from .net import Net, Shape
 FORMAT = 1
 _KEY = "linlens.twin"  # in the file's metadata
 _SCALE, _COMMON = ".scale", "common_pairs"
+_OTHER_MOMENT = {"exp_avg": "exp_avg_sq", "exp_avg_sq": "exp_avg"}
 _SMALL = 4096  # a tensor with fewer numbers stays in fp32
 
 
@@ -84,9 +85,15 @@ def read_tensors(path: Path, about: dict[str, Any]) -> dict[str, Tensor]:
 
 
 def _wiped(tensors: dict[str, Tensor]) -> str | None:
-    """Without a checksum: a bad disk or copy leaves zeros, and no trained row or scale is all zero."""
+    """Without a checksum: a bad disk or copy leaves zeros, and no trained row or scale is all zero.
+
+    Nor is a row of one of Adam's two moments, where the other shows that it had a gradient.
+    """
     for name, x in tensors.items():
-        if name.endswith(("weight", _SCALE)) and x.numel() and not (x != 0).any(-1).all():
+        owner, _, kind = name.rpartition(".")
+        other = tensors.get(f"{owner}.{_OTHER_MOMENT.get(kind)}")
+        used = other is not None and other.shape == x.shape and (other.abs() > 1e-12).any(-1)
+        if x.numel() and ((x == 0).all(-1) & (name.endswith(("weight", _SCALE)) or used)).any():
             return f"a part of {name} is zero"
         if name == _COMMON and (x.diff() <= 0).any():
             return f"{name} is out of order"
