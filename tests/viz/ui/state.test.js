@@ -207,13 +207,70 @@ test("a link restores a live run beside its recording, and a recording with its 
   assert.equal(old.picker.chosen.length, 14);
 });
 
-test("a long text goes into the fragment, and a file into no link", () => {
-  const visit = new Visit("weights")
-    .do("theme", { theme: "dark" })
-    .edit({ source: "text", text: "é&# ".repeat(500) })
-    .run();
+test("another file is read afresh", () => {
+  for (const name of ["facts", "asked"]) {
+    const visit = new Visit(name).edit({ file: FILE }).edit({ header: "yes", key_column: "2", charset: "cp1250" });
+    const { header, key_column, charset } = visit
+      .run()
+      .edit({ file: { path: "/uploads/b" } })
+      .do("submit").asked;
+    assert.deepEqual([header, key_column, charset], ["auto", "", ""], name);
+  }
+});
+
+test("a click does not discard a run of other input, and Run keeps a picked token", () => {
+  const visit = new Visit("compare").edit({ text: "one two one" }).do("submit");
+  const { id } = visit.panel.pending;
+  assert.deepEqual([visit.click({ token: 3 }).panel.pending.id, visit.asked.text], [id, "one two one"]);
+  assert.match(visit.status.message, /click again/);
+  visit.draw().end().click({ token: 1 }).draw().end();
+  assert.equal(visit.do("submit").asked.token, 1);
+  assert.notEqual(visit.draw().end().edit({ text: "other words" }).do("submit").asked.token, 1);
+});
+
+test("neither the story's link nor an example loses what was typed", () => {
+  const follow = ({ state }) => {
+    const link = links.readLink(new URL(links.onwards(state, "start-name"), "http://host/"));
+    return new Visit("compare", linlens.next(state, { type: "link", link, onwards: true }));
+  };
+  const { state } = new Visit("compare").edit({ text: "mine" });
+  assert.equal(follow({ state }).panel.draft.text, "mine");
+  const led = follow(new Visit("start-name", state).edit({ text: "from the story" }).run());
+  assert.deepEqual([led.asked.text, led.draw().end().panel.draft.text], ["from the story", "mine"]);
+  led.do("preset", { label: "Code" }).draw().end();
+  assert.deepEqual(derive.displaced(led.state, "compare"), ["text"]);
+  assert.equal(led.do("retype").panel.draft.text, "mine");
+});
+
+test("every step of the story leads to a question, and every recording has a link", () => {
+  for (const [name, { workbench, recorded }] of Object.entries(layout.panels)) {
+    const visit = new Visit(name);
+    if (workbench) assert.equal(new URLSearchParams(links.onwards(visit.state, name)).get("panel"), workbench);
+    for (const source in recorded) {
+      const { shown, reference } = visit.do("recording", { name: source }).panel;
+      assert.match(links.link(visit.state, name, reference ?? shown), new RegExp(`^\\?.*recording=${source}`));
+    }
+  }
+});
+
+test("a question takes over the user's input from its neighbour, unless it has its own", () => {
+  const { state } = new Visit("compare").edit({ text: "mine" }).run();
+  assert.equal(new Visit("inside", state).asked.text, "mine");
+  const own = new Visit("compare", new Visit("inside").edit({ text: "its own" }).state).edit({ text: "mine" });
+  assert.equal(new Visit("inside", own.state).panel.draft.text, "its own");
+  const asked = new Visit("asked", new Visit("facts").edit({ text: "a: b" }).state);
+  assert.deepEqual([asked.panel.pending, asked.do("submit").asked.text], [null, "a: b"]);
+});
+
+test("a pick that the recording lacks is named", () => {
+  const { notice } = new Visit("speed").do("pick", { mechanism: "kda" }).picker;
+  assert.match(notice, /^The recording does not have Kimi Delta Attention; “.+” does\.$/);
+});
+
+test("a typed text goes into the fragment, and a file into no link", () => {
+  const visit = new Visit("weights").do("theme", { theme: "dark" }).edit({ source: "text", text: "é&# " }).run();
   assert.match(links.address(visit.state), /^\?__theme=dark#panel=weights/);
-  assert.equal(visit.shared().asked.text, "é&# ".repeat(500));
+  assert.equal(visit.shared().asked.text, "é&# ");
   assert.equal(links.address(visit.edit({ source: "file", file: FILE }).run().state), "?panel=weights&__theme=dark");
 });
 

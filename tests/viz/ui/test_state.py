@@ -87,6 +87,11 @@ def test_a_malformed_request_is_refused(text):
         ),
         ("train", "too many; lower dim or length", "too many; lower “Head dimension d” or length"),
         ("compare", "or turn on truncate (Cut to the context)", "or turn on “Cut to the context”"),
+        (
+            "start-name",
+            "too long; shorten it, or turn on truncate (Cut to the context)",
+            "too long; shorten it",
+        ),
         ("weights", "beta in hide_first.npz must lie from 0 to 2", None),
         ("weights", "this model has a sliding window shorter than this text", None),
         ("facts", "line 3, “window_of dim”, has no value, nor 'elu_gated'", None),
