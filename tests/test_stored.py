@@ -47,6 +47,8 @@ def test_a_result_that_scored_one_token_claims_no_word():
     )
     assert "gives the token “M” a higher chance" in latin.takeaway and "scored one token" in latin.note
     assert "never learned the script" in russian.takeaway
+    curves = card(Result.load(FOLDER / "results/compare_russian.json"), "distance").chart.figure
+    assert not any(trace.mode == "markers" for trace in curves.data)
 
 
 @pytest.mark.parametrize(

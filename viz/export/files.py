@@ -79,7 +79,10 @@ def images(cards: Sequence[Card], kind: str, style: Style) -> list[bytes]:
     async def each(plots: list[Plot]) -> list[bytes]:
         options = {"format": kind, "scale": 2 if kind == "png" else 1}
         sizes = [{name: plot["layout"][name] for name in ("width", "height")} for plot in plots]
-        async with kaleido.Kaleido(mathjax=False) as browser:
+        page = kaleido.PageGenerator(mathjax=False)
+        # Kaleido's own margin would frame a PDF in white, and push its foot off the page.
+        page.header += "<style>@page { margin: 0 }</style>"
+        async with kaleido.Kaleido(page_generator=page) as browser:
             return [
                 await browser.calc_fig(p, opts=options | size) for p, size in zip(plots, sizes, strict=True)
             ]

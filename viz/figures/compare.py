@@ -23,11 +23,16 @@ def _asked(result: Result) -> str:
     return f"the token {words.quoted(words.token(label))}"
 
 
+def _readers(result: Result) -> dict[str, Row]:
+    """The twins that know the word's script. To others, it starts with a byte that many letters share."""
+    label = result.extra["tokens"][result.extra["view"]["chosen"]]
+    whole_letters = added_text(label) == label
+    return {row["mechanism"]: row for row in result.extra["twins"] if row.get("knows_script", whole_letters)}
+
+
 def _verdict(result: Result) -> str:
     extra, asked = result.extra, _asked(result)
-    whole_letters = added_text(label := extra["tokens"][extra["view"]["chosen"]]) == label
-    rows = {row["mechanism"]: row for row in extra["twins"] if row.get("knows_script", whole_letters)}
-    if not rows:
+    if not (rows := _readers(result)):
         return f"These twins never learned the script of {asked}, so their guesses say nothing about memory."
     chances = {name: row["probability"] for name, row in rows.items()}
     most = max(chances.values())
@@ -90,15 +95,15 @@ def distance(result: Result) -> Chart | None:
     if not (rows := result.extra["recall"]):
         return None
     figure, back = twins.recall_curves(rows, mode="lines"), result.extra["view"]["distance"]
-    first = _column(result, "first_token" if "asked" in result.extra else "probability")
-    for name, chance in first.items() if back else ():
+    column = "first_token" if "asked" in result.extra else "probability"
+    marks = {name: row[column] for name, row in _readers(result).items() if back}
+    for name, chance in marks.items():
         look = theme.look(name)
         marker = {"color": look.colour, "symbol": look.marker, "size": 12}
         draw.line(figure, name, [back], [chance], mode="markers", marker=marker, showlegend=False)
     note = f"Lines are recorded: the mean over {rows[0]['count']} names, in other sentences. "
-    note += twins.seeds_note(rows) + f" The marks are for the start of {_asked(result)} in this text." * bool(
-        back
-    )
+    marked = f" The marks are for the start of {_asked(result)} in this text." * bool(marks)
+    note += twins.seeds_note(rows) + marked
     return Chart(figure, twins.recall_takeaway(rows), note, rows=rows)
 
 

@@ -132,7 +132,8 @@
       const [{ draft, borrowed, shown, pending }, theirs] = [state.panels[name], state.panels[source].draft];
       const differ = (a, b) => controls.some((control) => !same(a[control], b[control]));
       const free = !pending && ((shown.recording && !differ(draft, shown.basis)) || !differ(draft, borrowed));
-      if (!free || ![specs[source].values, borrowed, draft].every((other) => differ(theirs, other))) continue;
+      if (!free || state.panels[source].outcome?.error) continue;
+      if (![specs[source].values, borrowed, draft].every((other) => differ(theirs, other))) continue;
       const next = change(state, name, {
         draft: { ...draft, ...some(theirs, controls) },
         borrowed: some(theirs, controls),

@@ -4,7 +4,7 @@ import csv
 import xml.etree.ElementTree as ET
 
 import pytest
-from pypdf import PdfReader
+from pypdf import PdfReader, mult
 
 import linlens
 from linlens.cli import main
@@ -116,6 +116,11 @@ def test_chosen_slides_make_a_pdf_of_text_and_no_bitmap(tmp_path):
     for page, words in zip(pages, ("3.07 GiB", "gains and loses", "each query put"), strict=True):
         assert words in " ".join(page.extract_text().split()) and not page.images
         assert page.mediabox.width / page.mediabox.height == pytest.approx(16 / 9, rel=0.01)
+    lefts = []  # of its texts, in points. The picture fills the page, with no frame
+    pages[0].extract_text(
+        visitor_text=lambda text, cm, tm, *_: text.strip() and lefts.append(mult(tm, cm)[4])
+    )
+    assert min(lefts) == pytest.approx(30, abs=1.5)
     assert main(["plot", "facts", "--figure", "reads", "--slide", "--out", str(tmp_path / "a.svg")]) == 0
     picture = ET.parse(tmp_path / "a.svg").getroot()
     assert "capital of Peru: Lima" in "".join(picture.itertext()) and picture.get("height") == "720"

@@ -175,3 +175,12 @@ def test_every_mechanism_gets_its_crossover():
         "about 2,000 tokens, and the first from 500. At the longest length timed, softmax is faster than "
         "Kimi Delta Attention."
     )
+
+
+def test_a_sentence_names_the_backend_where_another_of_that_mechanism_is_drawn():
+    whole = recorded.load("throughput")
+    for name in ("prefill", "decode", "train-memory"):
+        assert "(elu+1) in Triton" in figures.card(whole, name).chart.takeaway
+        assert "Triton" not in figures.card(whole, name, ["softmax", "elu", "triton"]).chart.takeaway
+    said = figures.card(recorded.load("throughput_layers"), "decode").chart.takeaway
+    assert said == "At every length timed, softmax is slower than all of these."

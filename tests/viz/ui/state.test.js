@@ -258,6 +258,8 @@ test("a question takes over the user's input from its neighbour, unless it has i
   assert.equal(new Visit("inside", state).asked.text, "mine");
   const own = new Visit("compare", new Visit("inside").edit({ text: "its own" }).state).edit({ text: "mine" });
   assert.equal(new Visit("inside", own.state).panel.draft.text, "its own");
+  const refused = new Visit("compare").edit({ text: " " }).do("submit").end("error", "the text is empty");
+  assert.equal(new Visit("inside", refused.state).panel.pending, null);
   const asked = new Visit("asked", new Visit("facts").edit({ text: "a: b" }).state);
   assert.deepEqual([asked.panel.pending, asked.do("submit").asked.text], [null, "a: b"]);
 });

@@ -59,28 +59,29 @@ def test_a_preset_then_typed_layers_then_an_upload(app, tmp_path):
     assert "any context fits" in panel.settle().set("config", path).takeaway("memory")
 
 
-def assert_fits(page):
-    table, note = (page.locator(part).bounding_box() for part in ("table.verdict", "figcaption"))
+@pytest.mark.parametrize("recording", ["decide", "decide_model"])
+def test_the_table_fits_a_plain_embed(app, recording):
+    app.page.set_viewport_size({"width": 960, "height": 540})
+    app.page.goto(f"{app.url}embed/{recording}/verdict?style=plain")
+    table, note = (app.page.locator(part).bounding_box() for part in ("table.verdict", "figcaption"))
     assert table["x"] + table["width"] <= 960
     assert table["y"] + table["height"] <= note["y"] and note["y"] + note["height"] <= 540
     overflowing = "cells => cells.filter(each => each.scrollWidth > each.clientWidth).length"
-    assert page.locator(".ll-view, td, th").evaluate_all(overflowing) == 0
+    assert app.page.locator(".ll-view, td, th").evaluate_all(overflowing) == 0
 
 
-@pytest.mark.parametrize("recording", ["decide", "decide_model"])
-@pytest.mark.parametrize("style", ["slide", "plain"])
-def test_the_table_fits_an_embed(app, recording, style):
-    app.page.set_viewport_size({"width": 960, "height": 540})
-    app.page.goto(f"{app.url}embed/{recording}/verdict?style={style}")
-    assert_fits(app.page)
-
-
-def test_a_long_table_fits_a_slide(app):
-    names = ["elu", "delta", "gla", "gated_deltanet", "kda", "elu_gated", "identity"]
+@pytest.mark.parametrize(("rows", "least_pixels"), [(3, 18), (6, 14), (8, 11)])
+def test_a_table_fills_a_slide_in_type_that_can_be_read(app, rows, least_pixels):
+    names = ["elu", "delta", "gla", "gated_deltanet", "kda", "elu_gated", "identity"][: rows - 2]
     result = linlens.run("decide", mechanisms=names, dim=8, context=2**22, device="cpu")
-    app.page.set_viewport_size({"width": 960, "height": 540})
+    app.page.set_viewport_size({"width": 1280, "height": 720})
     app.page.set_content(documents.page([card(result, "verdict")], Style(slide=True)))
-    assert_fits(app.page)
+    cells, note = app.page.locator(".annotation-text:visible"), app.page.locator("figcaption").bounding_box()
+    cells.first.wait_for()
+    boxes = [each.bounding_box() for each in cells.all()]
+    assert all(box["x"] + box["width"] <= 1280 and box["y"] + box["height"] <= note["y"] for box in boxes)
+    assert cells.first.evaluate("cell => parseFloat(cell.style.fontSize)") >= least_pixels
+    assert note["y"] + note["height"] <= 720
 
 
 def test_the_tables_png_is_a_slide(app, tmp_path):

@@ -97,8 +97,8 @@ def test_beta_is_a_control_that_each_recording_sets_and_each_figure_prints(tab):
         assert f"{label} " in pairs.example(label).provenance("pairs")
         expect(pairs.control("beta").locator("input[type=number]")).to_have_value(beta)
     update = tab.panel("update")
-    assert "The delta rule can change" in update.takeaway("update")
-    assert "Nothing here can change" in update.set("beta", 0.05).takeaway("update")
+    assert "The delta rule does best at changing" in update.takeaway("update")
+    assert "Nothing here is good at changing" in update.set("beta", 0.05).takeaway("update")
 
 
 def test_facts_in_a_twins_prompt(app):
@@ -107,5 +107,5 @@ def test_facts_in_a_twins_prompt(app):
     panel.set("text", "cat: Pepper\ndog: Rufus\nowl: <b>Milo").set("model", "Twin: Hybrid").set(
         "reads", 3
     ).run()
-    assert panel.takeaway("count").startswith("From the longest list, the hybrid recalls")
+    assert panel.takeaway("count").startswith("From the longest list drawn, the hybrid recalls")
     assert "owl: <b>Milo" in panel.card("answers").inner_text()

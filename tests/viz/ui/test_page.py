@@ -113,12 +113,13 @@ def test_the_picker_sets_the_mechanisms_of_every_tab(app):
     )
 
 
-def test_a_timing_run_streams_queues_others_and_can_be_cancelled(app, browser, server):
-    other = App(browser, server.url)
-    waiting = other.open("Sharpness").panel("weights")
-    speed = app.open("Speed").panel("speed").set("lengths", list(range(1000, 4000, 100)))
+def test_a_timing_run_streams_lets_a_short_run_by_queues_another_and_can_be_cancelled(app, browser, server):
+    other = App(browser, server.url).open("Sharpness")
+    speed = app.open("Speed").panel("speed").set("lengths", list(range(1000, 7000, 200)))
     speed.root.locator(".ll-run").click()
     speed.card("prefill", "live").wait_for()
+    assert other.panel("weights").run().state == "done" and speed.state == "running"
+    waiting = other.tab("Speed").panel("speed").set("lengths", [64])
     with waiting.updating():
         waiting.root.locator(".ll-run").click()
         expect(waiting.status).to_contain_text("number 1 in the queue")

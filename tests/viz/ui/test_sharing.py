@@ -67,7 +67,7 @@ def test_a_users_text_stays_text_in_every_export(tab, app, tmp_path):
     cells = list(csv.reader(panel.download("reads", "csv", tmp_path).read_text("utf-8-sig").splitlines()))
     assert "'=1+1" in cells[1] and not any(cell.startswith("=") for row in cells for cell in row)
     app.page.goto(panel.download("reads", "html", tmp_path).as_uri())
-    expect(app.page.locator(".ll-view")).to_contain_text(MARKUP)
+    expect(app.page.locator(".ll-plot")).to_contain_text(MARKUP)
 
 
 def test_links_and_embeds_outlive_their_server_and_a_remote_can_go_away(browser, server, tmp_path):

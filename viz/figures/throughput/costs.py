@@ -52,8 +52,9 @@ def peak(result: Result, mode: str) -> Chart | None:
     rows = lines.select(result, mode)
     if not (peaks := _at_longest(rows, mode, "peak_bytes")):
         return None
+    spoken = {name: lines.spoken(rows, row) for name, (row, _) in contenders(rows, mode).items()}
     takeaway = lesson(
-        contrast(peaks, units.size),
+        contrast(peaks, units.size, name=lambda name: spoken.get(name, name)),
         "on the longest text timed for both, {more} peaks higher than {less}: {numbers}.",
         "on the longest text timed for all, {more} peaks at {high}.",
     )

@@ -10,6 +10,7 @@ from ....core.runs import units
 from ....core.runs.result import Result, Row
 from .. import claims, draw, theme, ticks
 from ..curves import has_state
+from ..words import named
 
 BACKENDS = {"triton": "Triton", "torch": "PyTorch", "fla": "fla-core"}
 _PEER = theme.Look(theme.ACCENT, "dashdot", "hourglass")
@@ -46,6 +47,12 @@ def backend(row: Row) -> str:
 def name(row: Row) -> str:
     label = theme.label(row["mechanism"])
     return label if is_softmax(row) else f"{label} · {backend(row)}"
+
+
+def spoken(rows: Sequence[Row], own: Row) -> str:
+    """The line of `own` in a sentence. Its backend is named where its mechanism has other lines."""
+    backends = {row["backend"] for row in timed(rows) if row["mechanism"] == own["mechanism"]}
+    return named(own["mechanism"]) + f" in {backend(own)}" * (len(backends) > 1)
 
 
 def by_backend(rows: Sequence[Row]) -> list[Series]:

@@ -55,21 +55,27 @@ def _takeaway(rows: list[Row], found: dict[str, Contender]) -> str:
     if not found:
         return _without_softmax(lines.timed(rows))
     leads = {name: _leads(rows, *each) for name, each in found.items()}
+    spoken = {name: lines.spoken(rows, row) for name, (row, _) in found.items()}
     if len(found) == 1:
-        return _duel(*next(iter(found.values())), *leads.values())
+        return next(_duel(spoken[name], found[name][1], leads[name]) for name in found)
+
+    def listed(names: list[str]) -> str:
+        whole = len(names) == len(found) and all(spoken[name] == named(name) for name in names)
+        return "all of these" if whole else listing([spoken[name] for name in names])
+
     ahead, tied, behind = ([name for name in found if leads[name][-1] == end] for end in (1, 0, -1))
     said = []
-    if ahead:
+    if ahead and all(set(leads[name]) == {1} for name in ahead):
+        said.append(f"At every length timed, softmax is slower than {listed(ahead)}.")
+    elif ahead:
         crossed = [crossover(found[name][1]) for name in ahead]
         starts = [roughly(each.length or each.after or 0) for each in crossed]
         since = f"from about {max(starts):,} tokens" + f", and the first from {min(starts):,}" * (
             len(set(starts)) > 1
         )
-        who = "all of these" if len(ahead) == len(found) else listing(list(map(named, ahead)))
-        said.append(f"On the longer texts timed, softmax is slower than {who}: {since}.")
+        said.append(f"On the longer texts timed, softmax is slower than {listed(ahead)}: {since}.")
     for names, how in ((behind, "faster than"), (tied, "level, within noise, with")):
-        who = "all of these" if len(names) == len(found) else listing(list(map(named, names)))
-        said += [f"At the longest length timed, softmax is {how} {who}."] * bool(names)
+        said += [f"At the longest length timed, softmax is {how} {listed(names)}."] * bool(names)
     return " ".join(said)
 
 
@@ -80,8 +86,8 @@ def _leads(rows: list[Row], own: Row, ratios: dict[int, float]) -> list[int]:
     return [greater(theirs, ours) - greater(ours, theirs) for theirs, ours in pairs]
 
 
-def _duel(row: Row, ratios: dict[int, float], leads: list[int]) -> str:
-    who, found, gain = named(row["mechanism"]), crossover(ratios), ratios[max(ratios)]
+def _duel(who: str, ratios: dict[int, float], leads: list[int]) -> str:
+    found, gain = crossover(ratios), ratios[max(ratios)]
     if leads[-1] == 0:
         return capital(f"{who} and softmax are level within noise on the longest text timed.")
     where = "at every length timed" if len(set(leads)) == 1 else "on the longest text timed"
