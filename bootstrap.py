@@ -23,7 +23,8 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TESTED_TORCH = "torch==2.13.0"
 HEADLESS = "chromium-headless-shell"
 MOST_WORKERS = 6  # each may hold a server and a browser
-SECOND_STEP = "model or ahead"  # tests that download models, or compile for absent GPUs
+# Tests that download models, compile for absent GPUs, or go through many cases of what others cover.
+SECOND_STEP = "model or ahead or thorough"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 

@@ -16,6 +16,7 @@ LAYERS = (
     *(
         "kernels/common",
         "kernels",
+        "core/stored",
         "core/runs",
         "core/attention",
         "core/mechanisms",

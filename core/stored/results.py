@@ -1,0 +1,7 @@
+"""A result file's JSON, from any release."""
+
+from typing import Any
+
+
+def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    return stored
