@@ -1,1 +1,16 @@
-"""The maths, and nothing else. Read `forms.py` first; `calls.py` has the public calls."""
+"""The maths, and nothing else. Read `forms.py` first; `calls.py` has the public calls.
+
+Each module loads when it is first used. So a rule can name them, and still be asked its sizes without torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from . import backend, calls, delta, gates, oracle, softmax, state, stepwise, torch_backend  # noqa: F401
+else:
+
+    def __getattr__(name: str) -> object:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return import_module(f"{__name__}.{name}")

@@ -1,13 +1,43 @@
-"""The baseline: causal softmax attention, scaled by 1/√D, also with a window or a recency bias."""
+"""Attention over a KV cache: scores scaled by 1/√D, also with a window or a recency bias, and then weights."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.functional import scaled_dot_product_attention as sdpa
+from torch.utils.checkpoint import checkpoint
 
 from . import checks
 from .gates import sum_after
 from .state import working_dtype
+
+_MOST_SCORES = 2**24  # held at once
+
+
+class Cache(NamedTuple):
+    k: Tensor  # [B, H, N, D]
+    v: Tensor  # [B, H, N, Dv]
+    log_gate: Tensor | None  # [B, H, N]
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Cache":
+        return Cache(change(self.k), change(self.v), None if self.log_gate is None else change(self.log_gate))
+
+    def repeated(self, group: int) -> "Cache":
+        return self if group == 1 else self.map(lambda x: x.repeat_interleave(group, 1))
+
+    def newest(self, window: int | None) -> "Cache":
+        """It is copied, or the rest would stay in memory behind it."""
+        return self.map(lambda x: x[:, :, -window:].clone()) if window else self
+
+
+def joined(cache: Cache | None, k: Tensor, v: Tensor, log_gate: Tensor | None) -> Cache:
+    if cache is None:
+        return Cache(k, v, log_gate)
+    if log_gate is not None and cache.log_gate is not None:
+        log_gate = torch.cat([cache.log_gate, log_gate], 2)
+    return Cache(torch.cat([cache.k, k], 2), torch.cat([cache.v, v], 2), log_gate)
 
 
 def softmax_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -26,14 +56,47 @@ def score_bias(at: Tensor, N: int, window: int | None = None, log_gate: Tensor |
     return torch.where((age >= 0) & (age < (window or N)), bias, -torch.inf)
 
 
+def scores(
+    q: Tensor, k: Tensor, window: int | None = None, log_gate: Tensor | None = None, at: Tensor | None = None
+) -> Tensor:
+    """[..., M, N], of M queries that stand at the positions `at`, or else at the last M."""
+    dtype, M, N = working_dtype(q), q.shape[-2], k.shape[-2]
+    at = torch.arange(N - M, N, device=q.device) if at is None else at
+    return q.to(dtype) @ k.to(dtype).mT * q.shape[-1] ** -0.5 + score_bias(at, N, window, log_gate)
+
+
 def softmax_weights(
     q: Tensor, k: Tensor, window: int | None = None, log_gate: Tensor | None = None, at: Tensor | None = None
 ) -> Tensor:
-    """The [..., M, N] weights of M queries that stand at the positions `at`, or else at the last M."""
-    dtype, M, N = working_dtype(q), q.shape[-2], k.shape[-2]
-    at = torch.arange(N - M, N, device=q.device) if at is None else at
-    scores = q.to(dtype) @ k.to(dtype).mT * q.shape[-1] ** -0.5
-    return (scores + score_bias(at, N, window, log_gate)).softmax(-1)
+    return scores(q, k, window, log_gate, at).softmax(-1)
+
+
+def weighed(
+    weigh: Callable[[Tensor], Tensor], q: Tensor, cache: Cache, window: int | None = None, causal: bool = True
+) -> Tensor:
+    """weigh(scores) @ v, a block of queries at a time. Unless `causal`, they all stand at the last key."""
+    M, N = q.shape[2], cache.k.shape[2]
+
+    def block(q: Tensor, first: int) -> Tensor:
+        at = torch.arange(*(first, first + q.shape[2]) if causal else (N - 1, N), device=q.device)
+        with torch.autocast(q.device.type, enabled=False):
+            w = weigh(scores(q, cache.k, window, cache.log_gate, at))
+            return (w @ cache.v.to(w.dtype)).to(cache.v.dtype)
+
+    size = max(1, _MOST_SCORES // max(1, q.shape[0] * q.shape[1] * N))
+    if M <= size:
+        return block(q, N - M)
+    # Training works each block's weights out again, so as not to keep all N × N.
+    blocks = zip(q.split(size, 2), range(N - M, N, size), strict=True)
+    return torch.cat([checkpoint(block, *x, use_reentrant=False, preserve_rng_state=False) for x in blocks], 2)
+
+
+def fused(q: Tensor, k: Tensor, v: Tensor, window: int | None) -> Tensor:
+    """Softmax through PyTorch's kernels. If there are fewer queries than keys, they are the last tokens'."""
+    M, N = q.shape[2], k.shape[2]
+    if M < N:
+        return sdpa(q, k, v, attn_mask=score_bias(torch.arange(N - M, N, device=q.device), N, window).to(q.dtype))
+    return sliding(q, k, v, band(window, q)) if window and window < N else softmax_attention(q, k, v)
 
 
 def band(window: int, like: Tensor) -> Tensor:

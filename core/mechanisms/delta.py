@@ -1,58 +1,39 @@
 """The delta rule: replace what a key held. `attention/delta.py` has the equations."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
-from torch import Tensor
-
-from ..attention import oracle as definitions
-from ..attention import torch_backend
-from ..attention.calls import delta_attention
-from ..attention.delta import unit
-from ..attention.features import FEATURE_MAPS
-from ..attention.state import Scanned, State, working_dtype
-from .gates import Gates
+from .. import attention as maths
+from .linear import Chunked
+from .rule import DEFINITION, Gates, Memory
 
 if TYPE_CHECKING:
-    from .mixer import Mixer
+    from torch import Tensor
 
 
-def scan(mixer: "Mixer", q: Tensor, k: Tensor, v: Tensor, gates: Gates, state: State | None) -> Scanned:
-    assert gates.beta is not None
-    return delta_attention(
-        _phi(mixer, q), _phi(mixer, k), v, gates.beta, log_gate=gates.log_gate, state=state,
-        form=mixer.form, chunk=mixer.chunk, backend=mixer.backend,
-    )  # fmt: skip
-
-
-resume = scan
-
-
-def oracle(mixer: "Mixer", q: Tensor, k: Tensor, v: Tensor, gates: Gates, state: State | None) -> Scanned:
-    assert gates.beta is not None
-    return definitions.delta(
-        _phi(mixer, q), _phi(mixer, k), v, gates.beta, log_gate=gates.log_gate, state=state
-    )
-
-
-def attend(mixer: "Mixer", q: Tensor, k: Tensor, v: Tensor, gates: Gates) -> Tensor:
-    return scan(mixer, q, k, v, gates, None)[0]
-
-
-def weights(mixer: "Mixer", q: Tensor, k: Tensor, gates: Gates) -> Tensor:
-    assert gates.beta is not None
-    return torch_backend.delta_weights(_phi(mixer, q), _phi(mixer, k), gates.beta, gates.log_gate)
-
-
-def write(mixer: "Mixer", k: Tensor, v: Tensor, gates: Gates, state: State | None) -> State:
-    return scan(mixer, k, k, v, gates, state)[1]
-
-
-def read(mixer: "Mixer", q: Tensor, state: State) -> Tensor:
-    return unit(_phi(mixer, q.to(state.S.dtype))) @ state.S
-
-
-def _phi(mixer: "Mixer", x: Tensor) -> Tensor:
+class Delta(Chunked):
     """The feature map comes first, and the rule then scales the features to unit length."""
-    if (name := mixer.mechanism.feature_map) == "identity":
-        return x
-    return FEATURE_MAPS[name].function(x.to(working_dtype(x))).to(x.dtype)
+
+    family = "Delta rule"
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> tuple[Tensor, Memory]:
+        assert gates.beta is not None
+        if self.feature_map != "identity":
+            q, k = (self.phi(x).to(x.dtype) for x in (q, k))
+        if self.form == DEFINITION:
+            return maths.oracle.delta(q, k, v, gates.beta, log_gate=gates.log_gate, state=memory)
+        return maths.calls.delta_attention(q, k, v, gates.beta, log_gate=gates.log_gate, state=memory, **self.way)
+
+    def read(self, q: Tensor, memory: Memory) -> Tensor:
+        return self.finite(maths.delta.unit(self.phi(q)) @ memory.S)
+
+    def weights(self, q: Tensor, k: Tensor, gates: Gates) -> Tensor:
+        assert gates.beta is not None
+        return maths.torch_backend.delta_weights(self.phi(q), self.phi(k), gates.beta, gates.log_gate)
+
+    def token_work(self, D: int) -> int:
+        return 16 * self.features(D) * (D + 64) * (4 if self.gate == "feature" else 1)
+
+    def weights_work(self, N: int, D: int) -> int:
+        return super().weights_work(N, D) + N**3  # the triangular solve

@@ -1,6 +1,6 @@
 """A trainable attention layer for any mechanism: project, convolve, mix, normalise, project back."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,13 +9,13 @@ from torch.nn.functional import logsigmoid, pad, rms_norm
 from ..attention import checks
 from ..attention.backend import BACKENDS
 from ..attention.state import working_dtype
-from .gates import Gates, gates_for
-from .mixer import Memory, Mixer
+from .rule import Gates, Memory, Rule
 from .table import MECHANISMS
 
 _ROTARY_BASE = 10_000.0
 # The heads' gates start between these logits, which keep 88% and 99.8% at each token.
 _GATE_START = 2.0, 6.0
+_NEAREST = 1e-3  # to 0 or 1 that a rule's own number starts, since a sigmoid there cannot learn
 
 
 class LayerState(NamedTuple):
@@ -36,46 +36,58 @@ class Attention(nn.Module):
         self,
         dim: int,
         heads: int,
-        mechanism: str = "gated_deltanet",
+        mechanism: str | Rule = "gated_deltanet",
         *,
         head_dim: int | None = None,
         kv_heads: int | None = None,
         taps: int = 4,
         window: int | None = None,
         rotary: bool | None = None,
+        bias: bool = False,
+        convolve_gates: bool = False,
         backend: str = "auto",
     ) -> None:
         super().__init__()
-        checks.one_of("mechanism", mechanism, MECHANISMS)
+        if not isinstance(mechanism, Rule):
+            checks.one_of("mechanism", mechanism, MECHANISMS)
+            mechanism = MECHANISMS[mechanism]
         checks.one_of("backend", backend, BACKENDS)
-        m = MECHANISMS[mechanism]
         _check_sizes(dim, heads, head_dim, kv_heads, taps, window)
-        if window and not m.windowed:
-            raise ValueError(f"window is for the mechanism 'window', not {mechanism!r}")
-        self.mixer = Mixer(m, window=window, backend=backend)
+        if window and not mechanism.windowed:
+            raise ValueError(f"window is for the mechanism 'window', not {mechanism.name!r}")
+        self.rule = rule = mechanism.using(window=window, backend=backend)
         self.dim, self.head_dim = dim, head_dim or dim // heads
         self.heads = heads, kv_heads or heads, kv_heads or heads  # of q, k and v
-        # A state or a gate tells near tokens from far ones. Plain softmax needs to be told.
-        self.rotary = not (m.has_state or m.gate) if rotary is None else rotary
+        self.rotary = not rule.knows_order if rotary is None else rotary
 
         H, channels = self.heads[1], sum(self.heads) * self.head_dim
         self.qkv = nn.Linear(dim, channels, bias=False)
-        self.taps = nn.Parameter(torch.empty(taps, channels).uniform_(-(taps**-0.5), taps**-0.5))
+        self.taps = _taps(taps, channels)
+        self.bias = nn.Parameter(torch.zeros(channels)) if bias else None
+
+        def logits(start: Tensor, features: int, by_token: bool) -> _Logits:
+            start = start[:, None].repeat(1, features) if features else start
+            return _Logits(start, dim if by_token else 0, taps if convolve_gates else 0)
+
         self.gate = self.beta = None
-        if m.gate and not m.own_gate:
+        if rule.gate and not rule.own_gate:
             start = torch.linspace(*_GATE_START, H) if H > 1 else torch.tensor([sum(_GATE_START) / 2])
-            by_feature = start[:, None].repeat(1, m.features(self.head_dim))
-            self.gate = _Logits(dim, by_feature if m.gate == "feature" else start, m.gate != "constant")
-        if m.beta:
-            self.beta = _Logits(dim, torch.zeros(H), m.beta != "constant")
+            features = rule.features(self.head_dim) if rule.gate == "feature" else 0
+            self.gate = logits(start, features, rule.gate != "constant")
+        if rule.beta:
+            self.beta = logits(torch.zeros(H), 0, rule.beta != "constant")
+        self.numbers = nn.ModuleList(
+            logits(torch.full((H,), x.value).logit(_NEAREST), self.head_dim * x.per_feature, True)
+            for x in rule.numbers
+        )
         self.norm = nn.Parameter(torch.ones(self.head_dim))
         self.out = nn.Linear(heads * self.head_dim, dim, bias=False)
 
     def forward(self, x: Tensor, state: LayerState | None = None) -> tuple[Tensor, LayerState]:
         if self.training and torch.is_grad_enabled() and self.norm.requires_grad:
-            self.mixer.mechanism.check_trainable()
+            self.rule.check_trainable()
         q, k, v, gates, recent = self.project(x, state)
-        o, memory = self.mixer.resume(q, k, v, gates, state.memory if state else None)
+        o, memory = self.rule.attend(q, k, v, gates, state.memory if state else None)
         o = rms_norm(o.transpose(1, 2).to(working_dtype(o)), (self.head_dim,), eps=1e-6) * self.norm
         length = x.shape[1] + (state.length if state else 0)
         return self.out(o.flatten(2).to(v.dtype)), LayerState(memory, recent, length)
@@ -85,21 +97,33 @@ class Attention(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor, Gates, Tensor]:
         """What the mechanism is given: q, k and v [B, H, N, D] and the gates. Then the next `recent`."""
         self._check(x, state)
-        qkv, N, earlier = self.qkv(x), x.shape[1], len(self.taps) - 1
-        seen = torch.cat([state.recent.to(qkv.dtype), qkv], 1) if state else pad(qkv, (0, 0, earlier, 0))
-        mixed = seen[:, :N] * self.taps[0]
-        for i in range(1, earlier + 1):
-            mixed = mixed + seen[:, i : i + N] * self.taps[i]
+        gates = [each for each in (self.gate, self.beta, *self.numbers) if isinstance(each, _Logits)]
+        # The convolution takes q, k and v, and with them the logits of any gates that have taps.
+        wide = [each for each in gates if each.taps is not None]
+        qkv, taps, N = self.qkv(x), self.taps, x.shape[1]
+        if wide:
+            qkv = torch.cat([qkv, *(each.project(x) for each in wide)], 2)
+            taps = torch.cat([taps, *(each.taps for each in wide)], 1)
+        if state and state.recent.shape != (len(x), len(taps) - 1, taps.shape[1]):
+            raise ValueError(f"state is from another layer, or from a batch of other than {len(x)} sequences")
+        seen = torch.cat([state.recent.to(qkv.dtype), qkv], 1) if state else pad(qkv, (0, 0, len(taps) - 1, 0))
+        mixed = seen[:, :N] * taps[0]
+        for i in range(1, len(taps)):
+            mixed = mixed + seen[:, i : i + N] * taps[i]
+        mixed, *convolved = mixed.split([self.taps.shape[1], *(each.bias.numel() for each in wide)], 2)
+        mixed = mixed if self.bias is None else mixed + self.bias
         q, k, v = mixed.unflatten(2, (sum(self.heads), self.head_dim)).split(self.heads, 2)
         if self.rotary:
             q, k = (_rotated(t, state.length if state else 0) for t in (q, k))
         q, k, v = (t.to(qkv.dtype).transpose(1, 2) for t in (q, k, v))
-        log_gate = logsigmoid(self.gate(x)) if self.gate else None
-        learned = Gates(log_gate, self.beta(x).sigmoid() if self.beta else None)
-        return q, k, v, gates_for(self.mixer.mechanism, k, learned, learned), seen[:, N:].clone()
+        logits = [each(x, convolved.pop(0) if each.taps is not None else None) for each in gates]
+        log_gate = logsigmoid(logits.pop(0)) if self.gate else None
+        beta = logits.pop(0).sigmoid() if self.beta else None
+        learned = Gates(log_gate, beta, tuple(each.sigmoid() for each in logits))
+        return q, k, v, self.rule.taken(k, learned, learned), seen[:, N:].clone()
 
     def extra_repr(self) -> str:
-        return f"{self.mixer.mechanism.name}, heads={self.heads[0]}, head_dim={self.head_dim}"
+        return f"{self.rule.name}, heads={self.heads[0]}, head_dim={self.head_dim}"
 
     def _check(self, x: Tensor, state: LayerState | None) -> None:
         checks.floating("x", x)
@@ -109,23 +133,27 @@ class Attention(nn.Module):
             raise TypeError(
                 f"state must come from an earlier call of this layer, not be a {type(state).__name__}"
             )
-        if state is not None and state.recent.shape != (len(x), len(self.taps) - 1, self.taps.shape[1]):
-            raise ValueError(f"state is from another layer, or from a batch of other than {len(x)} sequences")
 
 
 class _Logits(nn.Module):
-    """A bias for each head, or each of its features, to which the token may add. [B, H, N, …] in fp32."""
+    """A bias for each head, or each of its features, to which a token of `dim` numbers may add."""
 
-    def __init__(self, dim: int, start: Tensor, by_token: bool) -> None:
+    def __init__(self, start: Tensor, dim: int, taps: int) -> None:
         super().__init__()
         self.bias = nn.Parameter(start)
-        self.project = nn.Linear(dim, start.numel(), bias=False) if by_token else None
+        self.project: Any = nn.Linear(dim, start.numel(), bias=False) if dim else None
+        self.taps: Any = _taps(taps, start.numel()) if dim and taps else None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, convolved: Tensor | None) -> Tensor:
+        """[B, H, N, …] in fp32."""
         logits = self.bias.to(working_dtype(x))[None, None]
         if self.project is not None:
-            logits = logits + self.project(x).unflatten(2, self.bias.shape)
+            logits = logits + (self.project(x) if convolved is None else convolved).unflatten(2, self.bias.shape)
         return logits.transpose(1, 2)
+
+
+def _taps(taps: int, channels: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(taps, channels).uniform_(-(taps**-0.5), taps**-0.5))
 
 
 def _rotated(x: Tensor, first: int) -> Tensor:

@@ -1,100 +1,120 @@
 """The linear rule: add each pair to a state. `attention/forms.py` has the equations."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from __future__ import annotations
 
-import torch
-from torch import Tensor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..attention import oracle as definitions
-from ..attention import torch_backend
-from ..attention.calls import attention
+from .. import attention as maths
 from ..attention.features import FEATURE_MAPS
-from ..attention.gates import until_end
-from ..attention.state import EPS, Scanned, State, working_dtype
-from .gates import Gates
+from .rule import DEFINITION, STATE_ITEM_BYTES, Gates, Memory, Rule
 
 if TYPE_CHECKING:
-    from .mixer import Mixer
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Chunked(Rule):
+    """A rule that the kernels compute, on the features of a map φ."""
+
+    feature_map: str = "identity"  # its name in `FEATURE_MAPS`
+
+    forms, backends = ("recurrent", "parallel", "chunked"), ("triton", "torch")
+
+    def features(self, D: int) -> int:
+        return FEATURE_MAPS[self.feature_map].width(D)
+
+    def phi(self, x: Tensor) -> Tensor:
+        return FEATURE_MAPS[self.feature_map].function(x.to(maths.state.working_dtype(x)))
+
+    @property
+    def way(self) -> dict[str, Any]:
+        return {"form": self.form, "chunk": self.settings.chunk, "backend": self.settings.backend}
+
+    def backend_for(self, k: Tensor) -> str:
+        """It raises if that cannot be the backend of its settings."""
+        return maths.backend.pick_backend(k, self.features(k.shape[-1]), **self.way)
+
+
+class Linear(Chunked):
+    """With a `row_sum`, its weights are divided by their sum."""
+
+    family = "Linear"
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> tuple[Tensor, Memory]:
+        normalize = self.row_sum is not None
+        given: dict[str, Any] = {"feature_map": self.feature_map, "normalize": normalize, "state": memory}
+        if self.form == DEFINITION:
+            return maths.oracle.linear(q, k, v, log_gate=gates.log_gate, **given)
+        out, state = maths.calls.attention(q, k, v, log_gate=gates.log_gate, **given, **self.way)
+        assert state.z is not None
+        # Where nothing reads z, the backward pass is spared its gradient.
+        return out, state if normalize else state._replace(z=state.z.detach())
+
+    def write(self, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Memory:
+        """In PyTorch that is one product, since a write has no use for the outputs."""
+        if self.backend_for(k) != "torch":
+            return Linear.attend(self, k, k, v, gates, memory)[1]
+        k = self.phi(k)
+        kept = k.new_ones(1)
+        if gates.log_gate is not None:
+            g = gates.log_gate.to(k.dtype).reshape(*k.shape[:3], -1)
+            left = maths.gates.until_end(g)
+            # Denormal numbers make a CPU's matrix product many times slower.
+            k, kept = k * left.masked_fill(left < 1e-25, 0), g.sum(2).exp()
+        S, z = k.mT @ v.to(k.dtype), k.sum(2)
+        if memory is not None:
+            S, z = S + kept[..., None] * memory.S, z + kept * memory.z
+        return maths.state.State(S, z)
+
+    def read(self, q: Tensor, memory: Memory) -> Tensor:
+        q = self.phi(q)
+        total = 1 if self.row_sum is None else (q @ memory.z[..., None]).clamp(min=maths.state.EPS)
+        return self.finite(q @ memory.S / total)
+
+    def weights(self, q: Tensor, k: Tensor, gates: Gates) -> Tensor:
+        return maths.torch_backend.weights(q, k, gates.log_gate, self.feature_map, self.row_sum is not None)
+
+    def state_bytes(self, D: int, Dv: int, length: int) -> int:
+        return super().state_bytes(D, Dv + (self.row_sum is not None), length)  # z is one more column
 
 
 class Summary(NamedTuple):
-    """The state, and what the centred read needs."""
-
     S: Tensor
     z: Tensor
     value_sum: Tensor  # [B, H, 1, Dv]
     length: int
 
 
-def scan(mixer: "Mixer", q: Tensor, k: Tensor, v: Tensor, gates: Gates, state: State | None) -> Scanned:
-    m = mixer.mechanism
-    return attention(
-        q, k, v, feature_map=m.feature_map, normalize=m.normalized, log_gate=gates.log_gate, state=state,
-        form=mixer.form, chunk=mixer.chunk, backend=mixer.backend,
-    )  # fmt: skip
+class Centred(Linear):
+    """Normalised, with the mean of the values subtracted from each read."""
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> tuple[Tensor, Memory]:
+        out, state = super().attend(q, k, v, gates, memory and maths.state.State(memory.S, memory.z))
+        value_sum, length = (memory.value_sum, memory.length) if memory else (0, 0)
+        mean = (value_sum + v.cumsum(2, dtype=state.S.dtype)) / (length + _seen(k))
+        out = out - mean.repeat_interleave(q.shape[1] // v.shape[1], 1).to(v.dtype)
+        return out, _summary(state, v, memory)
+
+    def write(self, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Memory:
+        return _summary(super().write(k, v, gates, memory and maths.state.State(memory.S, memory.z)), v, memory)
+
+    def read(self, q: Tensor, memory: Memory) -> Tensor:
+        return super().read(q, memory) - memory.value_sum / memory.length
+
+    def weights(self, q: Tensor, k: Tensor, gates: Gates) -> Tensor:
+        return (super().weights(q, k, gates) - 1 / _seen(k)).tril()
+
+    def state_bytes(self, D: int, Dv: int, length: int) -> int:
+        return super().state_bytes(D, Dv, length) + Dv * STATE_ITEM_BYTES
 
 
-def oracle(mixer: "Mixer", q: Tensor, k: Tensor, v: Tensor, gates: Gates, state: State | None) -> Scanned:
-    m = mixer.mechanism
-    return definitions.linear(
-        q, k, v, feature_map=m.feature_map, normalize=m.normalized, log_gate=gates.log_gate, state=state
-    )
-
-
-def attend(mixer: "Mixer", q: Tensor, k: Tensor, v: Tensor, gates: Gates) -> Tensor:
-    return (resume if mixer.mechanism.centred else scan)(mixer, q, k, v, gates, None)[0]
-
-
-def resume(
-    mixer: "Mixer", q: Tensor, k: Tensor, v: Tensor, gates: Gates, before: Summary | State | None
-) -> tuple[Tensor, Summary | State]:
-    out, (S, z) = scan(mixer, q, k, v, gates, State(before.S, before.z) if before else None)
-    assert z is not None
-    if not mixer.mechanism.centred:  # where nothing reads z, the backward pass is spared its gradient
-        return out, State(S, z if mixer.mechanism.normalized else z.detach())
-    value_sum, length = (before.value_sum, before.length) if isinstance(before, Summary) else (0, 0)
-    mean = (value_sum + v.cumsum(2, dtype=S.dtype)) / (length + _seen(k))
-    after = Summary(S, z, value_sum + v.sum(2, keepdim=True, dtype=S.dtype), length + k.shape[2])
-    return out - mean.repeat_interleave(q.shape[1] // v.shape[1], 1).to(v.dtype), after
-
-
-def weights(mixer: "Mixer", q: Tensor, k: Tensor, gates: Gates) -> Tensor:
-    m = mixer.mechanism
-    w = torch_backend.weights(q, k, gates.log_gate, m.feature_map, m.normalized)
-    return (w - 1 / _seen(k)).tril() if m.centred else w
-
-
-def write(mixer: "Mixer", k: Tensor, v: Tensor, gates: Gates, before: Summary | None) -> Summary:
-    state = State(before.S, before.z) if before else None
-    on_torch = mixer.backend_for(k) == "torch"
-    S, z = _absorb(mixer, k, v, gates.log_gate, state) if on_torch else scan(mixer, k, k, v, gates, state)[1]
-    assert z is not None
+def _summary(state: Memory, v: Tensor, before: Summary | None) -> Summary:
     value_sum, length = (before.value_sum, before.length) if before else (0, 0)
-    return Summary(S, z, value_sum + v.sum(2, keepdim=True, dtype=S.dtype), length + k.shape[2])
-
-
-def read(mixer: "Mixer", q: Tensor, memory: Summary) -> Tensor:
-    m = mixer.mechanism
-    q = FEATURE_MAPS[m.feature_map].function(q.to(memory.S.dtype))
-    out = q @ memory.S / (q @ memory.z[..., None]).clamp(min=EPS) if m.normalized else q @ memory.S
-    return out - memory.value_sum / memory.length if m.centred else out
-
-
-def _absorb(mixer: "Mixer", k: Tensor, v: Tensor, g: Tensor | None, state: State | None) -> State:
-    """The state that `scan` would return, as one product: a write has no use for the outputs."""
-    dtype = working_dtype(k)
-    k, kept = FEATURE_MAPS[mixer.mechanism.feature_map].function(k.to(dtype)), k.new_ones(1, dtype=dtype)
-    if g is not None:
-        g = g.to(dtype).reshape(*k.shape[:3], -1)
-        left = until_end(g)
-        # Denormal numbers make a CPU's matrix product many times slower.
-        k, kept = k * left.masked_fill(left < 1e-25, 0), g.sum(2).exp()
-    S, z = k.mT @ v.to(dtype), k.sum(2)
-    if state is None or state.z is None:
-        return State(S, z)
-    return State(S + kept[..., None] * state.S, z + kept * state.z)
+    value_sum = value_sum + v.sum(2, keepdim=True, dtype=state.S.dtype)
+    return Summary(state.S, state.z, value_sum, length + v.shape[2])
 
 
 def _seen(k: Tensor) -> Tensor:
     """[N, 1]: how many tokens each position has seen."""
-    return torch.arange(1, k.shape[2] + 1, device=k.device, dtype=working_dtype(k))[:, None]
+    return k.new_ones(k.shape[2], 1, dtype=maths.state.working_dtype(k)).cumsum(0)

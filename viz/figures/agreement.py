@@ -1,14 +1,22 @@
 """The Method tab's figures: how closely the forms agree, and what each computes."""
 
 import math
+from html import escape
 
 from ...core.runs.result import Result, Row
 from ...core.runs.units import counted
-from . import Chart, Figure, claims, draw, theme, ticks, words
+from . import Cell, Chart, Figure, claims, draw, theme, ticks, words
 from .regrouping import regrouping
 from .throughput.costs import WAYS, way
 
 _CHUNKS, _CHUNK = 4, 4  # of the sketch
+_CHECKS = {
+    "finite": "Finite",
+    "causal": "Causal",
+    "separate": "Heads apart",
+    "resumed": "Same when resumed",
+    "gradients": "Gradients right",
+}
 
 
 def _power(x: float) -> str:
@@ -19,12 +27,37 @@ def _name(row: Row) -> str:
     return "Kernel, interpreted" if row["interpreted"] else way(row)
 
 
+def checks(result: Result) -> Chart | None:
+    if not (rows := result.extra["checks"]):
+        return None
+    other = result.config["equal_to"]
+    headings = _CHECKS | ({"equal": f"Equals {words.named(other)}"} if other else {})
+    table = [[Cell(""), *map(Cell, headings.values())]]
+    for name, own in draw.grouped(rows).items():
+        found = {row["check"]: _mark(row) for row in own}
+        table.append([Cell(theme.label(name)), *(found.get(check, Cell("not tried")) for check in headings)])
+    cells = ("".join(f"<td>{escape(cell.text)} <small>{escape(cell.small)}</small></td>" for cell in row) for row in table)
+    html = f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
+    failed = [
+        f"{words.capital(words.named(row['mechanism']))} fails “{headings[row['check']]}”: {row['reason']}."
+        for row in rows
+        if row["status"] != "ok"
+    ]
+    passed = "Each of these passes" if len(table) > 2 else f"{words.capital(words.named(rows[0]['mechanism']))} passes"
+    note = "On random tokens in fp64; finiteness is of the whole length, in fp32. Gradients are held to finite differences."
+    return Chart(None, failed[0] if failed else f"{passed} every check.", " ".join([*failed[1:], note]), html, rows, table=table)
+
+
+def _mark(row: Row) -> Cell:
+    return Cell("✓ yes", row["reason"] or "", theme.GOOD) if row["status"] == "ok" else Cell("✗ no", colour=theme.BAD)
+
+
 def errors(result: Result) -> Chart | None:
     done = [row for row in result.rows if row["status"] == "ok"]
     if not done:
         return None
     names, roundoff = list(draw.grouped(result.rows)), result.extra["roundoff"]
-    figure = draw.canvas("Relative error against the fp64 recurrence", height=max(360, 120 + 56 * len(names)))
+    figure = draw.canvas("Relative error against the definition in fp64", height=max(360, 120 + 56 * len(names)))
     least = roundoff / 100  # where an exact 0 is drawn
     for place, (name, look) in enumerate(WAYS.items()):
         if rows := [row for row in done if way(row) == name]:
@@ -122,8 +155,10 @@ def along(result: Result) -> Chart | None:
     return Chart(figure, takeaway, note, rows=data)
 
 
-def blocks(result: Result) -> Chart:
+def blocks(result: Result) -> Chart | None:
     """Which query-key pairs each form scores one by one, and which it gets from the state."""
+    if "chunked" not in draw.column(result.rows, "form"):
+        return None
     N, size = _CHUNKS * _CHUNK, {"Parallel": _CHUNKS * _CHUNK, "Chunked": _CHUNK, "Recurrent": 1}
     axis = {"showgrid": False, "showticklabels": False, "ticks": "", "constrain": "domain"}
     figure = draw.facets(
@@ -161,6 +196,7 @@ def _scored(length: int, chunk: int) -> int:
 
 FIGURES = (
     Figure("errors", "Do the three forms and the kernel agree?", errors),
+    Figure("checks", "Is it a sound rule?", checks),
     Figure("along", "Does the error build up along the sequence?", along),
     Figure("blocks", "What does each form compute?", blocks, wide=True),
     Figure("regrouping", "Which product is smaller?", regrouping, wide=True),

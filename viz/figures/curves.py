@@ -65,7 +65,3 @@ def last(rows: Sequence[Row], key: str) -> list[Row]:
     """The rows at the largest value of `key`."""
     largest = max(row[key] for row in rows)
     return [row for row in rows if row[key] == largest]
-
-
-def has_state(mechanism: str) -> bool:
-    return mechanism not in MECHANISMS or MECHANISMS[mechanism].has_state

@@ -6,6 +6,7 @@ GLOSSES = {
     "softmax": "keeps every token",
     "recency": "keeps every token, and prefers new ones",
     "window": "keeps the newest tokens only",
+    "topk": "keeps every token, and reads only the best few",
     "elu": "adds all tokens into one state",
     "elu_centred": "elu+1, less the average value",
     "relu": "one state, with sparse positive features",
@@ -29,6 +30,4 @@ GLOSSES = {
 def family(name: str) -> str:
     if (m := MECHANISMS.get(name)) is None:
         return "Mixed layers"
-    if not m.built_in:
-        return "Your own"
-    return {"softmax": "Softmax", "delta": "Delta rule"}.get(m.rule, "Gated" if m.gate else "Linear")
+    return "Your own" if m.edition else "Gated" if m.gate and m.family == "Linear" else m.family

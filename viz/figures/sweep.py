@@ -4,6 +4,7 @@ import math
 from functools import partial
 from operator import itemgetter
 
+from ...core.mechanisms.table import SOFTMAX
 from ...core.runs.result import Result, Row
 from . import Chart, Figure, draw
 from .claims import (
@@ -14,7 +15,7 @@ from .claims import (
     points,
     reaches,
 )
-from .curves import has_state, recall_curves
+from .curves import recall_curves
 from .words import capital, listing, named, percent, whole_percent
 
 _TASKS = {"plain": "Plain MQAR", "filler": "With filler", "overwrite": "With overwriting"}
@@ -70,7 +71,8 @@ def trained(result: Result, task: str | None = None) -> Chart | None:
     dims = sorted({row["dim"] for row in rows})
     telling = [row for row in rows if row["dim"] == dims[(len(dims) - 1) // 2]]
     where = {1: "", 2: " in the narrower head"}.get(len(dims), " in a head of middle size")
-    states = sorted((row for row in telling if has_state(row["mechanism"])), key=itemgetter("accuracy"))
+    cache = SOFTMAX.state_bytes(telling[0]["dim"], telling[0]["dim"], result.config["length"])
+    states = sorted((row for row in telling if row["state_bytes"] != cache), key=itemgetter("accuracy"))
     rivals = [row for row in telling if row["mechanism"] == "softmax"] + states[-1:]
     takeaway = lesson(
         contrast(points(rivals if len(rivals) == 2 else telling), percent),
@@ -81,7 +83,7 @@ def trained(result: Result, task: str | None = None) -> Chart | None:
     )
     if states and states[-1]["state_bytes"] >= 1.5 * min(draw.column(states, "state_bytes")):
         best = named(states[-1]["mechanism"])
-        takeaway += f" These states differ in size, and that of {best} is not the smallest."
+        takeaway += f" The fixed memories differ in size, and that of {best} is not the smallest."
     note = f"{_TASKS[rows[0]['task']]}. {_method(result)} Bands run from the worst seed to the best."
     if rows[0]["task"] == "overwrite":
         note += (

@@ -53,6 +53,7 @@ _LOOKS = {
     "softmax": Look(INK, "solid", "circle"),
     "recency": Look(_twin("#566070", "#b4bdcb"), "dot", "circle-open"),
     "window": Look(_twin("#858e9c", "#8892a2"), "dash", "square-open"),
+    "topk": Look(_twin("#3d5a3d", "#a9c4a0"), "dashdot", "circle-dot"),
     "elu": Look(_twin("#d55e00", "#ff8a3d"), "solid", "square"),
     "elu_centred": Look(_twin("#d99400", "#f2bb3c"), "dash", "diamond-open"),
     "relu": Look(_twin("#cc79a7", "#e79ac4"), "dot", "triangle-down"),

@@ -1,4 +1,4 @@
-"""One mechanism on one input, in one form, against the fp64 recurrence."""
+"""One mechanism on one input, in one form, against its definition in fp64."""
 
 import math
 from dataclasses import replace
@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from ...attention.oracle import relative_error
-from ...attention.state import State
-from ...mechanisms.mixer import Mixer
+from ...mechanisms.rule import DEFINITION, Memory
 from ...mechanisms.table import MECHANISMS
 from ...runs.result import Row
 from ...runs.units import significant
@@ -30,7 +29,8 @@ class Case:
         self.shape = Shape(1, HEADS, config.dim, dtype, device, config.seed)
         inputs = Inputs(Shape(1, HEADS, config.dim, dtype, torch.device("cpu"), config.seed), config.length)
         qkv, gates = (inputs.q, inputs.k, inputs.v), inputs.gates(self.mechanism)
-        self.right = Mixer(self.mechanism).oracle(*qkv, gates)
+        q, k, v = (x.double() for x in qkv)
+        self.right = self.mechanism.using(form=DEFINITION).attend(q, k, v, gates.map(Tensor.double))
         q, k, v = (x.to(device) for x in qkv)
         self.given = q, k, v, gates.map(lambda x: x.to(device))
 
@@ -40,7 +40,7 @@ class Case:
         if reason := replace(line, chunk=None if backend == "triton" else line.chunk).obstacle(self.shape):
             return blank_row(self.mechanism.name, form, backend, "skipped", reason)
         try:
-            out, state = line.mixer.scan(*self.given)
+            out, state = line.rule.attend(*self.given)
             errors = self._errors(out.cpu(), state)
         except Exception as error:
             return blank_row(self.mechanism.name, form, backend, "failed", brief(error))
@@ -49,16 +49,16 @@ class Case:
                 self.mechanism.name, form, backend, "failed", "the output or the state is not finite"
             )
         interpreted = backend == "triton" and not out.is_cuda
-        return blank_row(self.mechanism.name, form, backend, "ok") | errors | {"interpreted": interpreted}
+        return blank_row(self.mechanism.name, form, line.rule.backend_for(self.given[1]), "ok") | errors | {"interpreted": interpreted}
 
-    def _errors(self, out: Tensor, state: State) -> Row:
+    def _errors(self, out: Tensor, state: Memory) -> Row:
         right, right_state = self.right
         span = math.ceil(self.config.length / _MOST_SPANS)
         spans = zip(out.split(span, dim=2), right.split(span, dim=2), strict=True)
         states = (
             relative_error(x, y)
             for x, y in zip(state, right_state, strict=True)
-            if x is not None and y is not None
+            if isinstance(x, Tensor) and isinstance(y, Tensor)
         )
         return {
             "error": significant(relative_error(out, right), 3),

@@ -1,4 +1,4 @@
-"""Settings for running the forms and the kernel side by side."""
+"""Settings for running the forms and the kernel side by side, and for checking a rule."""
 
 from dataclasses import dataclass
 
@@ -7,13 +7,15 @@ from ...mechanisms.table import MECHANISMS
 from ...runs.errors import InputError
 from ...runs.options import Config, option
 from ..options import device_option, dim_option, seed_option
-from ..throughput.config import timed_states
 
 
 @dataclass(frozen=True)
 class AgreementConfig(Config):
     mechanisms: tuple[str, ...] = option(
-        ("elu", "elu_gated", "delta"), "What to run each way.", choices=timed_states
+        ("elu", "elu_gated", "delta"), "What to run each way.", choices=MECHANISMS
+    )
+    equal_to: str | None = option(
+        None, "A mechanism that each of them should equal.", label="Should equal", choices=MECHANISMS
     )
     length: int = option(200, "Tokens. It need not be a multiple of the chunk.", low=1, high=2048)
     dim: int = dim_option(64, 2, 128)

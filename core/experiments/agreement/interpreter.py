@@ -17,10 +17,10 @@ from .case import Case, blank_row
 from .config import AgreementConfig
 
 
-def interpreted_rows(config: AgreementConfig) -> Working[list[Row]]:
+def interpreted_rows(config: AgreementConfig, mechanisms: list[str]) -> Working[list[Row]]:
     """The kernel's rows from a second process, because Triton picks its interpreter once, at import."""
 
-    def without(status: str, reason: str, names: Iterable[str] = config.mechanisms) -> list[Row]:
+    def without(status: str, reason: str, names: Iterable[str] = mechanisms) -> list[Row]:
         return [blank_row(name, "chunked", "triton", status, reason) for name in names]
 
     if find_spec("triton") is None:
@@ -29,8 +29,8 @@ def interpreted_rows(config: AgreementConfig) -> Working[list[Row]]:
         return without("skipped", "there is no GPU, and the interpreter is switched off")
     if config.dtype == "bfloat16":
         return without("skipped", "Triton's interpreter cannot multiply in bfloat16; try float16")
-    known = [name for name in config.mechanisms if MECHANISMS[name].built_in]
-    own = [name for name in config.mechanisms if name not in known]
+    known = [name for name in mechanisms if not MECHANISMS[name].edition]
+    own = [name for name in mechanisms if name not in known]
     skipped = without("skipped", "there is no GPU, and the interpreter's process does not load plugins", own)
     if not known:
         return skipped

@@ -1,4 +1,4 @@
-"""The three forms and the kernel on the same input, each against the fp64 recurrence."""
+"""Each form and the kernel on the same input, against the definition in fp64; and the checks of a rule."""
 
 import torch
 
@@ -9,34 +9,37 @@ from ...runs.result import Result, Row
 from ..options import beta_used
 from ..throughput.plan import BETA
 from .case import Case
+from .checks import checks
 from .config import AgreementConfig
 from .interpreter import interpreted_rows
 
-FORMS = ("recurrent", "parallel", "chunked")
-
 
 def steps(config: AgreementConfig) -> Steps:
-    device, rows = pick_device(config.device), []
+    device = pick_device(config.device)
+    rows: list[Row] = []
+    checked: list[Row] = []
+    kernels = [name for name in config.mechanisms if "triton" in MECHANISMS[name].backends]
     for done, name in enumerate(config.mechanisms):
         progress = Progress(f"Running {MECHANISMS[name].label} each way", done / len(config.mechanisms))
         yield progress
+        checked += checks(config, name)
+        ways = [(form, "torch") for form in MECHANISMS[name].forms]
         case = Case(config, name, device)
-        for form, backend in [
-            *((form, "torch") for form in FORMS),
-            *[("chunked", "triton")] * (device.type == "cuda"),
-        ]:
+        for way in ways + [("chunked", "triton")] * (device.type == "cuda" and name in kernels):
             yield progress
-            rows.append(case.row(form, backend))
-    if device.type != "cuda":
-        yield _result(config, device, rows)
-        rows += yield from interpreted_rows(config)
-    yield _result(config, device, rows)
+            rows.append(case.row(*way))
+    if device.type != "cuda" and kernels:
+        yield _result(config, device, rows, checked)
+        rows += yield from interpreted_rows(config, kernels)
+    yield _result(config, device, rows, checked)
 
 
-def _result(config: AgreementConfig, device: torch.device, rows: list[Row]) -> Result:
+def _result(config: AgreementConfig, device: torch.device, rows: list[Row], checked: list[Row]) -> Result:
+    """A rule that fails a check fails in every form, however well those agree."""
     dtype = getattr(torch, config.dtype)
-    made = provenance(device, dtype, config.seed, (row["backend"] for row in rows if row["status"] == "ok"))
+    made = provenance(device, dtype, config.seed, (row["backend"] for row in rows if row["status"] != "skipped"))
     made |= beta_used(config.mechanisms, BETA)
-    flat = [{key: value for key, value in row.items() if key != "along"} for row in rows]
-    extra = {"along": [row["along"] for row in rows], "roundoff": torch.finfo(dtype).eps / 2}
+    faults = {x["mechanism"]: {"status": "failed", "reason": x["reason"]} for x in checked[::-1] if x["status"] != "ok"}
+    flat = [{key: row[key] for key in row if key != "along"} | faults.get(row["mechanism"], {}) for row in rows]
+    extra = {"along": [row["along"] for row in rows], "roundoff": torch.finfo(dtype).eps / 2, "checks": checked}
     return Result("agreement", config.to_dict(), made, flat, extra)

@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from statistics import fmean
 from time import monotonic
 from typing import Any
 
@@ -14,7 +13,7 @@ from ...runs.device import pick_device, provenance
 from ...runs.errors import InputError
 from ...runs.outputs import Output, claimed_folder, free_name
 from ...runs.progress import Progress, Steps, Working
-from ...runs.result import Result, Row
+from ...runs.result import Result
 from ...sequences.twins import (
     CHECKPOINT,
     RESULT,
@@ -26,13 +25,13 @@ from ...sequences.twins import (
     store,
     vocabulary,
 )
-from ...sequences.twins.net import Net, Shape
 from ...sequences.twins.scoring import about, held_out_losses
+from ...training.net import Net, Shape, seeded
+from ...training.trainer import Trainer, dtype_on
 from .batches import Batches
 from .config import PretrainConfig
-from .trainer import Trainer
 
-_CHECKPOINT_SECONDS, _REPORT_SECONDS, _CURVE_POINTS = 30, 0.5, 100
+_CHECKPOINT_SECONDS = 30
 
 
 def steps(config: PretrainConfig) -> Steps:
@@ -59,14 +58,13 @@ def _run(config: PretrainConfig, folder: Path) -> Working[Result]:
     # Until there are weights, a file of the result's name is not this run's.
     curve = Output(folder / RESULT if (folder / WEIGHTS).exists() else free_name(folder / RESULT))
 
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
-        net = Net(Shape(config.mechanism, size.layers, size.dim, size.heads, tokenizer.get_vocab_size() + 1))
+    shape = Shape(config.mechanism, size.layers, size.dim, size.heads, tokenizer.get_vocab_size() + 1)
+    net = seeded(shape, config.seed).to(device)
     batches = Batches(
         data.train, tokenizer.get_vocab_size(), size.batch, size.length, config.seed, config.drills
     )
     yield Progress("Compiling" if config.compile and device.type == "cuda" else "Starting")
-    trainer = Trainer(net.to(device), batches, size.steps, config.learning_rate, config.compile)
+    trainer = _trainer(net, batches, size.steps, config)
     if begun and (folder / CHECKPOINT).exists():
         _restore(trainer, folder / CHECKPOINT, begun)
         notice += f" Went on from step {trainer.done:,}."
@@ -76,12 +74,30 @@ def _run(config: PretrainConfig, folder: Path) -> Working[Result]:
     store.write(folder / WEIGHTS, net, vocabulary.common_pairs(data.train), stored)
     twin = store.load(str(folder.resolve()), device)  # what is scored is what was stored
     held_out = (yield from held_out_losses(twin, data.held_out))[0].mean().item()
-    made = provenance(device, trainer.dtype, config.seed, twin.backends, "trained") | about([twin])
+    made = provenance(device, dtype_on(device), config.seed, twin.backends, "trained") | about([twin])
     notice += f" Held-out loss: {held_out:.3f} nats. The twin is in {folder}."
     extra = {"reading": notice, "held_out": round(held_out, 4)}
-    result = Result("pretrain", config.to_dict(), made, _curve(trainer), extra)
+    losses = trainer.curve(size.steps).items()  # drills included
+    rows = [{"mechanism": config.mechanism, "step": at, "loss": round(x, 4)} for at, x in losses]
+    result = Result("pretrain", config.to_dict(), made, rows, extra)
     result.save(curve)
     return result
+
+
+def _trainer(net: Net, batches: Batches, steps: int, config: PretrainConfig) -> Trainer:
+    losses: Any = net.losses
+    if config.compile and net.embed.weight.is_cuda:
+        losses = torch.compile(losses, dynamic=False)
+        for block in net.blocks:
+            block.compile(dynamic=False)
+    return Trainer(
+        [net],
+        [config.learning_rate],
+        steps,
+        lambda step: [torch.from_numpy(batches[step])[None]],
+        lambda net, ids: losses(net(ids), ids).mean(),
+        config.compile,
+    )
 
 
 def _begun(folder: Path, recipe: dict[str, Any]) -> dict[str, Any] | None:
@@ -137,32 +153,14 @@ def _train(trainer: Trainer, checkpoint: Path, stored: dict[str, Any]) -> Workin
         if all(x.isfinite().all() for x in tensors.values()):  # or the last good one would be lost
             store.write_tensors(checkpoint, tensors, stored)
 
-    saved = reported = monotonic()
+    saved = monotonic()
     try:
-        for step in range(trainer.done, trainer.steps):
-            trainer.step(step)
-            if monotonic() - reported > _REPORT_SECONDS or step + 1 == trainer.steps:
-                loss, reported = trainer.losses[max(0, step - 19) : step + 1].mean().item(), monotonic()
-                if not math.isfinite(loss):
-                    raise InputError(f"the loss is not finite by step {step + 1:,}; lower learning_rate")
-                yield Progress(
-                    f"Step {step + 1:,} of {trainer.steps:,}, loss {loss:.3f}", step / trainer.steps
-                )
+        for done in trainer.run():
+            if not math.isfinite(loss := trainer.losses[max(0, done - 20) : done].mean().item()):
+                raise InputError(f"the loss is not finite by step {done:,}; lower learning_rate")
+            yield Progress(f"Step {done:,} of {trainer.steps:,}, loss {loss:.3f}", done / trainer.steps)
             if monotonic() - saved > _CHECKPOINT_SECONDS:
                 save()
                 saved = monotonic()
     finally:  # also after Ctrl-C
         save()
-
-
-def _curve(trainer: Trainer) -> list[Row]:
-    """The mean loss of each stretch of steps, drills included."""
-    losses, stride = trainer.losses.tolist(), math.ceil(trainer.steps / _CURVE_POINTS)
-    return [
-        {
-            "mechanism": trainer.net.shape.mechanism,
-            "step": min(first + stride, trainer.steps),
-            "loss": round(fmean(losses[first : first + stride]), 4),
-        }
-        for first in range(0, trainer.steps, stride)
-    ]

@@ -104,8 +104,7 @@ class Bench:
         if (known := self._costs.get(line)) is None:
             return None
         longer, wider = _growth(line, known, length)
-        fast_form = line.form == "chunked" or not line.mechanism.has_state
-        limit = self.config.call_seconds * (1 if fast_form else SLOW_FORM_FRACTION)
+        limit = self.config.call_seconds * (1 if line.form == line.mechanism.form else SLOW_FORM_FRACTION)
         if (seconds := known.seconds * longer * wider) <= limit:
             return None
         expected, most = units.duration(1e3 * seconds), units.duration(1e3 * limit)
@@ -116,9 +115,9 @@ class Bench:
         if (known := self._costs.get(line)) is None:
             return line.bytes_at_most(self.shape, length)
         longer, wider = _growth(line, known, length)
-        # Fused softmax never holds its N × N matrix, and a decode step holds nothing that grows.
+        # A KV cache's own form never holds all N × N weights, and a decode step holds nothing that grows.
         longer = 1 if line.job == "decode" else longer
-        return int(known.peak_bytes * longer * (wider if line.mechanism.has_state else 1))
+        return int(known.peak_bytes * longer * (1 if line.mechanism.form == "parallel" else wider))
 
     def _attempt(self, line: Line, length: int, pilot: bool) -> Measuring:
         """The fastest of the line's kernels that gives the right answer."""
@@ -160,7 +159,7 @@ def _growth(line: Line, known: Cost, length: int) -> tuple[float, float]:
 def _untimed_bytes(line: Line, shape: Shape, length: int) -> int:
     """What a point holds besides q, k, v and the timed call."""
     m, needed = line.mechanism, length * _CHECK_BYTES * (shape.group if line.job == "train" else 1)
-    if not m.has_state:
+    if m.pair_bytes(shape.dim, shape.dim):
         return needed
     features = m.features(shape.dim)
     if m.gate == "feature":  # in fp32: the timed gates, and those of the check

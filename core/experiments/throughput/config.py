@@ -13,15 +13,6 @@ MOST_STATE = 2**27  # elements, over the batch and the heads
 MOST_POINTS = 600
 
 
-def timed() -> list[str]:
-    """All but a recency bias, which has no fused kernel, and the centred read, which is a diagnostic."""
-    return [m.name for m in MECHANISMS.values() if not m.centred and (m.has_state or not m.gate)]
-
-
-def timed_states() -> list[str]:
-    return [name for name in timed() if MECHANISMS[name].has_state]
-
-
 @dataclass(frozen=True)
 class Defaults:
     """What a blank option means on one kind of device."""
@@ -42,7 +33,7 @@ DEFAULTS = {
 @dataclass(frozen=True)
 class ThroughputConfig(Config):
     mechanisms: tuple[str, ...] = option(
-        ("softmax", "elu"), "What to time. Softmax is always timed, as the baseline.", choices=timed
+        ("softmax", "elu"), "What to time. Softmax is always timed, as the baseline.", choices=MECHANISMS
     )
     modes: tuple[str, ...] = option(
         MODES,

@@ -7,11 +7,7 @@ import torch
 from torch import Tensor
 
 from ...attention import oracle
-from ...attention.softmax import softmax_weights
-from ...attention.state import State
-from ...mechanisms.gates import Gates, gates_for
-from ...mechanisms.mixer import Mixer
-from ...mechanisms.table import Mechanism
+from ...mechanisms.rule import DEFINITION, Gates, Memory, Rule
 from . import timing
 from .plan import BETA, GAMMA, Shape
 
@@ -25,7 +21,7 @@ class Inputs:
         self.q, self.k, self.v = map(self._random, (shape.heads, shape.kv_heads, shape.kv_heads))
         self._token_gate = torch.nn.functional.logsigmoid(self._random(shape.kv_heads, 1)[..., 0].float() + 4)
         self._answers: dict[tuple[str, str], list[Tensor]] = {}
-        self._states: dict[str, State] = {}
+        self._states: dict[str, Memory] = {}
 
     def _random(self, heads: int, width: int | None = None) -> Tensor:
         s = self.shape
@@ -42,18 +38,18 @@ class Inputs:
         count = timing.copies_needed(moved, self.shape.device)
         return [tensors, *(tuple(x.clone() for x in tensors) for _ in range(count - 1))]
 
-    def gates(self, m: Mechanism) -> Gates:
+    def gates(self, m: Rule) -> Gates:
         log_gamma, beta = self._token_gate.new_tensor(math.log(GAMMA)), self.q.new_tensor(BETA)
-        return gates_for(m, self.k, Gates(log_gamma, beta), Gates(self._token_gate, beta))
+        return m.taken(self.k, Gates(log_gamma, beta), Gates(self._token_gate, beta))
 
-    def state(self, m: Mechanism) -> State:
-        """The state before the last token, from a real prefill."""
+    def memory(self, m: Rule, tokens: int) -> Memory:
+        """What it keeps of the first `tokens`, from a real prefill."""
         if m.name not in self._states:
-            k, v = self.k[:, :, :-1], self.v[:, :, :-1]
-            self._states[m.name] = Mixer(m).scan(k, k, v, self.gates(m).map(lambda x: x[:, :, :-1]))[1]
+            k, v = self.k[:, :, :tokens], self.v[:, :, :tokens]
+            self._states[m.name] = m.write(k, v, self.gates(m).map(lambda x: x[:, :, :tokens]))
         return self._states[m.name]
 
-    def error(self, m: Mechanism, job: str, got: tuple[Tensor, ...]) -> float:
+    def error(self, m: Rule, job: str, got: tuple[Tensor, ...]) -> float:
         """The worst relative error in `got`: the output and, in training, the gradients of q, k and v."""
         if (m.name, job) not in self._answers:
             self._answers[m.name, job] = self._answer(m, job)
@@ -64,7 +60,7 @@ class Inputs:
             errors.append(oracle.relative_error(x[-1:, -right.shape[1] :, -right.shape[2] :], right, floor))
         return max(errors) if all(map(math.isfinite, errors)) else math.inf
 
-    def _answer(self, m: Mechanism, job: str) -> list[Tensor]:
+    def _answer(self, m: Rule, job: str) -> list[Tensor]:
         """In fp64, for the last tokens of the last group of heads, which depend on everything before them.
 
         Attention is causal, so their gradients depend on no other outputs and are exact too.
@@ -75,17 +71,12 @@ class Inputs:
         last = [x[-1:, -heads:, -count:].double() for x, heads in zip(tensors, (group, 1, 1), strict=True)]
         for x in last:
             x.requires_grad_(job == "train")
-        mixer = Mixer(m, backend="torch", chunk=1024 if self.q.is_cuda else 128)
-        if m.has_state:
-            gates = self.gates(m).map(lambda x: x[-1:, -1:].double())
-            # Token by token, the earlier ones would take far longer than the run that is checked.
-            state = mixer.scan(k, k, v, gates.map(lambda x: x[:, :, :-count]))[1]
-            ending = gates.map(lambda x: x[:, :, -count:])
-            outs = [mixer.oracle(q, last[1], last[2], ending, state)[0] for q in last[0].split(1, dim=1)]
-        else:
-            k, v = torch.cat([k, last[1]], dim=2), torch.cat([v, last[2]], dim=2)
-            window = mixer.window_for(k.shape[3], v.shape[3])
-            outs = [softmax_weights(q, k, window) @ v for q in last[0].split(1, dim=1)]
+        gates = self.gates(m).map(lambda x: x[-1:, -1:].double())
+        before, ending = gates.map(lambda x: x[:, :, :-count]), gates.map(lambda x: x[:, :, -count:])
+        # By the definition, the earlier ones would take far longer than the run that is checked.
+        quick = m.using(backend="torch", chunk=1024 if self.q.is_cuda else 128)
+        memory, exact = quick.write(k, v, before), m.using(form=DEFINITION)
+        outs = [exact.attend(q, last[1], last[2], ending, memory)[0] for q in last[0].split(1, dim=1)]
         out = torch.cat(outs, dim=1)
         if job != "train":
             return [out]

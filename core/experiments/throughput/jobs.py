@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 from ...attention.softmax import band, sliding
-from ...attention.state import State
+from ...mechanisms.rule import Memory
 from . import fla
 from .inputs import Inputs
 from .plan import Line
@@ -37,15 +37,16 @@ class Job:
 
 def jobs(line: Line, inputs: Inputs) -> dict[str, Job]:
     """By the name of the kernel."""
-    if not line.mechanism.has_state:
+    if line.mechanism.fused:
         return _softmax(line, inputs)
     if line.backend == "fla":
         return _fla(line, inputs)
-    kernel = "PyTorch" if line.backend == "torch" else "Triton" if inputs.q.is_cuda else "Triton interpreter"
+    kernel = line.rule.backend_for(inputs.k)
+    kernel = {"torch": "PyTorch", "triton": "Triton" if inputs.q.is_cuda else "Triton interpreter"}.get(kernel, kernel)
     if line.job == "decode":
-        return {kernel: _state_step(line, inputs)}
-    gates = inputs.gates(line.mechanism)
-    job = _sequence(partial(line.mixer.attend, gates=gates), _sets(line, inputs))
+        return {kernel: _step(line, inputs)}
+    rule, gates = line.rule, inputs.gates(line.mechanism)
+    job = _sequence(lambda q, k, v: rule.attend(q, k, v, gates)[0], _sets(line, inputs))
     if gates.log_gate is not None and gates.log_gate.ndim == 4:  # as large as the keys, so part of the floor
         passes = 2 if line.job == "train" else 1
         job = replace(job, moved_bytes=job.moved_bytes + passes * gates.log_gate.nbytes)
@@ -88,34 +89,30 @@ def _fla(line: Line, inputs: Inputs) -> dict[str, Job]:
     }
 
 
-def _state_step(line: Line, inputs: Inputs) -> Job:
-    q, k, v = (
-        x[:, :, -1:].clone(memory_format=torch.contiguous_format) for x in (inputs.q, inputs.k, inputs.v)
-    )
-    mixer, gates = line.mixer, inputs.gates(line.mechanism).map(lambda x: x[:, :, -1:].contiguous())
-    parts = [x for x in inputs.state(line.mechanism) if x is not None]
-    kept = sum(x.nbytes for x in parts)
-    states = [State(S, z[0] if z else None) for S, *z in inputs.copies(*parts, moved=2 * kept)]
+def _step(line: Line, inputs: Inputs) -> Job:
+    """One token. A cache is preallocated, and writing the new pair into it is left out, in its favour."""
+    q, k, v = (x[:, :, -1:].clone(memory_format=torch.contiguous_format) for x in (inputs.q, inputs.k, inputs.v))
+    rule, gates = line.rule, inputs.gates(line.mechanism).map(lambda x: x[:, :, -1:].contiguous())
+    cached = bool(rule.pair_bytes(k.shape[3], v.shape[3]))
+    memory = inputs.memory(line.mechanism, inputs.length - (not cached))
+    parts = {name: x.contiguous() for name, x in memory._asdict().items() if isinstance(x, Tensor)}
+    kept = sum(x.nbytes for x in parts.values())
+    copies = [memory._replace(**dict(zip(parts, each, strict=True))) for each in inputs.copies(*parts.values(), moved=2 * kept)]
+    if cached:
+        return _reading(rule.read, q, copies, kept)
 
     def step(i: int) -> tuple[Tensor, ...]:
-        out, state = mixer.scan(q, k, v, gates, states[i])
-        return out, state.S
+        out, after = rule.attend(q, k, v, gates, copies[i])
+        return out, after[0]
 
-    return Job(step, len(states), 2 * (kept + q.nbytes + k.nbytes), lambda got: got[:1], kept)
+    return Job(step, len(copies), 2 * (kept + q.nbytes + k.nbytes), lambda got: got[:1], kept)
 
 
-def _cache_step(inputs: Inputs, window: int) -> Job:
-    """One token reads a preallocated cache. Writing the new pair into it is left out, in softmax's favour.
-
-    A group's queries go in as the tokens of one head, so that any kernel reads their shared cache once.
-    """
-    s = inputs.shape
-    q = inputs.q[:, :, -1].clone(memory_format=torch.contiguous_format).unflatten(1, (s.kv_heads, s.group))
-    k, v = (x[:, :, -window:].contiguous() for x in (inputs.k, inputs.v))
-    kept = k.nbytes + v.nbytes
-    caches = inputs.copies(k, v, moved=kept)
+def _reading(read: Callable[[Tensor, Memory], Tensor], q: Tensor, caches: list[Memory], kept: int) -> Job:
+    """A group's queries go in as the tokens of one head, so that any kernel reads their shared cache once."""
+    q = q[:, :, 0].unflatten(1, (caches[0][0].shape[1], -1))
     return Job(
-        lambda i: (sdpa(q, caches[i][0], caches[i][1]),),
+        lambda i: (read(q, caches[i]),),
         len(caches),
         kept + 2 * q.nbytes,
         lambda got: (got[0].flatten(1, 2)[:, :, None],),
@@ -132,10 +129,10 @@ def _repeating(attend: Attend, group: int) -> Attend:
 
 def _softmax(line: Line, inputs: Inputs) -> dict[str, Job]:
     q, D, group = inputs.q, inputs.shape.dim, inputs.shape.group
-    window = min(line.mixer.window_for(D, D) or inputs.length, inputs.length)
+    window = min(line.rule.window_for(D, D) or inputs.length, inputs.length)
     kernels = FUSED_SOFTMAX
     if line.job == "decode":
-        job = _cache_step(inputs, window)
+        job = _step(line, inputs)
     elif window == inputs.length:
         causal, sets = partial(sdpa, is_causal=True), _sets(line, inputs)
         native = not q.is_cuda or q.dtype != torch.float32  # on a GPU, no fused kernel takes groups in fp32

@@ -5,10 +5,11 @@ from typing import Self
 
 import torch
 
+from ....kernels.common.call import Call
 from ....kernels.common.limits import KERNEL_CHUNKS
 from ...attention.torch_backend import CHUNK, FEATURE_GATE_CHUNK
-from ...mechanisms.mixer import Mixer
-from ...mechanisms.table import MECHANISMS, Mechanism
+from ...mechanisms.rule import Rule
+from ...mechanisms.table import MECHANISMS
 from ...runs.device import pick_device
 from . import fla
 from .config import DEFAULTS, ThroughputConfig
@@ -57,14 +58,15 @@ class Line:
     """One way of doing one job."""
 
     job: str  # "prefill", "train" or "decode"
-    mechanism: Mechanism
+    mechanism: Rule
     backend: str  # "torch", "triton" or "fla"
     form: str = "chunked"
     chunk: int | None = None
 
     @property
-    def mixer(self) -> Mixer:
-        return Mixer(self.mechanism, GAMMA, beta=BETA, backend=self.backend, form=self.form, chunk=self.chunk)
+    def rule(self) -> Rule:
+        way = {"backend": self.backend, "form": self.form, "chunk": self.chunk}
+        return self.mechanism.using(gamma=GAMMA, beta=BETA, **way)
 
     def span(self, length: int) -> int:
         """How many keys a query meets directly. Time grows as length × span."""
@@ -78,7 +80,7 @@ class Line:
         """A generous guess at one call's peak, for a line that has not been measured yet."""
         m, D = self.mechanism, shape.dim
         pairs = min(length, FEATURE_GATE_CHUNK) * m.features(D) if m.gate == "feature" else min(length, CHUNK)
-        numbers = length * (8 * m.features(D) + 8 * D + 4 * pairs) + 6 * m.features(D) * D * m.has_state
+        numbers = length * (8 * m.features(D) + 8 * D + 4 * pairs) + 6 * m.head_numbers(length, D)
         return 4 * shape.batch * shape.heads * numbers * (3 if self.job == "train" else 1)
 
     def obstacle(self, shape: Shape) -> str | None:
@@ -92,14 +94,20 @@ class Line:
         if self.backend == "triton":
             k = torch.empty(1, 1, 1, shape.dim, dtype=shape.dtype, device=shape.device)
             try:
-                self.mixer.backend_for(k)
+                self.rule.backend_for(k)
             except ValueError as error:
                 return str(error)
-            if self.chunk and self.mixer.kernel_chunk(k) != self.chunk:
+            if self.chunk and self._kernel_chunk(k) != self.chunk:
                 return (
                     f"a chunk of {self.chunk} does not fit the kernel's shared memory at this size and dtype"
                 )
         return None
+
+    def _kernel_chunk(self, k: torch.Tensor) -> int:
+        from ...attention.triton_backend import chunk_used
+
+        features, gates = k.new_empty(*k.shape[:3], self.rule.features(k.shape[3])), self.rule.gates(k)
+        return chunk_used(Call(features, features, k, gate=gates.log_gate, beta=gates.beta, chunk=self.chunk))
 
 
 @dataclass(frozen=True)
@@ -126,7 +134,7 @@ def points(config: ThroughputConfig, shape: Shape) -> list[Point]:
 def _lines(mode: str, config: ThroughputConfig, backends: tuple[str, ...]) -> list[Line]:
     mechanisms = [MECHANISMS[name] for name in dict.fromkeys(("softmax", *config.mechanisms))]
     ours = [backend for backend in backends if backend != "fla"]
-    first = next((m for m in mechanisms if m.has_state), MECHANISMS["elu"])
+    first = next((m for m in mechanisms if "chunked" in m.forms), MECHANISMS["elu"])
     if mode == "forms":
         lines = [Line("prefill", first, "torch", form) for form in ("recurrent", "parallel", "chunked")]
         return lines + [Line("prefill", first, "triton")] * ("triton" in backends)
@@ -139,9 +147,7 @@ def _lines(mode: str, config: ThroughputConfig, backends: tuple[str, ...]) -> li
         ]
     lines = []
     for m in mechanisms:
-        if not m.has_state:
-            lines.append(Line(mode, m, "torch", "parallel"))
-        else:
-            # fla takes minutes to tune itself for each job, so it gets the textbook one only.
-            lines += [Line(mode, m, b) for b in (backends if m.name == "elu" and mode != "decode" else ours)]
+        # fla takes minutes to tune itself for each job, so it gets the textbook one only.
+        asked = backends if m.name == "elu" and mode != "decode" else ours
+        lines += [Line(mode, m, each, m.form) for each in (asked if len(m.backends) > 1 else m.backends)]
     return lines

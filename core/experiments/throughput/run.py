@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import torch
 
+from ...mechanisms.stepwise import TOKEN_BY_TOKEN
 from ...runs.device import provenance
 from ...runs.progress import Progress, Steps, relay
 from ...runs.result import Result, Row
@@ -63,7 +64,7 @@ def _row(point: Point, shape: Shape, rate: float, measured: Row) -> Row:
         "mechanism": line.mechanism.name,
         "mode": point.mode,
         "backend": line.backend,
-        "form": "recurrent" if line.job == "decode" and line.mechanism.has_state else line.form,
+        "form": line.mechanism.forms[0] if line.job == "decode" else line.form,
         "chunk": line.chunk,
         "batch": shape.batch,
         "heads": shape.heads,
@@ -75,7 +76,8 @@ def _row(point: Point, shape: Shape, rate: float, measured: Row) -> Row:
 
 
 def _result(config: ThroughputConfig, shape: Shape, rate: float, rows: list[Row]) -> Result:
-    ran = {row["backend"] for row in rows if row["status"] == "ok"} or {"torch"}
+    timed = [row for row in rows if row["status"] == "ok"]
+    ran = {TOKEN_BY_TOKEN if row["kernel"] == TOKEN_BY_TOKEN else row["backend"] for row in timed} or {"torch"}
     how = provenance(shape.device, shape.dtype, config.seed, ran)
     how |= beta_used(config.mechanisms, BETA)
     if "fla" in ran:

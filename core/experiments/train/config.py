@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from ...mechanisms.table import MECHANISMS, Mechanism
+from ...mechanisms.rule import Rule
+from ...mechanisms.table import MECHANISMS
 from ...runs.errors import InputError
 from ...runs.options import Config, option
 from ...runs.units import multiple
@@ -12,9 +13,10 @@ VOCABULARY = 512  # of the trained models
 TASKS = ("plain", "filler", "overwrite")
 
 
-def _kept(m: Mechanism, dim: int) -> int:
-    """What the backward pass keeps for a token, in units of some 20 bytes."""
-    return 256 + m.features(dim) * (21 if m.gate == "feature" else 1) + dim * (6 if m.beta else 2)
+def _kept(rule: Rule, dim: int, length: int) -> int:
+    """What the backward pass keeps for a sequence, in units of some 20 bytes."""
+    gates = rule.features(dim) * (20 if rule.gate == "feature" else 0)
+    return (length + dim) * (256 + gates + 6 * dim) + rule.head_numbers(length, dim)
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class Training(Config):
                 f"length must be at least {each} × pairs = {each * self.pairs} here, not {self.length}"
             )
         tokens = models * self.batch * self.length
-        widest = max(_kept(MECHANISMS[name], max(dims)) for name in mechanisms)
-        if (tokens + models * self.batch * max(dims)) * widest > 2**27:
+        widest = max(_kept(MECHANISMS[name], max(dims), self.length) for name in mechanisms)
+        if models * self.batch * widest > 2**27:
             raise InputError(f"one step would hold {tokens:,} tokens, too many; lower batch or length")
         per_token = sum(150_000 + 3 * MECHANISMS[name].token_work(dim) for name in mechanisms for dim in dims)
         return self.steps * tokens * per_token

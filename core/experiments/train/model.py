@@ -1,112 +1,73 @@
-"""A one-layer model: embedding, projection, causal convolution, one mixer head, tied output embeddings.
+"""The net that learns recall: one bare layer with one head. And its safetensors file."""
 
-Models this small leave a GPU waiting for launches, so E of them run side by side. Their weights are the
-rows of one [E, P] tensor, and in the attention call each model is a batch entry and each sequence a head.
-"""
-
-import math
-from dataclasses import dataclass
+import json
+from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.functional import embedding, logsigmoid, pad, rms_norm
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 
-from ...attention.softmax import softmax_weights
-from ...mechanisms.gates import Gates, gates_for
-from ...mechanisms.mixer import Mixer
-from ...mechanisms.table import Mechanism
+from ...runs.checksum import checksum, damage
+from ...runs.errors import InputError
 from ...runs.sampling import seed_of
+from ...stored import upgrade
+from ...training.net import Net, Shape, seeded
 from .config import VOCABULARY
 
 WIDTH = 64
-TAPS = 3
 _GATE_START = 5.0  # a logit: gates start by keeping 99.3% at each token
 
 
-@dataclass(frozen=True)
-class Model:
-    mechanism: Mechanism
-    dim: int  # of queries, keys and values
-    backend: str = "auto"
+@torch.no_grad()
+def recall_net(mechanism: str, dim: int, seed: int) -> Net:
+    """Fresh weights, wired for recall: a key is the previous token's query, and the output undoes v.
 
-    @property
-    def mixer(self) -> Mixer:
-        return Mixer(self.mechanism, backend=self.backend)
+    From wholly random weights the linear mechanisms sit at chance for hundreds of steps more than
+    softmax does, and a short run would measure that delay instead of what their state holds.
+    """
+    net = seeded(Shape(mechanism, 1, WIDTH, 1, VOCABULARY, dim, bare=True), seed)
+    layer, source = net.layers[0].attention, torch.Generator().manual_seed(seed_of("weights", seed))
+    net.embed.weight.normal_(0, 0.3, generator=source)
+    for name, x in layer.named_parameters():
+        if name.endswith("taps"):
+            x.normal_(0, 0.1, generator=source)[-1] += 1
+        elif name.endswith("weight") and name != "out.weight":
+            x.normal_(0, WIDTH**-0.5, generator=source)
+    q, k, v = layer.qkv.weight.chunk(3)
+    k.copy_(q)
+    layer.taps[-2:, dim : 2 * dim] += torch.tensor([[1.0], [-1.0]])
+    layer.out.weight.copy_(v.T)
+    if layer.gate:
+        layer.gate.bias.fill_(_GATE_START)
+    return net
 
-    @property
-    def _feature_gates(self) -> int:
-        m = self.mechanism
-        return m.features(self.dim) if m.selective and m.gate == "feature" else 0
 
-    @property
-    def shapes(self) -> dict[str, tuple[int, int]]:
-        """The weights of one model. `project` makes q, k, v, and the logits of the gates and of β."""
-        projected = 3 * self.dim + self._feature_gates + 2
-        return {
-            "embed": (VOCABULARY, WIDTH),
-            "project": (WIDTH, projected),
-            "convolve": (TAPS, projected),
-            "bias": (1, projected),
-            "output": (self.dim, WIDTH),
-        }
+def stored_weights(net: Net, config: dict[str, Any]) -> bytes:
+    tensors = {name: x.cpu().contiguous() for name, x in net.state_dict().items()}
+    about = {"mechanism": net.shape.mechanism, "dim": str(net.shape.head_dim), "config": json.dumps(config)}
+    return save(tensors, about | {"checksum": checksum(tensors, about)})
 
-    def initial(self, seed: int) -> Tensor:
-        """Fresh weights, [P], wired for recall: a key is the previous token's query, and the output undoes v.
 
-        From wholly random weights the linear mechanisms sit at chance for hundreds of steps more than
-        softmax does, and a short run would measure that delay instead of what their state holds.
-        """
-        source = torch.Generator().manual_seed(seed_of("weights", seed))
-        embed = torch.randn(VOCABULARY, WIDTH, generator=source) * 0.3
-        columns = self.dim, self.dim, self._feature_gates + 2
-        q, v, gates = (torch.randn(WIDTH, n, generator=source) * WIDTH**-0.5 for n in columns)
-        convolve = torch.randn(self.shapes["convolve"], generator=source) * 0.1
-        convolve[-1] += 1
-        convolve[-2:, self.dim : 2 * self.dim] += torch.tensor([[1.0], [-1.0]])
-        parts = embed, torch.cat([q, q, v, gates], dim=1), convolve, torch.zeros(self.shapes["bias"]), v.T
-        return torch.cat([part.flatten() for part in parts])
-
-    def named(self, weights: Tensor) -> dict[str, Tensor]:
-        """Views of weights [..., P] by name."""
-        parts = weights.split([math.prod(shape) for shape in self.shapes.values()], dim=-1)
-        return {
-            name: x.unflatten(-1, shape) for (name, shape), x in zip(self.shapes.items(), parts, strict=True)
-        }
-
-    def dtype(self, device: torch.device) -> torch.dtype:
-        """Of q, k and v. Everything else is fp32."""
-        fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if fast and self.mechanism.has_state else torch.float32
-
-    def backend_on(self, device: torch.device) -> str:
-        keys = torch.empty(1, 1, 1, self.dim, device=device, dtype=self.dtype(device), requires_grad=True)
-        return self.mixer.backend_for(keys)
-
-    def logits(self, weights: Tensor, tokens: Tensor, asked: Tensor) -> Tensor:
-        """weights [E, P], tokens [E, B, N] and asked [E, B, M] to logits [E, B·M, V]."""
-        w, (E, _, N) = self.named(weights), tokens.shape
-        first = torch.arange(E, device=tokens.device)[:, None, None] * VOCABULARY
-        # Projecting the vocabulary costs less than projecting the tokens.
-        x = embedding(tokens + first, (rms_norm(w["embed"], (WIDTH,)) @ w["project"]).flatten(0, 1))
-        x, y = pad(x, (0, 0, TAPS - 1, 0)), w["bias"][:, None]
-        for i, tap in enumerate(w["convolve"][:, :, None, None].unbind(1)):
-            y = torch.addcmul(y, x[:, :, i : i + N], tap)
-        q, k, v, by_feature, gate, beta = y.split([*[self.dim] * 3, self._feature_gates, 1, 1], dim=-1)
-        # A constant gate is the token gate's bias alone. β is learned for each token, whatever the row.
-        constant, by_token = (
-            Gates(logsigmoid(logit + _GATE_START), beta[..., 0].sigmoid())
-            for logit in (w["bias"][..., -2:-1], by_feature if self._feature_gates else gate[..., 0])
+def load_weights(path: Path, net: Net) -> None:
+    try:
+        with safe_open(path, framework="pt") as file:
+            about = file.metadata() or {}
+            if "mechanism" not in about:
+                raise InputError(f"{path.name} does not hold a model made by linlens train")
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except OSError:
+        raise InputError(f"cannot read {path}: it is not a file that can be opened") from None
+    except SafetensorError:
+        raise InputError(f"{path.name} is not a safetensors file, or is damaged") from None
+    if cause := damage(tensors, about):
+        raise InputError(f"{path.name} is damaged: {cause}")
+    if (about["mechanism"], about.get("dim")) != (net.shape.mechanism, str(net.shape.head_dim)):
+        raise InputError(
+            f"{path.name} holds {about['mechanism']!r} at dim {about.get('dim')}, "
+            f"not {net.shape.mechanism!r} at dim {net.shape.head_dim}; set mechanism and dim to match"
         )
-        gates, mixer = gates_for(self.mechanism, k, constant, by_token), self.mixer
-        if self.mechanism.has_state:
-            q, k, v = (x.to(self.dtype(q.device)).contiguous() for x in (q, k, v))
-            out = _at(mixer.attend(q, k, v, gates), asked).float()
-        else:  # only the rows of the queries that are scored: [E, B, M, N] weights, not N × N
-            window = mixer.window_for(self.dim, self.dim)
-            out = softmax_weights(_at(q, asked), k, window, gates.log_gate, asked) @ v
-        out = rms_norm(out.flatten(1, 2), (self.dim,), eps=1e-6)
-        return out @ (w["output"] @ w["embed"].mT)
-
-
-def _at(x: Tensor, positions: Tensor) -> Tensor:
-    return x.gather(2, positions[..., None].expand(-1, -1, -1, x.shape[-1]))
+    try:
+        net.load_state_dict(upgrade("weights", {"tensors": tensors, "fresh": net.state_dict()})["tensors"])
+    except (KeyError, IndexError, RuntimeError):
+        raise InputError(f"{path.name} is damaged, or its mechanism has changed since it was trained") from None

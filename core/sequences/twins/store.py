@@ -17,8 +17,8 @@ from ...runs.cache import BoundedCache
 from ...runs.checksum import checksum, damage
 from ...runs.errors import InputError
 from ...runs.outputs import Output
+from ...training.net import Net, Shape, seeded
 from . import MODELS, PREFIX, SHIPPED, TOKENIZER, WEIGHTS, vocabulary
-from .net import Net, Shape
 
 FORMAT = 1
 _KEY = "linlens.twin"  # in the file's metadata
@@ -46,9 +46,7 @@ class Twin:
 
     @property
     def backends(self) -> set[str]:
-        shape, layers = self.net.shape, (block.attention for block in self.net.layers)
-        keys = torch.empty(1, 1, 1, shape.dim // shape.heads, device=self.device)
-        return {layer.mixer.backend_for(keys) for layer in layers}
+        return self.net.backends
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], about: dict[str, Any]) -> None:
@@ -141,8 +139,7 @@ def load(name: str, device: torch.device) -> Twin:
             raise InputError(f"the {TOKENIZER} in {name} is not the one that it was trained with")
         packed = [n for n, x in tensors.items() if x.dtype == torch.int8]
         scaled = {n: tensors[n] * tensors.pop(n + _SCALE) for n in packed}
-        with torch.random.fork_rng(devices=[]):  # fresh layers draw weights, and the caller's seed must hold
-            net = Net(shape)
+        net = seeded(shape, 0)
         net.load_state_dict(tensors | scaled)
         net = net.to(device).requires_grad_(False)
         twin = Twin(net, tokenizer, common, about["recipe"], "split" not in about, key)

@@ -17,7 +17,7 @@ from ..claims import (
     points,
     summed,
 )
-from ..curves import at_widest, by_width, has_state, last, recall_curves
+from ..curves import at_widest, by_width, last, recall_curves
 from ..words import capital, named, whole_percent
 from .method import best_case, method
 
@@ -53,7 +53,7 @@ def _ageing(rows: list[Row], where: str) -> str:
         who = named(next(iter(ends))) if len(ends) == 1 else "each of these"
         return f"For {who}, the newest pairs and the oldest are level within noise{where}."
     gaps = {name: abs(ends[name][0].value - ends[name][1].value) for name in apart}
-    name = max(gaps, key=lambda name: (has_state(name) and gaps[name] > _TELLING_GAP, gaps[name]))
+    name = max(gaps, key=lambda name: (name != "softmax" and gaps[name] > _TELLING_GAP, gaps[name]))
     new, old = (each.value for each in ends[name])
     return capital(
         f"{named(name)} favours {'new' if new > old else 'old'} pairs{where}: it recalls "

@@ -1,9 +1,7 @@
 """The small print under a probe's figure."""
 
 from ....core.runs.result import Result, Row
-from .. import draw
 from ..claims import not_measured
-from ..curves import has_state
 from ..words import capital, feature_gates, known_rows, listing, named
 
 
@@ -32,10 +30,10 @@ def method(result: Result, *first: str, bands: str = "Bands are 95% intervals") 
 
 
 def best_case(rows: list[Row]) -> str:
-    """For the takeaway, where a mechanism that is told the answer does best of the fixed states."""
-    states = [row for row in rows if has_state(row["mechanism"])]
-    best = max(draw.column(states, "accuracy"), default=0)
-    told = [m for m in known_rows(row["mechanism"] for row in states if row["accuracy"] == best) if m.told]
+    """For the takeaway, where a mechanism that is told the answer does as well as any of its size or less."""
+    smaller = [[x for x in rows if x["state_bytes"] <= row["state_bytes"] and x["mechanism"] != "softmax"] for row in rows]
+    best = [row for row, rivals in zip(rows, smaller, strict=True) if all(x["accuracy"] <= row["accuracy"] for x in rivals)]
+    told = [m for m in known_rows(row["mechanism"] for row in best) if m.told]
     return f" {capital(named(told[0].name))} is a best case: it is told what is filler." if told else ""
 
 

@@ -16,7 +16,7 @@ from ..claims import (
     reaches,
     unbeaten,
 )
-from ..curves import at_widest, by_width, has_state, last, recall_curves
+from ..curves import at_widest, by_width, last, recall_curves
 from ..words import capital, known_rows, listing, named, percent, whole_percent
 from .method import method, softmax_blur
 
@@ -46,7 +46,9 @@ def _filling(result: Result) -> str:
     ends = points(last(rows, "pairs"))
     rows = [row for row in rows if row["mechanism"] in ends]  # a run may have stopped before the others
     control = points(last(last(result.extra.get("whole", result.rows), "dim"), "pairs")).get("softmax")
-    states = {name: own for name, own in draw.grouped(rows).items() if has_state(name)}
+    # Fixed memories: those that take the same bytes for their two largest counts of pairs.
+    sizes = {name: sorted(draw.column(own, "state_bytes"))[-2:] for name, own in draw.grouped(rows).items()}
+    states = {name: own for name, own in draw.grouped(rows).items() if sizes[name][:1] == sizes[name][1:]}
     halves = {name: half for name, own in states.items() if (half := _half(own))}
     if control and "softmax" in ends and states and not reaches(control, _ENOUGH, whole_percent):
         best = max(states, key=lambda name: ends[name])
@@ -59,7 +61,7 @@ def _filling(result: Result) -> str:
         best, *tied = unbeaten(halves, "{:,.0f}".format)
         held = control and reaches(control, _ENOUGH, whole_percent)
         cause = "A fixed state fills up" if held and _can_fill(best) else "Recall falls as pairs are added"
-        rank = "one of the best states" if tied else "the best state"
+        rank = "one of the best fixed memories" if tied else "the best fixed memory"
         who = named(best) if len(states) == 1 else f"even {rank} here, {named(best)},"
         return f"{cause}: {who} gets half its answers wrong at {counted(halves[best].value, 'pair')}{where}."
     return lesson(

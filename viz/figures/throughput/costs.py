@@ -13,7 +13,6 @@ from ..claims import (
     level,
     not_measured,
 )
-from ..curves import has_state
 from ..words import capital, named
 from . import lines
 from .race import contenders, times
@@ -80,7 +79,7 @@ def kept(result: Result) -> Chart | None:
     note = "The sizes of the tensors that a decode step reads. A state is always 32-bit."
     cache = next(row for row in lines.timed(rows) if row["mechanism"] == "softmax")
     token = cache["kept_bytes"] / cache["length"]
-    for name in filter(has_state, sizes):
+    for name in [name for name in sizes if sizes[name] != sizes["softmax"]]:
         note += (
             f" {theme.label(name)} keeps as much as a cache of {units.counted(sizes[name] / token, 'token')}."
         )

@@ -6,13 +6,14 @@ from typing import Any
 
 import plotly.graph_objects as go
 
+from ....core.mechanisms.stepwise import TOKEN_BY_TOKEN
 from ....core.runs import units
 from ....core.runs.result import Result, Row
 from .. import claims, draw, theme, ticks
-from ..curves import has_state
 from ..words import named
 
 BACKENDS = {"triton": "Triton", "torch": "PyTorch", "fla": "fla-core"}
+_KERNELS = {"Triton interpreter": "Triton interpreter", TOKEN_BY_TOKEN: "PyTorch, token by token"}
 _PEER = theme.Look(theme.ACCENT, "dashdot", "hourglass")
 _STALL = 10  # times the median; a band that long shows a pause of the host, and would flatten every line
 
@@ -37,11 +38,12 @@ def timed(rows: Sequence[Row]) -> list[Row]:
 
 
 def is_softmax(row: Row) -> bool:
-    return not has_state(row["mechanism"])
+    """Or a relative of it: a line whose only form weighs all pairs at once."""
+    return row["form"] == "parallel" and row["mode"] != "forms"
 
 
 def backend(row: Row) -> str:
-    return row["kernel"] if row["kernel"] == "Triton interpreter" else BACKENDS[row["backend"]]
+    return _KERNELS.get(row["kernel"]) or BACKENDS[row["backend"]]
 
 
 def name(row: Row) -> str:

@@ -1,0 +1,1 @@
+"""The one network and the one trainer, for `train`, `sweep` and `pretrain`."""
