@@ -88,14 +88,18 @@ def weighed(
         return block(q, N - M)
     # Training works each block's weights out again, so as not to keep all N × N.
     blocks = zip(q.split(size, 2), range(N - M, N, size), strict=True)
-    return torch.cat([checkpoint(block, *x, use_reentrant=False, preserve_rng_state=False) for x in blocks], 2)
+    return torch.cat(
+        [checkpoint(block, *x, use_reentrant=False, preserve_rng_state=False) for x in blocks], 2
+    )
 
 
 def fused(q: Tensor, k: Tensor, v: Tensor, window: int | None) -> Tensor:
     """Softmax through PyTorch's kernels. If there are fewer queries than keys, they are the last tokens'."""
     M, N = q.shape[2], k.shape[2]
     if M < N:
-        return sdpa(q, k, v, attn_mask=score_bias(torch.arange(N - M, N, device=q.device), N, window).to(q.dtype))
+        return sdpa(
+            q, k, v, attn_mask=score_bias(torch.arange(N - M, N, device=q.device), N, window).to(q.dtype)
+        )
     return sliding(q, k, v, band(window, q)) if window and window < N else softmax_attention(q, k, v)
 
 

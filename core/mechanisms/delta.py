@@ -17,13 +17,17 @@ class Delta(Chunked):
 
     family = "Delta rule"
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> tuple[Tensor, Memory]:
+    def attend(
+        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
+    ) -> tuple[Tensor, Memory]:
         assert gates.beta is not None
         if self.feature_map != "identity":
             q, k = (self.phi(x).to(x.dtype) for x in (q, k))
         if self.form == DEFINITION:
             return maths.oracle.delta(q, k, v, gates.beta, log_gate=gates.log_gate, state=memory)
-        return maths.calls.delta_attention(q, k, v, gates.beta, log_gate=gates.log_gate, state=memory, **self.way)
+        return maths.calls.delta_attention(
+            q, k, v, gates.beta, log_gate=gates.log_gate, state=memory, **self.way
+        )
 
     def read(self, q: Tensor, memory: Memory) -> Tensor:
         return self.finite(maths.delta.unit(self.phi(q)) @ memory.S)

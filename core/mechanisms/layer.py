@@ -106,7 +106,9 @@ class Attention(nn.Module):
             taps = torch.cat([taps, *(each.taps for each in wide)], 1)
         if state and state.recent.shape != (len(x), len(taps) - 1, taps.shape[1]):
             raise ValueError(f"state is from another layer, or from a batch of other than {len(x)} sequences")
-        seen = torch.cat([state.recent.to(qkv.dtype), qkv], 1) if state else pad(qkv, (0, 0, len(taps) - 1, 0))
+        seen = (
+            torch.cat([state.recent.to(qkv.dtype), qkv], 1) if state else pad(qkv, (0, 0, len(taps) - 1, 0))
+        )
         mixed = seen[:, :N] * taps[0]
         for i in range(1, len(taps)):
             mixed = mixed + seen[:, i : i + N] * taps[i]
@@ -148,7 +150,9 @@ class _Logits(nn.Module):
         """[B, H, N, …] in fp32."""
         logits = self.bias.to(working_dtype(x))[None, None]
         if self.project is not None:
-            logits = logits + (self.project(x) if convolved is None else convolved).unflatten(2, self.bias.shape)
+            logits = logits + (self.project(x) if convolved is None else convolved).unflatten(
+                2, self.bias.shape
+            )
         return logits.transpose(1, 2)
 
 

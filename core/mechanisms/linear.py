@@ -41,7 +41,9 @@ class Linear(Chunked):
 
     family = "Linear"
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> tuple[Tensor, Memory]:
+    def attend(
+        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
+    ) -> tuple[Tensor, Memory]:
         normalize = self.row_sum is not None
         given: dict[str, Any] = {"feature_map": self.feature_map, "normalize": normalize, "state": memory}
         if self.form == DEFINITION:
@@ -89,7 +91,9 @@ class Summary(NamedTuple):
 class Centred(Linear):
     """Normalised, with the mean of the values subtracted from each read."""
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> tuple[Tensor, Memory]:
+    def attend(
+        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
+    ) -> tuple[Tensor, Memory]:
         out, state = super().attend(q, k, v, gates, memory and maths.state.State(memory.S, memory.z))
         value_sum, length = (memory.value_sum, memory.length) if memory else (0, 0)
         mean = (value_sum + v.cumsum(2, dtype=state.S.dtype)) / (length + _seen(k))
@@ -97,7 +101,9 @@ class Centred(Linear):
         return out, _summary(state, v, memory)
 
     def write(self, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Memory:
-        return _summary(super().write(k, v, gates, memory and maths.state.State(memory.S, memory.z)), v, memory)
+        return _summary(
+            super().write(k, v, gates, memory and maths.state.State(memory.S, memory.z)), v, memory
+        )
 
     def read(self, q: Tensor, memory: Memory) -> Tensor:
         return super().read(q, memory) - memory.value_sum / memory.length

@@ -55,7 +55,8 @@ def register(
     kinds = {
         "write": write is not None,
         "weights": weights is not None,
-        "feature_map, normalize, gate or rule": (feature_map, normalize, gate, rule) != ("identity", None, None, "linear"),
+        "feature_map, normalize, gate or rule": (feature_map, normalize, gate, rule)
+        != ("identity", None, None, "linear"),
     }
     if len(given := [kind for kind in kinds if kinds[kind]]) > 1:
         raise InputError(f"give {given[0]} without {given[1]}: each defines the whole mechanism")
@@ -97,12 +98,16 @@ def _chunked(name: str, feature_map: Any, normalize: Any, gate: Any, rule: str) 
     elif callable(feature_map):
         phi = trials.feature_map(name, feature_map)
     else:
-        raise InputError(f"feature_map must be a function or one of {', '.join(FEATURE_MAPS)}, not {feature_map!r}")
+        raise InputError(
+            f"feature_map must be a function or one of {', '.join(FEATURE_MAPS)}, not {feature_map!r}"
+        )
     if not callable(gate) and gate not in (None, "constant", "token", "feature"):
         raise InputError(f"gate must be None, 'constant', 'token', 'feature' or a function, not {gate!r}")
     kind = trials.gate(name, gate, phi) if callable(gate) else gate
     fields: dict[str, Any] = {
-        "feature_map": feature_map if feature_map in _BUILT_IN_MAPS else name,  # the kernels fuse some of those
+        "feature_map": feature_map
+        if feature_map in _BUILT_IN_MAPS
+        else name,  # the kernels fuse some of those
         "gate": kind,
         "own_gate": gate if callable(gate) else None,
         "row_sum": 1 if _normalize(name, normalize, rule, phi, feature_map == "identity") else None,

@@ -75,7 +75,9 @@ class Rule(ABC):
     # The protocol
 
     @abstractmethod
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> tuple[Tensor, Memory]:
+    def attend(
+        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
+    ) -> tuple[Tensor, Memory]:
         """The causal output after the tokens in `memory`, and the memory with these. q may have more heads."""
 
     def write(self, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Memory:
@@ -194,7 +196,9 @@ class Rule(ABC):
     def finite(self, x: Tensor) -> Tensor:
         """`x`, unless it overflowed, as a registered function can. That must not pass for a result."""
         if self.edition and not x.isfinite().all():
-            raise InputError(f"{self.name} overflows on these keys; lower the scale, or bound what it computes")
+            raise InputError(
+                f"{self.name} overflows on these keys; lower the scale, or bound what it computes"
+            )
         return x
 
     def check_trainable(self) -> None:

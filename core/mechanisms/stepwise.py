@@ -29,7 +29,9 @@ class Stepwise(Rule):
     def _step(self) -> Step:
         return maths.stepwise.Step(self.writes, self.reads, tuple(each.name for each in self.numbers))
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> tuple[Tensor, Memory]:
+    def attend(
+        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
+    ) -> tuple[Tensor, Memory]:
         plain = self.form == DEFINITION
         return maths.stepwise.scan(self._step, q, k, v, gates.numbers, memory, plain)
 

@@ -78,7 +78,9 @@ def feature_map(name: str, function: Phi) -> FeatureMap:
     def features(D: int) -> Tensor:
         out = _of_keys(what := f"the feature map of {name}", function, D)
         if out.ndim != 4 or out.shape[:3] != (*_LEAD, 5) or out.shape[3] == 0:
-            raise InputError(f"{what} must take [..., D] to [..., F], but {[*_LEAD, 5, D]} became {list(out.shape)}")
+            raise InputError(
+                f"{what} must take [..., D] to [..., F], but {[*_LEAD, 5, D]} became {list(out.shape)}"
+            )
         return out.detach()
 
     return FeatureMap(function, lambda D: features(D).shape[3], positive=bool((_first(features) >= 0).all()))
@@ -109,7 +111,9 @@ def step(name: str, write: Any, read: Any, numbers: Sequence[Number]) -> tuple[A
         outs += [(reading, "[..., Dv]", v, _tried(reading, read, S, k))] if read is not None else []
         for what, wanted, like, out in outs:
             if out.shape != like.shape:
-                raise InputError(f"{what} must return {wanted}, here {list(like.shape)}, not {list(out.shape)}")
+                raise InputError(
+                    f"{what} must return {wanted}, here {list(like.shape)}, not {list(out.shape)}"
+                )
         return any(out.requires_grad for *_, out in outs)
 
     def trial(D: int) -> bool:
@@ -127,7 +131,9 @@ def weights(name: str, function: Any) -> tuple[Callable[[Tensor], Tensor], bool,
     def trial(N: int) -> tuple[int, Tensor]:
         scores = _random(*_LEAD, 5, N).masked_fill(torch.ones(5, N, dtype=torch.bool).triu(1), -torch.inf)
         if (out := _tried(what, function, scores)).shape != scores.shape:
-            raise InputError(f"{what} must keep the shape [..., M, N], but {list(scores.shape)} became {list(out.shape)}")
+            raise InputError(
+                f"{what} must keep the shape [..., M, N], but {list(scores.shape)} became {list(out.shape)}"
+            )
         return N, out
 
     out = _first(trial, (16, 256, 4096))[1]

@@ -59,7 +59,10 @@ class Trainer:
             for name, x in net.named_parameters():
                 groups.setdefault((peaks.index(rate), x.ndim == 2 and name.endswith("weight")), []).append(x)
         self._adam = torch.optim.AdamW(
-            [{"params": xs, "lr": self._rates[i], "weight_decay": _DECAY * big} for (i, big), xs in groups.items()],
+            [
+                {"params": xs, "lr": self._rates[i], "weight_decay": _DECAY * big}
+                for (i, big), xs in groups.items()
+            ],
             betas=_BETAS,
             fused=True,
             capturable=device.type == "cuda",

@@ -36,20 +36,38 @@ def checks(result: Result) -> Chart | None:
     for name, own in draw.grouped(rows).items():
         found = {row["check"]: _mark(row) for row in own}
         table.append([Cell(theme.label(name)), *(found.get(check, Cell("not tried")) for check in headings)])
-    cells = ("".join(f"<td>{escape(cell.text)} <small>{escape(cell.small)}</small></td>" for cell in row) for row in table)
+    cells = (
+        "".join(f"<td>{escape(cell.text)} <small>{escape(cell.small)}</small></td>" for cell in row)
+        for row in table
+    )
     html = f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
     failed = [
         f"{words.capital(words.named(row['mechanism']))} fails “{headings[row['check']]}”: {row['reason']}."
         for row in rows
         if row["status"] != "ok"
     ]
-    passed = "Each of these passes" if len(table) > 2 else f"{words.capital(words.named(rows[0]['mechanism']))} passes"
+    passed = (
+        "Each of these passes"
+        if len(table) > 2
+        else f"{words.capital(words.named(rows[0]['mechanism']))} passes"
+    )
     note = "On random tokens in fp64; finiteness is of the whole length, in fp32. Gradients are held to finite differences."
-    return Chart(None, failed[0] if failed else f"{passed} every check.", " ".join([*failed[1:], note]), html, rows, table=table)
+    return Chart(
+        None,
+        failed[0] if failed else f"{passed} every check.",
+        " ".join([*failed[1:], note]),
+        html,
+        rows,
+        table=table,
+    )
 
 
 def _mark(row: Row) -> Cell:
-    return Cell("✓ yes", row["reason"] or "", theme.GOOD) if row["status"] == "ok" else Cell("✗ no", colour=theme.BAD)
+    return (
+        Cell("✓ yes", row["reason"] or "", theme.GOOD)
+        if row["status"] == "ok"
+        else Cell("✗ no", colour=theme.BAD)
+    )
 
 
 def errors(result: Result) -> Chart | None:
@@ -57,7 +75,9 @@ def errors(result: Result) -> Chart | None:
     if not done:
         return None
     names, roundoff = list(draw.grouped(result.rows)), result.extra["roundoff"]
-    figure = draw.canvas("Relative error against the definition in fp64", height=max(360, 120 + 56 * len(names)))
+    figure = draw.canvas(
+        "Relative error against the definition in fp64", height=max(360, 120 + 56 * len(names))
+    )
     least = roundoff / 100  # where an exact 0 is drawn
     for place, (name, look) in enumerate(WAYS.items()):
         if rows := [row for row in done if way(row) == name]:

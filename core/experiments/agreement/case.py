@@ -49,7 +49,11 @@ class Case:
                 self.mechanism.name, form, backend, "failed", "the output or the state is not finite"
             )
         interpreted = backend == "triton" and not out.is_cuda
-        return blank_row(self.mechanism.name, form, line.rule.backend_for(self.given[1]), "ok") | errors | {"interpreted": interpreted}
+        return (
+            blank_row(self.mechanism.name, form, line.rule.backend_for(self.given[1]), "ok")
+            | errors
+            | {"interpreted": interpreted}
+        )
 
     def _errors(self, out: Tensor, state: Memory) -> Row:
         right, right_state = self.right

@@ -104,9 +104,13 @@ def _gradients(rule: Rule, x: Tokens) -> str | None:
         gradients = torch.autograd.grad(total(*leaves), leaves, materialize_grads=True)
     for i, (name, gradient) in enumerate(zip(names, gradients, strict=True)):
         if not gradient.isfinite().all():
-            return f"the gradient of {name} is not finite. Look for a root or norm of 0, or a product with -inf"
+            return (
+                f"the gradient of {name} is not finite. Look for a root or norm of 0, or a product with -inf"
+            )
         way = torch.randn(gradient.shape, generator=source, dtype=torch.float64)
-        ahead, behind = (total(*inputs[:i], inputs[i] + step * way, *inputs[i + 1 :]) for step in (_NUDGE, -_NUDGE))
+        ahead, behind = (
+            total(*inputs[:i], inputs[i] + step * way, *inputs[i + 1 :]) for step in (_NUDGE, -_NUDGE)
+        )
         slope = (ahead - behind) / (2 * _NUDGE)
         if not (slope - (gradient * way).sum()).abs() <= _SLOPE * (gradient.norm() + slope.abs()) + 1e-6:
             return (
@@ -123,16 +127,24 @@ def _equal(rule: Rule, x: Tokens, other: Rule) -> tuple[bool, str]:
     tried = [other.using(gamma=gamma, beta=beta) for gamma, beta in product(gammas, betas)]
     outs = {each: x._replace(gates=each.gates(x.k)).out(each) for each in tried}
     if nearest := next((each for each in outs if not _differ(ours, outs[each])), None):
-        at = [f"γ = {nearest.settings.gamma:g}"] * bool(other.gate) + [f"β = {nearest.settings.beta:g}"] * bool(other.beta)
+        at = [f"γ = {nearest.settings.gamma:g}"] * bool(other.gate) + [
+            f"β = {nearest.settings.beta:g}"
+        ] * bool(other.beta)
         return True, f"at {' and '.join(at)}" * bool(at)
     if any(not _differ(*(normalize(t, dim=-1) for t in (ours, theirs))) for theirs in outs.values()):
-        return False, "the outputs point the same way, but have other lengths. Look at how q is scaled, or the weights"
+        return (
+            False,
+            "the outputs point the same way, but have other lengths. Look at how q is scaled, or the weights",
+        )
     if all(_differ(ours[:, :, 0], theirs[:, :, 0]) for theirs in outs.values()):
         return False, (
             "even the first output differs, with nothing else in memory. Look at how k and q are scaled, and at "
             "how strongly a pair is written"
         )
-    return False, "the first output agrees and later ones do not. Look at what is done to the pairs already in memory"
+    return (
+        False,
+        "the first output agrees and later ones do not. Look at what is done to the pairs already in memory",
+    )
 
 
 def checks(config: AgreementConfig, name: str) -> Iterator[Row]:
@@ -148,6 +160,11 @@ def checks(config: AgreementConfig, name: str) -> Iterator[Row]:
                 passed = not reason
         except Exception as error:
             passed, reason = False, brief(error)
-        yield {"mechanism": name, "check": check, "status": "ok" if passed else "failed", "reason": reason or None}
+        yield {
+            "mechanism": name,
+            "check": check,
+            "status": "ok" if passed else "failed",
+            "reason": reason or None,
+        }
         if check == "finite" and not passed:  # the others would all fail with it
             return

@@ -37,9 +37,21 @@ def steps(config: AgreementConfig) -> Steps:
 def _result(config: AgreementConfig, device: torch.device, rows: list[Row], checked: list[Row]) -> Result:
     """A rule that fails a check fails in every form, however well those agree."""
     dtype = getattr(torch, config.dtype)
-    made = provenance(device, dtype, config.seed, (row["backend"] for row in rows if row["status"] != "skipped"))
+    made = provenance(
+        device, dtype, config.seed, (row["backend"] for row in rows if row["status"] != "skipped")
+    )
     made |= beta_used(config.mechanisms, BETA)
-    faults = {x["mechanism"]: {"status": "failed", "reason": x["reason"]} for x in checked[::-1] if x["status"] != "ok"}
-    flat = [{key: row[key] for key in row if key != "along"} | faults.get(row["mechanism"], {}) for row in rows]
-    extra = {"along": [row["along"] for row in rows], "roundoff": torch.finfo(dtype).eps / 2, "checks": checked}
+    faults = {
+        x["mechanism"]: {"status": "failed", "reason": x["reason"]}
+        for x in checked[::-1]
+        if x["status"] != "ok"
+    }
+    flat = [
+        {key: row[key] for key in row if key != "along"} | faults.get(row["mechanism"], {}) for row in rows
+    ]
+    extra = {
+        "along": [row["along"] for row in rows],
+        "roundoff": torch.finfo(dtype).eps / 2,
+        "checks": checked,
+    }
     return Result("agreement", config.to_dict(), made, flat, extra)

@@ -42,7 +42,9 @@ def jobs(line: Line, inputs: Inputs) -> dict[str, Job]:
     if line.backend == "fla":
         return _fla(line, inputs)
     kernel = line.rule.backend_for(inputs.k)
-    kernel = {"torch": "PyTorch", "triton": "Triton" if inputs.q.is_cuda else "Triton interpreter"}.get(kernel, kernel)
+    kernel = {"torch": "PyTorch", "triton": "Triton" if inputs.q.is_cuda else "Triton interpreter"}.get(
+        kernel, kernel
+    )
     if line.job == "decode":
         return {kernel: _step(line, inputs)}
     rule, gates = line.rule, inputs.gates(line.mechanism)
@@ -91,13 +93,18 @@ def _fla(line: Line, inputs: Inputs) -> dict[str, Job]:
 
 def _step(line: Line, inputs: Inputs) -> Job:
     """One token. A cache is preallocated, and writing the new pair into it is left out, in its favour."""
-    q, k, v = (x[:, :, -1:].clone(memory_format=torch.contiguous_format) for x in (inputs.q, inputs.k, inputs.v))
+    q, k, v = (
+        x[:, :, -1:].clone(memory_format=torch.contiguous_format) for x in (inputs.q, inputs.k, inputs.v)
+    )
     rule, gates = line.rule, inputs.gates(line.mechanism).map(lambda x: x[:, :, -1:].contiguous())
     cached = bool(rule.pair_bytes(k.shape[3], v.shape[3]))
     memory = inputs.memory(line.mechanism, inputs.length - (not cached))
     parts = {name: x.contiguous() for name, x in memory._asdict().items() if isinstance(x, Tensor)}
     kept = sum(x.nbytes for x in parts.values())
-    copies = [memory._replace(**dict(zip(parts, each, strict=True))) for each in inputs.copies(*parts.values(), moved=2 * kept)]
+    copies = [
+        memory._replace(**dict(zip(parts, each, strict=True)))
+        for each in inputs.copies(*parts.values(), moved=2 * kept)
+    ]
     if cached:
         return _reading(rule.read, q, copies, kept)
 

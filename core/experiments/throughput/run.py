@@ -77,7 +77,9 @@ def _row(point: Point, shape: Shape, rate: float, measured: Row) -> Row:
 
 def _result(config: ThroughputConfig, shape: Shape, rate: float, rows: list[Row]) -> Result:
     timed = [row for row in rows if row["status"] == "ok"]
-    ran = {TOKEN_BY_TOKEN if row["kernel"] == TOKEN_BY_TOKEN else row["backend"] for row in timed} or {"torch"}
+    ran = {TOKEN_BY_TOKEN if row["kernel"] == TOKEN_BY_TOKEN else row["backend"] for row in timed} or {
+        "torch"
+    }
     how = provenance(shape.device, shape.dtype, config.seed, ran)
     how |= beta_used(config.mechanisms, BETA)
     if "fla" in ran:

@@ -70,4 +70,6 @@ def load_weights(path: Path, net: Net) -> None:
     try:
         net.load_state_dict(upgrade("weights", {"tensors": tensors, "fresh": net.state_dict()})["tensors"])
     except (KeyError, IndexError, RuntimeError):
-        raise InputError(f"{path.name} is damaged, or its mechanism has changed since it was trained") from None
+        raise InputError(
+            f"{path.name} is damaged, or its mechanism has changed since it was trained"
+        ) from None
