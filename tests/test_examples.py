@@ -34,12 +34,15 @@ def test_call_the_api():
     assert names == ["sharpness", "recall", "throughput"]
 
 
-def executed(notebook):
+def executed(notebook, *changes):
     """The variables that a notebook leaves, and the value that each of its code cells shows."""
     cells = json.loads((ROOT / "examples" / notebook).read_text(encoding="utf-8"))["cells"]
     names, shown = {}, []
     for cell in (cell for cell in cells if cell["cell_type"] == "code"):
-        *statements, last = "".join(cell["source"]).splitlines()
+        source = "".join(cell["source"])
+        for old, new in changes:
+            source = source.replace(old, new)
+        *statements, last = source.splitlines()
         exec("\n".join(statements), names)
         shown.append(eval(last, names))
     return names, shown
@@ -50,11 +53,19 @@ def test_notebook():
     assert (layout.width, layout.height) == (1280, 720)
 
 
-def test_the_homework_runs_the_students_map_and_gate(registry):
-    results = [each for each in executed("homework.ipynb")[1] if isinstance(each, Result)]
-    assert [each.experiment for each in results] == ["sharpness", "recall", "recall", "train", "throughput"]
-    for each in results:
-        assert {"my_map", "my_gate"} & {row["mechanism"] for row in each.rows} and figures.cards(each)
+SOLUTIONS = {
+    "S + outer(k, v)  #": "keep[..., None, None] * S + outer(k, v)  #",
+    'outer(k, v)  # change me\n\n\nmark("over': 'outer(k := F.normalize(k, dim=-1), v - read(S, k))\nmark("over',
+    "overwrite(S, k, v, beta)  #": "overwrite(keep[..., None, None] * S, k, v, beta)  #",
+}
+
+
+@pytest.mark.parametrize(("changes", "right"), [((), 0), (SOLUTIONS.items(), 3)], ids=["as set", "solved"])
+def test_the_homework_marks_itself(registry, capsys, changes, right):
+    results = [each for each in executed("homework.ipynb", *changes)[1] if isinstance(each, Result)]
+    said = capsys.readouterr().out
+    assert said.endswith(f"{right} of 3 exercises are right.\n") and said.count("Look at") == 3 - right
+    assert len(results) == 5 and all(map(figures.cards, results))
 
 
 def test_every_recipe_is_recorded_and_every_recording_has_a_recipe():

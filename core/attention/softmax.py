@@ -1,4 +1,4 @@
-"""Attention over a KV cache: scores scaled by 1/√D, also with a window or a recency bias, and then weights."""
+"""Attention over a KV cache: scores scaled by 1/√D, also with a window or a recency bias, then weights."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -62,7 +62,8 @@ def scores(
     """[..., M, N], of M queries that stand at the positions `at`, or else at the last M."""
     dtype, M, N = working_dtype(q), q.shape[-2], k.shape[-2]
     at = torch.arange(N - M, N, device=q.device) if at is None else at
-    return q.to(dtype) @ k.to(dtype).mT * q.shape[-1] ** -0.5 + score_bias(at, N, window, log_gate)
+    bias = score_bias(at, N, window, None if log_gate is None else log_gate.to(dtype))
+    return q.to(dtype) @ k.to(dtype).mT * q.shape[-1] ** -0.5 + bias
 
 
 def softmax_weights(
@@ -84,7 +85,7 @@ def weighed(
             return (w @ cache.v.to(w.dtype)).to(cache.v.dtype)
 
     size = max(1, _MOST_SCORES // max(1, q.shape[0] * q.shape[1] * N))
-    if M <= size:
+    if size >= M:
         return block(q, N - M)
     # Training works each block's weights out again, so as not to keep all N × N.
     blocks = zip(q.split(size, 2), range(N - M, N, size), strict=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from .. import attention as maths
@@ -29,7 +29,7 @@ class Cached(Rule):
     """All of it follows from `weigh`. A gate is a recency bias, which adds to the scores."""
 
     weigh: Callable[[Tensor], Tensor] = softmax  # scaled scores [..., M, N], −∞ where masked, to weights
-    row_sum: float | None = 1.0
+    row_sum: float | None = field(default=1.0, kw_only=True)
 
     family, forms = "Softmax", ("parallel",)
 

@@ -100,7 +100,8 @@ class Attention(nn.Module):
         gates = [each for each in (self.gate, self.beta, *self.numbers) if isinstance(each, _Logits)]
         # The convolution takes q, k and v, and with them the logits of any gates that have taps.
         wide = [each for each in gates if each.taps is not None]
-        qkv, taps, N = self.qkv(x), self.taps, x.shape[1]
+        taps: Tensor = self.taps
+        qkv, N = self.qkv(x), x.shape[1]
         if wide:
             qkv = torch.cat([qkv, *(each.project(x) for each in wide)], 2)
             taps = torch.cat([taps, *(each.taps for each in wide)], 1)

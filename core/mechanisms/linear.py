@@ -60,7 +60,7 @@ class Linear(Chunked):
         k = self.phi(k)
         kept = k.new_ones(1)
         if gates.log_gate is not None:
-            g = gates.log_gate.to(k.dtype).reshape(*k.shape[:3], -1)
+            g = (gates.log_gate if gates.log_gate.ndim == 4 else gates.log_gate[..., None]).to(k.dtype)
             left = maths.gates.until_end(g)
             # Denormal numbers make a CPU's matrix product many times slower.
             k, kept = k * left.masked_fill(left < 1e-25, 0), g.sum(2).exp()

@@ -111,7 +111,7 @@ def _chunked(name: str, feature_map: Any, normalize: Any, gate: Any, rule: str) 
         "gate": kind,
         "own_gate": gate if callable(gate) else None,
         "row_sum": 1 if _normalize(name, normalize, rule, phi, feature_map == "identity") else None,
-        "has_parameters": any(map(trials.has_parameters, filter(callable, (phi.function, gate)))),
+        "has_parameters": any(trials.has_parameters(each) for each in (phi.function, gate) if callable(each)),
     }
     FEATURE_MAPS[name] = phi
     if rule == "linear":

@@ -78,7 +78,7 @@ class Rule(ABC):
     def attend(
         self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
     ) -> tuple[Tensor, Memory]:
-        """The causal output after the tokens in `memory`, and the memory with these. q may have more heads."""
+        """The causal output after the tokens in `memory`, and the next memory. q may have more heads."""
 
     def write(self, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Memory:
         """`memory` with the pairs added. Call it block by block to stream a long sequence."""

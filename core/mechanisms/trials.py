@@ -1,4 +1,4 @@
-"""Each registered function is tried at once on random numbers, so that a mistake is named where it was made."""
+"""Each registered function is tried at once on random numbers, so a mistake is named where it was made."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
@@ -145,4 +145,4 @@ def weights(name: str, function: Any) -> tuple[Callable[[Tensor], Tensor], bool,
 def _padded(weigh: Callable[[Tensor], Tensor], fewest: int, scores: Tensor) -> Tensor:
     """With masked keys up to the `fewest` that it takes, as `topk` needs for the first tokens."""
     N = scores.shape[-1]
-    return weigh(scores if N >= fewest else pad(scores, (0, fewest - N), value=-torch.inf))[..., :N]
+    return weigh(scores if fewest <= N else pad(scores, (0, fewest - N), value=-torch.inf))[..., :N]

@@ -44,10 +44,11 @@ class Block(nn.Module):
         dim, rule = shape.dim, MECHANISMS[shape.mechanism_of(layer)]
         self.attention_norm, self.bare = nn.RMSNorm(dim, eps=1e-6), shape.bare
         if shape.bare:
-            rule, wide = replace(rule, beta=rule.beta and "token"), {"bias": True, "convolve_gates": True}
+            rule = replace(rule, beta=rule.beta and "token")
             self.attention = Attention(
-                dim, shape.heads, rule, head_dim=shape.head_dim, taps=3, rotary=False, **wide
-            )  # type: ignore
+                dim, shape.heads, rule, head_dim=shape.head_dim, taps=3, rotary=False,
+                bias=True, convolve_gates=True,
+            )  # fmt: skip
             return
         self.mlp_norm = nn.RMSNorm(dim, eps=1e-6)
         rotary = False if shape.mechanism == HYBRID else None  # its linear layers supply the order

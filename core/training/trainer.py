@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -70,7 +70,7 @@ class Trainer:
         many = device.type == "cuda" and len(nets) > 1
         self._streams = [torch.cuda.Stream(device) for _ in range(_STREAMS * many)]
 
-        # The rates are still 0, so these first steps only make the optimiser's tensors, which are then cleared.
+        # The rates are still 0, so these first steps only make the optimiser's tensors, which are cleared.
         self._run: Callable[[], None] = self._step
         self.graphs = False
         self._step()
@@ -114,6 +114,8 @@ class Trainer:
                     loss = self._loss_of(net, *(x[i] for x in self._batch))
                 loss.backward()
                 torch.nn.utils.clip_grad_norm_(net.parameters(), 1.0)
+                for x in net.parameters():  # a step that overflows is lost, and not the net
+                    cast(Tensor, x.grad).nan_to_num_(0, 0, 0)
                 self._latest[i] = loss.detach()
         for stream in self._streams:
             torch.cuda.current_stream().wait_stream(stream)

@@ -51,7 +51,9 @@ def checks(result: Result) -> Chart | None:
         if len(table) > 2
         else f"{words.capital(words.named(rows[0]['mechanism']))} passes"
     )
-    note = "On random tokens in fp64; finiteness is of the whole length, in fp32. Gradients are held to finite differences."
+    note = (
+        "On a few random tokens in fp64, with finite differences. “Finite” is of the whole length, in fp32."
+    )
     return Chart(
         None,
         failed[0] if failed else f"{passed} every check.",

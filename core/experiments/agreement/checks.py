@@ -49,7 +49,7 @@ def _finite(rule: Rule, config: AgreementConfig) -> str | None:
     if (whole := given.out(rule).isfinite().all(3).flatten(0, 1).all(0)).all():
         return None
     if (first := int((~whole).nonzero()[0])) == 0:
-        return "the very first output is not finite. Look for a division by 0, such as by the empty state, or for -inf in a sum"
+        return "the first output is not finite. Look for a division by 0, as by the empty state, or for -inf"
     return (
         f"the output is not finite from token {first + 1}. If the state grows at each step, look at whether "
         "k is scaled to unit length, and whether all that multiplies S is at most 1"
@@ -58,7 +58,7 @@ def _finite(rule: Rule, config: AgreementConfig) -> str | None:
 
 def _causal(rule: Rule, x: Tokens) -> str | None:
     if _differ(x.out(rule), x.out(rule)):
-        return "the same input gives another output each time. Look for random numbers, or for anything kept outside S"
+        return "one input gives different outputs. Look for random numbers, or for anything kept outside S"
     other = x.map(lambda t: torch.cat([t[:, :, :_CUT], t[:, :, _CUT:].roll(1, 1)], 2))
     if _differ(other.out(rule)[:, :, :_CUT], x.out(rule)[:, :, :_CUT]):
         return (
@@ -134,7 +134,7 @@ def _equal(rule: Rule, x: Tokens, other: Rule) -> tuple[bool, str]:
     if any(not _differ(*(normalize(t, dim=-1) for t in (ours, theirs))) for theirs in outs.values()):
         return (
             False,
-            "the outputs point the same way, but have other lengths. Look at how q is scaled, or the weights",
+            "the outputs point the same way, but have other lengths. Look at how q is scaled",
         )
     if all(_differ(ours[:, :, 0], theirs[:, :, 0]) for theirs in outs.values()):
         return False, (

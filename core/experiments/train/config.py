@@ -52,7 +52,7 @@ class Training(Config):
 
 @dataclass(frozen=True)
 class TrainConfig(Training):
-    mechanism: str = option("selective", "The model's one mixer", choices=MECHANISMS)
+    mechanism: str = option("selective", "The model's one rule", choices=MECHANISMS)
     dim: int = dim_option(16, 2, 128)
     task: str = option(
         "plain", "MQAR as it is, with random filler, or with each key written twice", choices=TASKS

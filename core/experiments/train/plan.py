@@ -1,4 +1,4 @@
-"""Several nets of one shape, each with its own task, seed and learning rate: their data, training and scores."""
+"""Several nets of one shape, each with its own task, seed and learning rate: data, training and scores."""
 
 import math
 from collections.abc import Generator, Sequence

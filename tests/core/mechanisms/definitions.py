@@ -17,11 +17,12 @@ def elu(x):
     return np.where(x > 0, x + 1, np.exp(x))
 
 
-def softmax(q, k, v, gate, beta, window=None):
+def softmax(q, k, v, gate, beta, window=None, top=None):
     out = []
     for t in range(len(q)):
         keys = range(max(0, t + 1 - (window or len(q))), t + 1)
         w = np.array([np.exp(q[t] @ k[s] / np.sqrt(len(q[t]))) * gate[s + 1 : t + 1].prod() for s in keys])
+        w[w < np.sort(w)[-(top or len(w)) :][0]] = 0
         out.append(w @ v[keys] / w.sum())
     return np.array(out)
 
@@ -52,6 +53,7 @@ ROWS = {
     "softmax": (softmax, None, None, {}),
     "recency": (softmax, "constant", None, {}),
     "window": (softmax, None, None, {"window": WINDOW}),
+    "topk": (softmax, None, None, {"top": 8}),
     "elu": (linear, None, None, {"phi": elu, "normalised": True}),
     "elu_centred": (linear, None, None, {"phi": elu, "normalised": True, "centred": True}),
     "relu": (linear, None, None, {"phi": lambda x: np.maximum(x, 0), "normalised": True}),

@@ -6,7 +6,6 @@ import torch.nn.functional as F
 import linlens
 from linlens.core.attention.features import FEATURE_MAPS
 from linlens.core.attention.oracle import relative_error
-from linlens.core.mechanisms.mixer import Mixer
 from linlens.core.mechanisms.table import MECHANISMS
 from linlens.core.runs.errors import InputError
 from linlens.core.runs.result import Result
@@ -86,15 +85,15 @@ RUNS = {
 def test_a_registered_row_computes_its_definition(name):
     given, equations, options, gate = OWN[name]
     linlens.register(name, **given)
-    mixer = Mixer(MECHANISMS[name], gamma=0.9, beta=0.7)
+    rule = MECHANISMS[name].using(gamma=0.9, beta=0.7)
     q, k, v = torch.randn(3, 1, 1, 40, 6, generator=torch.Generator().manual_seed(1), dtype=torch.float64)
     arrays = [x[0, 0].numpy() for x in (q, k, v)]
     kept = gate(arrays[1]) if gate else np.ones((40, 1))
     expected = torch.from_numpy(equations(*arrays, kept, np.full((40, 1), 0.7), **options))[None, None]
-    gates = mixer.gates(k)
-    torch.testing.assert_close(mixer.attend(q, k, v, gates), expected)
-    torch.testing.assert_close(mixer.weights(q, k, gates) @ v, expected)
-    torch.testing.assert_close(mixer.read(q[:, :, -1:], mixer.write(k, v, gates)), expected[:, :, -1:])
+    gates = rule.gates(k)
+    torch.testing.assert_close(rule.attend(q, k, v, gates)[0], expected)
+    torch.testing.assert_close(rule.weights(q, k, gates) @ v, expected)
+    torch.testing.assert_close(rule.read(q[:, :, -1:], rule.write(k, v, gates)), expected[:, :, -1:])
 
 
 @pytest.mark.parametrize("name", ["softplus", "wider", "mapped_delta", "own_gate"])
@@ -103,7 +102,9 @@ def test_the_kernels_run_a_registered_row(name):
     linlens.register(name, **OWN[name][0])
     source, device = torch.Generator().manual_seed(1), "cuda" if torch.cuda.is_available() else "cpu"
     layer = Layer(*torch.randn(3, 1, 1, 40, 8, generator=source).to(device))
-    found, expected = (layer.attend(Mixer(MECHANISMS[name], 0.9, backend=b)) for b in ("triton", "torch"))
+    found, expected = (
+        layer.attend(MECHANISMS[name].using(gamma=0.9, backend=b)) for b in ("triton", "torch")
+    )
     assert relative_error(found, expected) < 1e-5
 
 
@@ -145,7 +146,7 @@ def test_a_map_of_one_head_dimension_is_refused_at_another():
     W = torch.randn(16, 40, generator=torch.Generator().manual_seed(0))
     linlens.register("projected", lambda x: (x @ W.to(x)).relu())
     assert linlens.run("facts", mechanisms="projected", dim=16).rows[0]["state_bytes"] == 4 * 40 * 17
-    with pytest.raises(InputError, match="feature map of projected fails at d = 8"):
+    with pytest.raises(InputError, match=r"feature map of projected fails on \[2, 3, 5, 8\]"):
         linlens.run("facts", mechanisms="projected", dim=8)
 
 
@@ -167,7 +168,7 @@ def test_a_map_of_one_head_dimension_is_refused_at_another():
         ({"feature_map": torch.relu_}, "in place"),
         ({"feature_map": torch.sqrt}, "without NaN"),
         ({"feature_map": lambda x: x.numpy()}, "must return a tensor"),
-        ({"feature_map": lambda x: x.softplus()}, "fails at d = 64 with AttributeError"),
+        ({"feature_map": lambda x: x.softplus()}, "fails on .* with AttributeError"),
         ({"name": "elu"}, "already uses"),
         ({"name": "my map"}, "name is a letter"),
         ({"label": ""}, "label must be"),

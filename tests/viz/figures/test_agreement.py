@@ -22,4 +22,4 @@ def test_the_pairs_that_each_form_scores():
 
 def test_a_single_token_has_no_curve_along_the_sequence():
     result = linlens.run("agreement", length=1, dtype="float64", **SMALL)
-    assert [card.name for card in figures.cards(result)] == ["errors", "blocks", "regrouping"]
+    assert [card.name for card in figures.cards(result)] == ["errors", "checks", "blocks", "regrouping"]

@@ -25,7 +25,14 @@ def row(mechanism, backend, length, ms, mode="prefill", **more):
         "floor_share": 0.5,
         "tokens_per_second": ms and 1e3 * length / ms,
     }
-    shape = {"batch": 1, "heads": 4, "dim": 64, "length": length, "form": "chunked", "chunk": None}
+    shape = {
+        "batch": 1,
+        "heads": 4,
+        "dim": 64,
+        "length": length,
+        "form": "parallel" if mechanism == "softmax" else "chunked",
+        "chunk": None,
+    }
     about = {
         "mechanism": mechanism,
         "backend": backend,

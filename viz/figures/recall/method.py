@@ -30,17 +30,10 @@ def method(result: Result, *first: str, bands: str = "Bands are 95% intervals") 
 
 
 def best_case(rows: list[Row]) -> str:
-    """For the takeaway, where a mechanism that is told the answer does as well as any of its size or less."""
-    smaller = [
-        [x for x in rows if x["state_bytes"] <= row["state_bytes"] and x["mechanism"] != "softmax"]
-        for row in rows
-    ]
-    best = [
-        row
-        for row, rivals in zip(rows, smaller, strict=True)
-        if all(x["accuracy"] <= row["accuracy"] for x in rivals)
-    ]
-    told = [m for m in known_rows(row["mechanism"] for row in best) if m.told]
+    """For the takeaway, of the best mechanism that is told the answer, unless it is the worst of all."""
+    ranked = sorted(rows, key=lambda row: -row["accuracy"])
+    ahead = [row["mechanism"] for row in ranked if row["accuracy"] > ranked[-1]["accuracy"]]
+    told = [m for m in known_rows(ahead or [row["mechanism"] for row in rows]) if m.told]
     return f" {capital(named(told[0].name))} is a best case: it is told what is filler." if told else ""
 
 

@@ -6,16 +6,19 @@ import linlens
 from linlens.core.experiments.agreement import interpreter
 from linlens.core.experiments.agreement import run as agreement
 from linlens.core.experiments.agreement.config import AgreementConfig
-from linlens.core.experiments.throughput.config import timed_states
+from linlens.core.mechanisms.table import MECHANISMS
 
 SMALL = {"length": 70, "dim": 12, "chunk": 16, "device": "cpu", "interpret": False}
 
 
 @pytest.mark.parametrize(("dtype", "limit"), [("float64", 1e-13), ("float32", 1e-5), ("bfloat16", 4e-3)])
 def test_the_forms_agree_for_every_mechanism(dtype, limit):
-    result = linlens.run("agreement", mechanisms=timed_states(), dtype=dtype, **SMALL)
+    # The centred read is a difference of two rounded numbers, which half precision cannot hold to this.
+    names = [name for name in MECHANISMS if (name, dtype) != ("elu_centred", "bfloat16")]
+    result = linlens.run("agreement", mechanisms=names, dtype=dtype, **SMALL)
     forms = [row for row in result.rows if row["backend"] == "torch"]
-    assert len(forms) == 3 * len(timed_states())
+    assert len(forms) == sum(len(MECHANISMS[name].forms) for name in names)
+    assert {row["status"] for row in result.extra["checks"]} == {"ok"}
     assert max(max(row["error"], row["state_error"]) for row in forms) <= limit
 
 

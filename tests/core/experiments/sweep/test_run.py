@@ -3,9 +3,9 @@ from statistics import fmean
 import pytest
 
 from linlens.core.experiments import run
-from linlens.core.experiments.train.loop import Trainer
-from linlens.core.experiments.train.model import Model
+from linlens.core.experiments.sweep import run as sweep
 from linlens.core.runs.errors import InputError
+from linlens.core.training.net import Net
 
 SMALL = {"pairs": 4, "length": 24, "dims": 8, "seeds": 2, "steps": 30, "batch": 32, "device": "cpu"}
 
@@ -37,14 +37,14 @@ def test_a_sweep_too_long_for_a_cpu_is_refused():
 
 
 def test_a_kernel_with_a_wrong_gradient_is_replaced_and_named(monkeypatch):
-    gradient = Trainer.gradient
+    def backends(net):
+        return {"torch" if net.layers[0].attention.rule.settings.backend == "torch" else "triton"}
 
-    def spoiled(trainer):
-        loss, found = gradient(trainer)
-        return loss, found if trainer.model.backend == "torch" else -found
-
-    monkeypatch.setattr(Trainer, "gradient", spoiled)
-    monkeypatch.setattr(Model, "backend_on", lambda model, _: {"auto": "triton"}.get(model.backend, "torch"))
+    loss = sweep.loss
+    monkeypatch.setattr(
+        sweep, "loss", lambda net, *batch: loss(net, *batch) * (1 if "torch" in net.backends else -1)
+    )
+    monkeypatch.setattr(Net, "backends", property(backends))
     result = run("sweep", mechanisms="elu", tasks="plain", learning_rates=0.01, **SMALL)
     assert [row["backend"] for row in result.rows] == ["torch"]
     assert result.extra["runs"][0]["problem"] == "the kernel's gradient differs from PyTorch's by 2"

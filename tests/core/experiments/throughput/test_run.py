@@ -9,7 +9,8 @@ import torch
 import linlens
 from linlens.core.experiments.throughput import bench, fla, jobs, plan, timing
 from linlens.core.experiments.throughput import run as throughput
-from linlens.core.experiments.throughput.config import ThroughputConfig, timed
+from linlens.core.experiments.throughput.config import ThroughputConfig
+from linlens.core.mechanisms.table import MECHANISMS
 from linlens.core.runs.errors import InputError
 from linlens.core.runs.progress import Progress
 
@@ -73,9 +74,9 @@ def clock(monkeypatch):
 
 
 def test_every_mechanism_agrees_with_the_oracle_in_every_job():
-    result = run(mechanisms=timed(), modes=["prefill", "train", "decode"], lengths=[150])
+    result = run(mechanisms=list(MECHANISMS), modes=["prefill", "train", "decode"], lengths=[150])
     assert {(row["mechanism"], row["mode"]) for row in result.rows} == {
-        (name, mode) for name in timed() for mode in ("prefill", "train", "decode")
+        (name, mode) for name in list(MECHANISMS) for mode in ("prefill", "train", "decode")
     }
     for row in result.rows:
         assert row["status"] == "ok", row
@@ -263,7 +264,7 @@ def test_points_appear_as_they_are_measured(monkeypatch):
         ({"call_seconds": "nan"}, "finite"),
         ({"mechanisms": ["mamba"]}, "mechanisms must be one of"),
         ({"mechanisms": ["taylor"], "dim": 256, "heads": 64}, "too many for taylor"),
-        ({"mechanisms": timed(), "lengths": range(8, 40)}, "the limit is 600"),
+        ({"mechanisms": list(MECHANISMS), "lengths": range(8, 40)}, "the limit is 600"),
     ],
 )
 def test_refusals(options, cause):

@@ -22,15 +22,15 @@ def recall(result, stage):
     ],
 )
 def test_training_reaches_what_the_mechanism_allows(mechanism, task, low, high):
-    result = run("train", mechanism=mechanism, task=task, steps=300, learning_rate=0.03, **SMALL)
+    result = run("train", mechanism=mechanism, task=task, steps=400, learning_rate=0.03, **SMALL)
     assert low <= recall(result, "after") <= high
-    assert result.rows[-1]["step"] == 300 and result.rows[-1]["loss"] < result.rows[0]["loss"] / 2
+    assert result.rows[-1]["step"] == 400 and result.rows[-1]["loss"] < result.rows[0]["loss"] / 2
 
 
 def test_saved_weights_load_as_the_same_model(tmp_path):
     path = str(tmp_path / "model.safetensors")
     first = run("train", steps=40, save=path, **SMALL)
-    assert load_file(path)["embed"].shape == (512, 64)
+    assert load_file(path)["embed.weight"].shape == (512, 64)
     assert recall(run("train", steps=1, load=path, **SMALL), "before") == recall(first, "after")
     with pytest.raises(InputError, match="holds 'selective' at dim 16"):
         run("train", load=path, mechanism="delta")

@@ -14,10 +14,10 @@ from linlens.cli import main
 from linlens.core.experiments import experiment
 from linlens.core.experiments.pretrain.batches import Batches
 from linlens.core.experiments.pretrain.config import PretrainConfig
-from linlens.core.experiments.pretrain.trainer import Trainer, schedule
 from linlens.core.runs.errors import InputError
 from linlens.core.runs.result import Result
 from linlens.core.sequences.twins import TWINS, WEIGHTS, store, stretch
+from linlens.core.training.trainer import Trainer, schedule
 from linlens.viz.figures import cards
 
 TINY = {"size": "small", "steps": 8, "batch": 2, "length": 32, "device": "cpu"}

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
@@ -9,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linlens.core.attention import oracle
-from linlens.core.mechanisms.gates import Gates, gates_for
-from linlens.core.mechanisms.mixer import Mixer
+from linlens.core.mechanisms.rule import DEFINITION, Gates
 from linlens.core.mechanisms.table import MECHANISMS, equal_window
 from linlens.core.sequences.sequence import Layer
 from tests.core.mechanisms.definitions import ROWS, WINDOW
@@ -19,7 +17,7 @@ close = partial(torch.testing.assert_close, atol=1e-9, rtol=1e-9)
 
 
 def case(name, N=40, seed=0, gamma=0.9):
-    """A mixer, q, k, v and its gates; and what its definition gives. Each kind of gate has other values."""
+    """A rule, q, k, v and its gates; and what its definition gives. Each kind of gate has other values."""
     source, m = torch.Generator().manual_seed(seed), MECHANISMS[name]
     q, k, v = torch.randn(3, 1, 1, N, 6, generator=source, dtype=torch.float64)
     token, beta = torch.rand(2, N, 1, generator=source, dtype=torch.float64)
@@ -36,11 +34,11 @@ def case(name, N=40, seed=0, gamma=0.9):
 
     by_token = offered("feature" if m.gate == "feature" else "token", "token")
     return (
-        Mixer(m, window=WINDOW),
+        m.using(window=WINDOW),
         q,
         k,
         v,
-        gates_for(m, k, offered("constant", "constant"), by_token),
+        m.taken(k, offered("constant", "constant"), by_token),
         expected,
     )
 
@@ -51,33 +49,33 @@ def test_every_row_has_a_definition():
 
 @pytest.mark.parametrize("name", ROWS)
 def test_the_output_and_the_weights_are_those_of_the_definition(name):
-    mixer, q, k, v, gates, expected = case(name)
-    for form in ("recurrent", "parallel", "chunked"):
-        close(replace(mixer, form=form, chunk=7).attend(q, k, v, gates), expected)
-    close(mixer.weights(q, k, gates) @ v, expected)
-    if mixer.mechanism.has_state and not mixer.mechanism.centred:
-        close(mixer.oracle(q, k, v, gates)[0], expected)
+    rule, q, k, v, gates, expected = case(name)
+    for form in (*rule.forms, DEFINITION):
+        close(rule.using(form=form, chunk=7).attend(q, k, v, gates)[0], expected)
+    close(rule.weights(q, k, gates) @ v, expected)
 
 
 @pytest.mark.parametrize("name", ROWS)
 @given(cut=st.integers(1, 19), gamma=st.sampled_from([0.0, 0.5, 0.98, 1.0]))
 def test_a_read_after_writing_in_blocks_is_the_definitions_last_output(name, cut, gamma):
-    (mixer, q, k, v, gates, expected), memory = case(name, 20, cut, gamma), None
+    (rule, q, k, v, gates, expected), memory = case(name, 20, cut, gamma), None
     for part in (slice(cut), slice(cut, None)):
-        memory = mixer.write(k[:, :, part], v[:, :, part], gates.map(lambda x, p=part: x[:, :, p]), memory)
-    close(mixer.read(q[:, :, -1:], memory), expected[:, :, -1:])
+        memory = rule.write(k[:, :, part], v[:, :, part], gates.map(lambda x, p=part: x[:, :, p]), memory)
+    close(rule.read(q[:, :, -1:], memory), expected[:, :, -1:])
 
 
 def test_no_two_rows_agree_on_heads_that_learned_no_gate():
     layer = Layer(*torch.randn(3, 1, 1, 40, 6, generator=torch.Generator().manual_seed(0)))
-    outputs = {name: layer.attend(Mixer(m, 0.8, WINDOW, beta=0.7)) for name, m in MECHANISMS.items()}
+    outputs = {
+        name: layer.attend(m.using(gamma=0.8, window=WINDOW, beta=0.7)) for name, m in MECHANISMS.items()
+    }
     gaps = {pair: oracle.relative_error(*map(outputs.get, pair)) for pair in combinations(outputs, 2)}
     assert {pair for pair, gap in gaps.items() if gap < 0.01} == set()
 
 
 @pytest.mark.parametrize("name", ["selective", "gated", "gated_delta"])
 def test_a_gate_of_zero_is_a_reset_only_where_it_applies(name):
-    gates = Mixer(MECHANISMS[name], gamma=0).gates(torch.ones(1, 1, 2, 4), torch.tensor([0.0, 1.0]))
+    gates = MECHANISMS[name].using(gamma=0).gates(torch.ones(1, 1, 2, 4), torch.tensor([0.0, 1.0]))
     assert gates.log_gate.flatten().tolist() == [0 if name == "selective" else -np.inf, -np.inf]
 
 
@@ -86,27 +84,23 @@ def test_a_gate_of_zero_is_a_reset_only_where_it_applies(name):
 def test_a_write_leaves_the_oracles_state(name, backend):
     if backend == "triton":
         pytest.importorskip("triton")
-    mixer = Mixer(MECHANISMS[name], 0.9, backend=backend)
+    rule = MECHANISMS[name].using(gamma=0.9, backend=backend)
     k, v = (x.float().to("cuda" if torch.cuda.is_available() else "cpu") for x in case(name, 70)[2:4])
-    gates = mixer.gates(k)
-    expected = oracle.linear(k, k, v, feature_map=mixer.mechanism.feature_map, log_gate=gates.log_gate)[1]
-    state = mixer.write(k, v, gates)
-    assert mixer.backend_for(k) == backend
+    gates = rule.gates(k)
+    expected = oracle.linear(k, k, v, feature_map=rule.feature_map, log_gate=gates.log_gate)[1]
+    state = rule.write(k, v, gates)
+    assert rule.backend_for(k) == backend
     assert oracle.relative_error(state.S, expected.S) < 1e-5
     assert oracle.relative_error(state.z, expected.z) < 1e-5
 
 
 @pytest.mark.parametrize("name", MECHANISMS)
 def test_the_stated_bytes_are_those_kept(name):
-    mixer, _, k, v, gates, _ = case(name)
-    m, memory = mixer.mechanism, mixer.write(k, v, gates)
-    if m.has_state:
-        kept = 4 * memory.S.numel()
-        kept += 4 * memory.z.numel() if m.normalized else 0
-        kept += 4 * memory.value_sum.numel() if m.centred else 0
-    else:
-        kept = 2 * (memory.k.numel() + memory.v.numel())
-    assert m.state_bytes(6, 6, 40, WINDOW) == kept
+    rule, _, k, v, gates, _ = case(name)
+    memory = rule.write(k, v, gates)._asdict()
+    sizes = {"S": 4, "z": 4 * (rule.row_sum is not None), "value_sum": 4, "k": 2, "v": 2}
+    kept = sum(size * memory[name].numel() for name, size in sizes.items() if memory.get(name) is not None)
+    assert rule.state_bytes(6, 6, 40) == kept
 
 
 def test_the_window_gets_the_bytes_of_the_state():
