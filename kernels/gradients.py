@@ -7,9 +7,9 @@ from torch.nn.functional import pad
 
 from .common.call import Call, Gradients, Upstream, laid_out_as
 from .common.replay import replayed
-from .linear import backward as ungated
-from .linear.normaliser import MORE_COLUMNS, Saved, with_ones
-from .staged import backward as staged
+from .gated_delta import backward as gated
+from .linear_attention import backward as ungated
+from .linear_attention.normaliser import MORE_COLUMNS, Saved, with_ones
 
 
 def gradients(x: Call, saved: Saved, up: Upstream) -> Gradients:
@@ -19,7 +19,7 @@ def gradients(x: Call, saved: Saved, up: Upstream) -> Gradients:
     elif x.normalize or up.dz is not None:
         found = _through_z(x, saved, up)
     else:
-        found = replayed(staged.backward, x, up)
+        found = replayed(gated.backward, x, up)
         if x.z is not None:
             found = (*found[:6], torch.zeros_like(x.z))
     if x.q.shape[1] == x.k.shape[1] == x.v.shape[1]:
@@ -52,4 +52,4 @@ def _through_z(x: Call, saved: Saved, up: Upstream) -> Gradients:
 
 def _widened(x: Call, saved: Saved, up: Upstream) -> Gradients:
     v, do = with_ones(x, up.do, saved)
-    return staged.backward(x._replace(v=v), up._replace(do=do))
+    return gated.backward(x._replace(v=v), up._replace(do=do))

@@ -2,7 +2,7 @@
 
     o_t = φ(q_t)ᵀ S_t / φ(q_t)ᵀ z_t        S_t = Σ_{s≤t} φ(k_s) v_sᵀ        z_t = Σ_{s≤t} φ(k_s)
 
-The app runs `linear/forward.py`, which is this walk with gates, any head dimension, and more speed.
+The app runs `linear_attention/forward.py`, which is this walk with gates, any head dimension, and more speed.
 """
 
 import torch

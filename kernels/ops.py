@@ -9,10 +9,10 @@ from torch import Tensor
 from .common.call import SCHEMA, Call, Upstream, laid_out_as
 from .common.decode import decode
 from .common.replay import replayed
+from .gated_delta import forward as delta
 from .gradients import gradients
-from .linear import forward as linear
-from .linear.normaliser import Saved
-from .staged import forward as delta
+from .linear_attention import forward as linear
+from .linear_attention.normaliser import Saved
 
 Results = tuple[Tensor, Tensor, Tensor | None]  # out, S, and z unless the rule is delta
 

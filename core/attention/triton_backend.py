@@ -5,9 +5,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ...kernels.common.call import Call, Problem
-from ...kernels.linear.forward import forward_plan
+from ...kernels.gated_delta.plans import prepared_chunk
+from ...kernels.linear_attention.forward import forward_plan
 from ...kernels.ops import attend
-from ...kernels.staged.plans import staged_chunk
 from .features import FEATURE_MAPS
 from .state import State
 
@@ -38,7 +38,7 @@ def run(x: Call, needs_grad: bool) -> tuple[Tensor, State]:
 def chunk_used(x: Call) -> int:
     """What the kernels make of `x.chunk`: it is halved until it fits shared memory."""
     p = Problem.of(x)
-    return staged_chunk(p, x.chunk) if p.delta else forward_plan(p, x.chunk).chunk
+    return prepared_chunk(p, x.chunk) if p.delta else forward_plan(p, x.chunk).chunk
 
 
 def _dense(x: Call) -> Call:

@@ -99,7 +99,7 @@ def test_a_relay_gives_the_bits_of_a_single_walk(gate, monkeypatch):
     results = []
     for relay in (False, True):
         monkeypatch.setattr(replay, "_tapes", {})
-        monkeypatch.setattr("linlens.kernels.staged.forward.relay_pays", lambda p, C, relay=relay: relay)
+        monkeypatch.setattr("linlens.kernels.gated_delta.forward.relay_pays", lambda p, C, relay=relay: relay)
         results.append(linlens.delta_attention(**x, **KERNEL))
     torch.testing.assert_close(*results, rtol=0, atol=0)
 

@@ -19,7 +19,7 @@ from ..common.call import Call, Gradients, Problem, Upstream, laid_out_as
 from . import walks
 from .forward import scan
 from .gradients import Recorded, chunk_gradients
-from .plans import staged_chunk
+from .plans import prepared_chunk
 from .prepare import BETA, READ, RECALL, WRITE, factor, prepare
 
 
@@ -94,7 +94,7 @@ def _both_ways(
 
 def backward(x: Call, up: Upstream) -> Gradients:
     p = Problem.of(x)
-    chunks = prepare(x, staged_chunk(p, x.chunk, backward=True))
+    chunks = prepare(x, prepared_chunk(p, x.chunk, backward=True))
 
     def operands(*shape: int) -> Tensor:
         return x.q.new_empty(shape, dtype=p.operand_dtype)

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..common import features, tiles
 from ..common.call import Call, Problem
 from . import walks
-from .plans import relay_pays, staged_chunk
+from .plans import prepared_chunk, relay_pays
 from .prepare import BETA, READ, RECALL, WRITE, factor, prepare
 
 _FIRST_LEG = tl.constexpr(72)  # percent of a relay's chunks, at which both programs finish together
@@ -94,7 +94,7 @@ def _product(a, b, total, WHOLE: tl.constexpr, PRECISION: tl.constexpr):
 def forward(x: Call) -> tuple[Tensor, Tensor, None]:
     """(out, S, no z) of the delta rule."""
     p = Problem.of(x)
-    C = staged_chunk(p, x.chunk)
+    C = prepared_chunk(p, x.chunk)
     chunks = prepare(x, C)
     out, (S, _) = x.empty_output(), x.empty_state()
     walk = walks.started(scan, x, chunks, walks.Walk(x.v, out=out, S_in=x.S, S_out=S))

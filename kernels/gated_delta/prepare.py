@@ -6,6 +6,7 @@
 
 A token of the delta rule writes u = β w, where w is what the state gets wrong about its value. If r is what
 the state that entered the chunk gets wrong, w = r − P β w, whose solution is w = r + corrections · β r.
+So u = T r, and T = (I + β P)⁻¹ β = β + β · corrections · β is the UT transform (docs/kernel.md).
 
 Lengths and a head's gate are one number for each token, so q and k enter every product unrounded and those
 `factors` follow in fp32. A gate on each feature cannot follow, so there the walks get faded copies.

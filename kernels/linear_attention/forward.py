@@ -4,7 +4,7 @@ A program owns one head, a segment of its tokens and a block of value columns. I
 registers, so q, k and v are read once and only the output is written. `kernels/minimal.py` is
 the same walk with none of the options.
 
-A gate on each feature is too much work for a walk. `staged/prepare.py` then fades q and k beforehand, and
+A gate on each feature is too much work for a walk. `gated_delta/prepare.py` then fades q and k beforehand, and
 supplies each chunk's scores and what it leaves of the state, `kept`.
 """
 
@@ -16,8 +16,8 @@ from ..common import features, gates, tiles
 from ..common.call import Call, Problem
 from ..common.launch import launch
 from ..common.plans import Plan, measured, segments_for, walk_chunk, walk_plan
-from ..staged.plans import staged_chunk
-from ..staged.prepare import prepare
+from ..gated_delta.plans import prepared_chunk
+from ..gated_delta.prepare import prepare
 from .carry import incoming_states
 from .forward_wide import forward_transposed, head_fades
 
@@ -100,7 +100,7 @@ _MEASURED = {
 
 
 def forward_plan(p: Problem, chunk: int | None) -> Plan:
-    C = staged_chunk(p, chunk) if p.gate == "feature" else walk_chunk(p, chunk, 128)
+    C = prepared_chunk(p, chunk) if p.gate == "feature" else walk_chunk(p, chunk, 128)
     return measured(p, _MEASURED, chunk) or walk_plan(p, C)
 
 

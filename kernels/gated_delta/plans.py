@@ -1,4 +1,4 @@
-"""The launch plans of the staged kernels. They share a chunk, so their plans stand together."""
+"""The launch plans of this folder's kernels. They share a chunk, so their plans stand together."""
 
 from ..common.call import Problem
 from ..common.plans import WARP_GROUP, Plan, room, segments_for, tile
@@ -6,7 +6,7 @@ from ..common.plans import WARP_GROUP, Plan, room, segments_for, tile
 _LONGEST = 64  # beyond this a chunk's matrices no longer fit the registers
 
 
-def staged_chunk(p: Problem, asked: int | None, backward: bool = False) -> int:
+def prepared_chunk(p: Problem, asked: int | None, backward: bool = False) -> int:
     """Short chunks are cheaper to prepare, and long ones leave the backward pass fewer states to record.
 
     A chunk that would not fit shared memory is halved until it does.
