@@ -193,7 +193,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--fla", "--peer", action="append", default=[], metavar="FOLDER")
+    parser.add_argument("--fla", action="append", default=[], metavar="FOLDER")
     parser.add_argument("--out", type=Path, required=True, help="for the measurements, as JSON lines")
     options = parser.parse_args()
     folders = options.fla or ([""] if fla.version() else [])

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn.functional import pad
 
 from .common.call import Call, Gradients, Upstream, laid_out_as
@@ -15,19 +16,19 @@ from .linear_attention.normaliser import MORE_COLUMNS, Saved, with_ones
 def gradients(x: Call, saved: Saved, up: Upstream) -> Gradients:
     """Each in the shape, dtype and layout of its input."""
     if x.gate is None and x.beta is None:
-        found = replayed(ungated.backward, x, saved, up)
+        found = Gradients(*replayed(ungated.backward, x, saved, up))
     elif x.normalize or up.dz is not None:
         found = _through_z(x, saved, up)
     else:
-        found = replayed(gated.backward, x, up)
+        found = Gradients(*replayed(gated.backward, x, up))
         if x.z is not None:
-            found = (*found[:6], torch.zeros_like(x.z))
+            found = found._replace(z=torch.zeros_like(x.z))
     if x.q.shape[1] == x.k.shape[1] == x.v.shape[1]:
-        return Gradients(*found)
-    return Gradients(*map(_summed, found[:5], x), *found[5:])
+        return found
+    return found._replace(**{name: _summed(getattr(found, name), t) for name, t in x.by_token.items()})
 
 
-def _summed(gradient: Any, of: Any) -> Any:
+def _summed(gradient: Tensor | None, of: Tensor) -> Any:
     """A head gets the gradients of all the heads that it serves."""
     if gradient is None or gradient.shape[1] == (heads := of.shape[1]):
         return gradient
@@ -51,5 +52,5 @@ def _through_z(x: Call, saved: Saved, up: Upstream) -> Gradients:
 
 
 def _widened(x: Call, saved: Saved, up: Upstream) -> Gradients:
-    v, do = with_ones(x, up.do, saved)
-    return gated.backward(x._replace(v=v), up._replace(do=do))
+    v, do = with_ones(x, up.d_out, saved)
+    return gated.backward(x._replace(v=v), up._replace(d_out=do))

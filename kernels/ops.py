@@ -1,12 +1,13 @@
 """The way in: both rules' kernels as PyTorch operators, so that autograd and torch.compile can use them."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice, zip_longest
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .common.call import SCHEMA, Call, Upstream, laid_out_as
+from .common.call import Call, Gradients, Upstream, laid_out_as
 from .common.decode import decode
 from .common.replay import replayed
 from .gated_delta import forward as delta
@@ -18,13 +19,16 @@ Results = tuple[Tensor, Tensor, Tensor | None]  # out, S, and z unless the rule 
 
 # The ungated backward kernels hold a whole row of values in one tile.
 WIDEST_TRAINED_VALUES = 128
+# How an operator's schema spells a field's type, where Python's own name for it will not do.
+_SCHEMA_TYPES = {Tensor | None: "Tensor?", int | None: "SymInt?"}
 
 
 def attend(x: Call, needs_grad: bool) -> Results:
-    readers = x.q.shape[1] // x.state_heads
-    if readers < 2 or (not needs_grad and _is_step(x)):
+    heads = x.q.shape[1]
+    if heads <= x.v.shape[1] or heads <= x.k.shape[1] or (not needs_grad and _is_step(x)):
         return _attend(x, needs_grad)
     # Where several heads of q read one state, a walk keeps it once for each. They share k and v in L2.
+    readers = heads // x.state_heads
     S, z = (None if t is None else t.repeat_interleave(readers, 1) for t in (x.S, x.z))
     out, S, z = _attend(x._replace(S=S, z=z), needs_grad)
     return out, S[:, ::readers].contiguous(), None if z is None else z[:, ::readers].contiguous()
@@ -34,7 +38,10 @@ def _attend(x: Call, needs_grad: bool) -> Results:
     if not needs_grad:
         return _present(_infer_op(*x)) if x.traced else replayed(_infer, x)
     if x.v.shape[3] <= WIDEST_TRAINED_VALUES or x.gate is not None or x.beta is not None:
-        return _present(_train_op(*x)[:3]) if x.traced else _Train.apply(*x)
+        if not x.traced:
+            return _Train.apply(*x)
+        out, S, z, _, _ = _present(_train_op(*x))
+        return out, S, z
     parts = []
     for first in range(0, x.v.shape[3], WIDEST_TRAINED_VALUES):
         columns = slice(first, first + WIDEST_TRAINED_VALUES)
@@ -71,24 +78,24 @@ def _empty_extras(x: Call) -> tuple[Tensor | None, Tensor | None]:
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor | None, ...]) -> None:
-    x, (out, _, _, *extras) = Call(*inputs), output
-    ctx.options = inputs[8:]
-    ctx.save_for_backward(*inputs[:8], *((out, *extras) if x.normalize else Saved()))
+    x, (out, _, _, remainder, denominators) = Call(*inputs), output
+    ctx.options = {"phi": x.phi, "normalize": x.normalize, "chunk": x.chunk, "scale": x.scale}
+    out = out if x.normalize else None
+    ctx.save_for_backward(out, remainder, denominators, x.q, x.k, x.v, x.gate, x.beta, x.S, x.z, x.bounds)
     ctx.set_materialize_grads(False)
 
 
 def _differentiate(ctx: Any, do: Tensor | None, dS: Tensor | None, dz: Tensor | None, *_: Any) -> tuple:
-    tensors, needed = ctx.saved_tensors, ctx.needs_input_grad
-    x, saved = Call(*tensors[:8], *ctx.options), tensors[8:]
+    out, remainder, denominators, *tensors = ctx.saved_tensors
+    x, needed = Call(*tensors, **ctx.options), Call(*ctx.needs_input_grad)
+    saved = Saved(*_present((out, remainder, denominators)))
     do = x.empty_output().zero_() if do is None else do
     dS, dz = (None if t is None else t.contiguous() for t in (dS, dz if x.beta is None else None))
-    up = Upstream(do, dS, dz, Call(*needed).gate is True)
+    up = Upstream(do, dS, dz, needed.gate is True)
     # Under create_graph the operator is what refuses a second derivative.
-    if x.traced or type(do) is not Tensor or torch.is_grad_enabled():
-        found = _gradients_op(*x, *saved, *up)
-    else:
-        found = gradients(x, Saved(*_present(saved)), up)
-    return *(gradient if need else None for gradient, need in zip(found, needed, strict=False)), *[None] * 5
+    through_operator = x.traced or type(do) is not Tensor or torch.is_grad_enabled()
+    found = _gradients_op(*x, *saved, *up) if through_operator else gradients(x, saved, up)
+    return tuple([gradient if need else None for gradient, need in zip_longest(found, needed)])
 
 
 class _Train(torch.autograd.Function):
@@ -96,26 +103,33 @@ class _Train(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *fields: Any) -> Results:
-        output = replayed(_forward_and_save, Call(*fields))
+        out, S, z, _, _ = output = replayed(_forward_and_save, Call(*fields))
         _save(ctx, fields, output)
-        return output[:3]
+        return out, S, z
 
     backward = staticmethod(_differentiate)
 
 
 def _operator(
-    name: str, results: int, run: Callable[..., Any], shapes: Callable[..., Any], more: str = ""
+    name: str, results: int, run: Callable[..., Any], shapes: Callable[..., Any], *more: Any
 ) -> Any:
-    """`run` and `shapes` take a call and the `more` arguments. `shapes` only allocates what `run` returns."""
+    """`run` and `shapes` take a `Call` and the named tuples `more`; the operator takes all their fields.
+
+    `shapes` only allocates what `run` returns.
+    """
+    kinds = (Call, *more)
 
     def by_fields(function: Callable[..., Any]) -> Callable[..., tuple[Tensor, ...]]:
         def call(*fields: Any) -> tuple[Tensor, ...]:
-            x = Call(*fields[: len(Call._fields)])
-            return tuple(x.v.new_empty(0) if t is None else t for t in function(x, *fields[len(x) :]))
+            rest = iter(fields)
+            x, *others = [kind._make(islice(rest, len(kind._fields))) for kind in kinds]
+            return tuple([x.v.new_empty(0) if t is None else t for t in function(x, *others)])
 
         return call
 
-    schema = f"({SCHEMA}{more}) -> ({', '.join(['Tensor'] * results)})"
+    typed = [each for kind in kinds for each in kind.__annotations__.items()]
+    arguments = ", ".join(f"{_SCHEMA_TYPES.get(of) or of.__name__} {field}" for field, of in typed)
+    schema = f"({arguments}) -> ({', '.join(['Tensor'] * results)})"
     operator = torch.library.custom_op(f"linlens::{name}", by_fields(run), mutates_args=(), schema=schema)
     operator.register_fake(by_fields(shapes))
     return operator
@@ -126,10 +140,10 @@ def _present(results: Iterable[Tensor | None]) -> Any:
     return tuple(None if t is None or t.ndim == 1 else t for t in results)
 
 
-def _gradient_shapes(x: Call, *more: Any) -> list[Tensor | None]:
-    wanted = x._replace(gate=x.gate if Upstream(*more[3:]).to_gate else None)
-    by_token = [None if t is None else laid_out_as(t, t.shape[1]) for t in wanted[:5]]
-    return [*by_token, *((None, None) if x.S is None else x.empty_state())]
+def _gradient_shapes(x: Call, saved: Saved, up: Upstream) -> Gradients:
+    wanted = x._replace(gate=x.gate if up.to_gate else None).by_token
+    S, z = (None, None) if x.S is None else x.empty_state()
+    return Gradients(**{name: laid_out_as(t, t.shape[1]) for name, t in wanted.items()}, S=S, z=z)
 
 
 _infer_op = _operator(
@@ -144,12 +158,5 @@ _train_op = _operator(
     lambda x: replayed(_forward_and_save, x),
     lambda x: (x.empty_output(), *x.empty_state(), *_empty_extras(x)),
 )
-_gradients_op = _operator(
-    "attention_backward",
-    7,
-    lambda x, *more: gradients(x, Saved(*_present(more[:3])), Upstream(*more[3:])),
-    _gradient_shapes,
-    ", Tensor? out, Tensor? remainder, Tensor? denominators"
-    ", Tensor d_out, Tensor? dS, Tensor? dz, bool to_gate",
-)
+_gradients_op = _operator("attention_backward", 7, gradients, _gradient_shapes, Saved, Upstream)
 _train_op.register_autograd(_differentiate, setup_context=_save)

@@ -39,8 +39,9 @@ def _obstacle(q: Tensor, F: int, form: str, chunk: int | None) -> str | None:
         return _no_triton
     if q.is_cuda:
         capability = torch.cuda.get_device_capability if torch.compiler.is_compiling() else _capability
-        if torch.version.hip or capability(q.device) < _oldest_gpu(q.dtype):
-            return f"{q.dtype} needs an NVIDIA GPU of compute capability {_oldest_gpu(q.dtype)} or later"
+        oldest = (8, 0) if q.dtype == torch.bfloat16 else (7, 5)
+        if torch.version.hip or capability(q.device) < oldest:
+            return f"{q.dtype} needs an NVIDIA GPU of compute capability {oldest} or later"
     elif not q.is_cpu or os.environ.get("TRITON_INTERPRET") != "1":
         return f"q is on {q.device}; the kernels need a CUDA GPU, or the CPU with TRITON_INTERPRET=1"
     if form != "chunked":
@@ -61,10 +62,6 @@ def _obstacle(q: Tensor, F: int, form: str, chunk: int | None) -> str | None:
 @cache
 def _capability(device: torch.device) -> tuple[int, int]:
     return torch.cuda.get_device_capability(device)
-
-
-def _oldest_gpu(dtype: torch.dtype) -> tuple[int, int]:
-    return (8, 0) if dtype == torch.bfloat16 else (7, 5)
 
 
 @cache

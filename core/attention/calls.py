@@ -40,7 +40,7 @@ def attention(
     `scale` multiplies φ(q). Any of q, k and v may have fewer heads, each of which serves a group.
     """
     q, k, v = _autocast(q, k, v)
-    B, H, N, D = checks.grouped(q, k, v)
+    B, H, N, D = checks.sequence(q, k, v, groups=True)
     checks.one_of("feature_map", feature_map, FEATURE_MAPS)
     normalize = checks.normalize(normalize, feature_map)
     F = FEATURE_MAPS[feature_map].width(D)
@@ -48,19 +48,17 @@ def attention(
     if cu_seqlens is not None:
         cu_seqlens = checks.cu_seqlens(cu_seqlens, q)
         B = len(cu_seqlens) - 1
-    has_z = (
-        normalize or getattr(state, "z", None) is not None
-    )  # other libraries keep none without a normaliser
+    # Other libraries keep no z without a normaliser.
+    has_z = normalize or getattr(state, "z", None) is not None
     checks.state(state, q, (B, H, F, v.shape[3]), has_z=has_z)
 
     S, z = state or (None, None)
     z = S.new_zeros(S.shape[:3]) if S is not None and z is None else z
-    call = Call(q, k, v, log_gate, None, S, z, cu_seqlens, feature_map, normalize, chunk, checks.scale(scale))
-    if pick_backend(q, F, form=form, chunk=chunk, backend=backend) == "triton" and q.numel() > 0:
-        from . import triton_backend
-
-        return triton_backend.run(call, _needs_grad(q, k, v, log_gate, S, z))
-    return torch_backend.run(call, form)
+    call = Call(
+        q, k, v, gate=log_gate, S=S, z=z, bounds=cu_seqlens,
+        phi=feature_map, normalize=normalize, chunk=chunk, scale=checks.scale(scale),
+    )  # fmt: skip
+    return _run(call, pick_backend(q, F, form=form, chunk=chunk, backend=backend), form)
 
 
 def attention_weights(
@@ -72,7 +70,7 @@ def attention_weights(
     normalize: bool | None = None,
 ) -> Tensor:
     """The [B, H, N, N] matrix w with w @ v equal to `attention`'s output, in the dtype of q."""
-    checks.queries_and_keys(q, k)
+    checks.sequence(q, k, k)
     checks.one_of("feature_map", feature_map, FEATURE_MAPS)
     checks.log_gate(log_gate, q, (*q.shape[:3], FEATURE_MAPS[feature_map].width(q.shape[3])))
     normalize = checks.normalize(normalize, feature_map)
@@ -101,7 +99,7 @@ def delta_attention(
     Any of q, k and v may have fewer heads, each of which serves a group.
     """
     q, k, v = _autocast(q, k, v)
-    B, H, N, D = checks.grouped(q, k, v)
+    B, H, N, D = checks.sequence(q, k, v, groups=True)
     checks.shaped("beta", beta, q, (B, H, N))
     checks.log_gate(log_gate, q, (B, H, N, D))
     if cu_seqlens is not None:
@@ -110,19 +108,21 @@ def delta_attention(
     checks.state(state, q, (B, H, D, v.shape[3]), has_z=False)
 
     S = state.S if state else None
-    call = Call(q, k, v, log_gate, beta, S, None, cu_seqlens, "identity", False, chunk, checks.scale(scale))
-    if pick_backend(q, D, form=form, chunk=chunk, backend=backend) == "triton" and q.numel() > 0:
-        from . import triton_backend
-
-        return triton_backend.run(call, _needs_grad(q, k, v, beta, log_gate, S))
-    return torch_backend.run(call, form)
+    call = Call(
+        q, k, v, gate=log_gate, beta=beta, S=S, bounds=cu_seqlens, chunk=chunk, scale=checks.scale(scale)
+    )
+    return _run(call, pick_backend(q, D, form=form, chunk=chunk, backend=backend), form)
 
 
-def _needs_grad(*tensors: Tensor | None) -> bool:
-    for x in tensors:  # a generator would add a few percent to a short call
-        if x is not None and x.requires_grad:
-            return torch.is_grad_enabled()
-    return False
+def _run(x: Call, backend: str, form: str) -> tuple[Tensor, State]:
+    if backend == "torch" or x.q.numel() == 0:
+        return torch_backend.run(x, form)
+    from . import triton_backend
+
+    for t in (x.q, x.k, x.v, x.gate, x.beta, x.S, x.z):  # a generator would add a few percent to a short call
+        if t is not None and t.requires_grad:
+            return triton_backend.run(x, needs_grad=torch.is_grad_enabled())
+    return triton_backend.run(x, needs_grad=False)
 
 
 def _autocast(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:

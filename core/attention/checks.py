@@ -29,54 +29,32 @@ def floating(name: str, x: Any, q: Tensor | None = None) -> None:
         raise ValueError(f"{name} is on {x.device}, but q is on {q.device}")
 
 
-def queries_and_keys(q: Any, k: Any) -> None:
+def sequence(q: Any, k: Any, v: Any, groups: bool = False) -> tuple[int, int, int, int]:
+    """With `groups`, the numbers of heads may differ. Returns B, the state's heads, N and D."""
     floating("q", q)
     floating("k", k, q)
-    shape = q.shape
+    floating("v", v, q)
+    shape, keys, values = q.shape, k.shape, v.shape
     if len(shape) != 4 or shape[3] == 0:
         raise ValueError(f"q must be [B, H, N, D] with D ≥ 1, not {list(shape)}")
-    if k.shape != shape:
-        raise ValueError(f"k must have the shape of q, {list(shape)}, not {list(k.shape)}")
-    if k.dtype != q.dtype:
-        raise TypeError(f"k is {k.dtype}, but q is {q.dtype}")
-
-
-def sequence(q: Any, k: Any, v: Any) -> None:
-    queries_and_keys(q, k)
-    floating("v", v, q)
-    shape = v.shape
-    if shape != q.shape and (len(shape) != 4 or shape[:3] != q.shape[:3] or shape[3] == 0):
-        B, H, N, _ = q.shape
-        raise ValueError(f"v must be [{B}, {H}, {N}, Dv] with Dv ≥ 1 to match q, not {list(shape)}")
-    if v.dtype != q.dtype:
-        raise TypeError(f"v is {v.dtype}, but q is {q.dtype}")
-
-
-def grouped(q: Any, k: Any, v: Any) -> tuple[int, int, int, int]:
-    """`sequence`, where the numbers of heads may differ. Returns B, the state's heads, N and D."""
-    floating("q", q)
-    floating("k", k, q)
-    floating("v", v, q)
-    shape = q.shape
-    if shape == k.shape == v.shape and q.dtype == k.dtype == v.dtype and len(shape) == 4 and shape[3] > 0:
+    if not q.dtype == k.dtype == v.dtype:
+        name, x = ("v", v) if k.dtype == q.dtype else ("k", k)
+        raise TypeError(f"{name} is {x.dtype}, but q is {q.dtype}")
+    if shape == keys == values:
         return shape
-    if not q.ndim == k.ndim == v.ndim == 4 or q.shape[1] == k.shape[1] == v.shape[1]:
-        sequence(q, k, v)
-        return shape
-    (B, Hq, N, D), Hk, Hv = shape, k.shape[1], v.shape[1]
+    B, Hq, N, D = shape
+    Hk, Hv = (keys[1], values[1]) if groups and len(keys) == len(values) == 4 else (Hq, Hq)
+    if keys != (B, Hk, N, D):
+        but = " but for its heads" if Hk != Hq else ""
+        raise ValueError(f"k must have the shape of q{but}, {[B, Hk, N, D]}, not {list(keys)}")
+    if values[:-1] != (B, Hv, N) or values[3] == 0:
+        raise ValueError(f"v must be [{B}, {Hv}, {N}, Dv] with Dv ≥ 1 to match q, not {list(values)}")
     H = max(Hk, Hv)
-    if not min(Hq, Hk, Hv) or H % min(Hk, Hv) or max(Hq, H) % min(Hq, H):
+    if not Hq == Hk == Hv and (not min(Hq, Hk, Hv) or H % min(Hk, Hv) or max(Hq, H) % min(Hq, H)):
         raise ValueError(
             f"q, k and v have {Hq}, {Hk} and {Hv} heads, which make no groups: of k and v one count must "
             "divide the other, and likewise of q and the larger of those"
         )
-    if k.shape != (B, Hk, N, D) or D == 0:
-        raise ValueError(f"k must be [{B}, heads, {N}, {D}] with D ≥ 1 to match q, not {list(k.shape)}")
-    if v.shape[:3] != (B, Hv, N) or v.shape[3] == 0:
-        raise ValueError(f"v must be [{B}, heads, {N}, Dv] with Dv ≥ 1 to match q, not {list(v.shape)}")
-    for name, x in (("k", k), ("v", v)):
-        if x.dtype != q.dtype:
-            raise TypeError(f"{name} is {x.dtype}, but q is {q.dtype}")
     return B, H, N, D
 
 

@@ -28,8 +28,8 @@ def run(x: Call, form: str) -> Scanned:
 def _ungrouped(x: Call) -> Call:
     """With each head repeated for those that it serves. The forms copy their inputs anyway."""
     H = x.heads
-    repeated = (t if t is None or t.shape[1] == H else t.repeat_interleave(H // t.shape[1], 1) for t in x[:7])
-    return Call(*repeated, *x[7:])  # type: ignore
+    fewer = [(name, t) for name, t in (*x.by_token.items(), *x.state.items()) if t.shape[1] != H]
+    return x._replace(**{name: t.repeat_interleave(H // t.shape[1], 1) for name, t in fewer})
 
 
 def _one(x: Call, form: str) -> Scanned:
@@ -44,12 +44,10 @@ def _packed(x: Call, form: str) -> Scanned:
     if torch.compiler.is_compiling():
         torch._dynamo.graph_break(msg="the PyTorch backend reads cu_seqlens on the host; the kernels do not")
     lengths = [end - start for start, end in pairwise(x.bounds.tolist())]
-    tokens = forms.pieces(lengths, *x[:5])
-    states = ([None] * len(lengths) if t is None else t.split(1) for t in (x.S, x.z))
-    outs, after = zip(*(
-        _one(x._replace(q=q, k=k, v=v, gate=g, beta=beta, S=S, z=z), form)
-        for (q, k, v, g, beta), S, z in zip(tokens, *states, strict=True)
-    ), strict=True)  # fmt: skip
+    cut = {name: t.split(lengths, dim=2) for name, t in x.by_token.items()}
+    cut |= {name: t.split(1) for name, t in x.state.items()}
+    calls = [x._replace(**{name: parts[i] for name, parts in cut.items()}) for i in range(len(lengths))]
+    outs, after = zip(*(_one(each, form) for each in calls), strict=True)
     S, z = zip(*after, strict=True)
     return torch.cat(outs, dim=2), State(torch.cat(S), None if z[0] is None else torch.cat(z))
 

@@ -37,7 +37,7 @@ def run(x: Call, needs_grad: bool) -> tuple[Tensor, State]:
 
 def chunk_used(x: Call) -> int:
     """What the kernels make of `x.chunk`: it is halved until it fits shared memory."""
-    p = Problem.of(x)
+    p = Problem(x)
     return prepared_chunk(p, x.chunk) if p.delta else forward_plan(p, x.chunk).chunk
 
 

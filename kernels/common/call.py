@@ -1,7 +1,7 @@
 """One call of the kernels: its arguments, and the sizes that its launches are planned from."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -33,6 +33,16 @@ class Call(NamedTuple):
     scale: float = 1.0
 
     @property
+    def by_token(self) -> dict[str, Any]:
+        """The fields that are [B, heads, N, …], less those that are None."""
+        named = {"q": self.q, "k": self.k, "v": self.v, "gate": self.gate, "beta": self.beta}
+        return {name: t for name, t in named.items() if t is not None}
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {name: t for name, t in (("S", self.S), ("z", self.z)) if t is not None}
+
+    @property
     def heads(self) -> int:
         """Of the output."""
         return max(self.q.shape[1], self.state_heads)
@@ -52,7 +62,7 @@ class Call(NamedTuple):
         return _tokens_first(self.q if self.q.shape[1] > self.v.shape[1] else self.v)
 
     def empty_output(self) -> Tensor:
-        return _empty(self.v, self.heads, self.tokens_first)
+        return laid_out_as(self.v, self.heads, self.tokens_first)
 
     def empty_state(self, heads: int | None = None) -> tuple[Tensor, Tensor | None]:
         """S and z for each sequence. The delta rule has no z."""
@@ -62,31 +72,28 @@ class Call(NamedTuple):
         return S, S.new_empty(shape) if self.beta is None else None
 
 
-def laid_out_as(x: Tensor, heads: int) -> Tensor:
+def laid_out_as(x: Tensor, heads: int, tokens_first: bool | None = None) -> Tensor:
     """An empty x with this many heads, stored tokens first if x is: transposing it back needs no copy."""
-    return _empty(x, heads, _tokens_first(x))
+    tokens_first = _tokens_first(x) if tokens_first is None else tokens_first
+    order = ((0, 2, 1, 3) if tokens_first else (0, 1, 2, 3))[: x.ndim]
+    return torch.empty_permuted((x.shape[0], heads, *x.shape[2:]), order, dtype=x.dtype, device=x.device)
 
 
 def _tokens_first(x: Tensor) -> bool:
     return 0 < x.stride(1) < x.stride(2) < FAR_APART and (x.ndim == 3 or x.stride(3) == 1)
 
 
-def _empty(x: Tensor, heads: int, tokens_first: bool) -> Tensor:
-    order = ((0, 2, 1, 3) if tokens_first else (0, 1, 2, 3))[: x.ndim]
-    return torch.empty_permuted((x.shape[0], heads, *x.shape[2:]), order, dtype=x.dtype, device=x.device)
-
-
 class Upstream(NamedTuple):
     """The gradients of what the forward pass returned."""
 
-    do: Tensor
+    d_out: Tensor
     dS: Tensor | None
     dz: Tensor | None
     to_gate: bool  # whether the gate needs its own
 
 
 class Gradients(NamedTuple):
-    """Of a call's first seven fields. The kernels give each as many heads as the output has."""
+    """Of the call's fields of these names. The kernels give each as many heads as the output has."""
 
     q: Tensor
     k: Tensor
@@ -95,13 +102,6 @@ class Gradients(NamedTuple):
     beta: Tensor | None = None
     S: Tensor | None = None
     z: Tensor | None = None
-
-
-# An operator takes a call's fields one by one.
-SCHEMA = (
-    "Tensor q, Tensor k, Tensor v, Tensor? gate, Tensor? beta, Tensor? S, Tensor? z, Tensor? bounds, "
-    "str phi, bool normalize, SymInt? chunk, float scale"
-)
 
 
 class Gpu(NamedTuple):
@@ -117,42 +117,30 @@ def gpu(index: int) -> Gpu:
     return Gpu(properties.major * 10 + properties.minor, properties.multi_processor_count)
 
 
-class Problem(NamedTuple):
-    B: int
-    H: int  # of the output
-    N: int
-    F: int
-    Dv: int
-    sequences: int  # B, or how many are packed
-    gate: str | None  # "head" or "feature"
-    delta: bool
-    precision: str  # see tiles.py
-    gpu: Gpu
+class Problem:
+    """What a call's launches are planned from."""
 
-    @classmethod
-    def of(cls, x: Call) -> "Problem":
-        B, _, N, F = x.q.shape
-        sequences = B if x.bounds is None else len(x.bounds) - 1
-        gate = None if x.gate is None else "head" if x.gate.ndim == 3 else "feature"
-        delta, device = x.beta is not None, gpu(x.q.get_device())
-        return cls(B, x.heads, N, F, x.v.shape[3], sequences, gate, delta, _precision(x), device)
+    def __init__(self, x: Call) -> None:
+        self.B, _, self.N, self.F = x.q.shape
+        self.H, self.Dv, self.bounds = x.heads, x.v.shape[3], x.bounds
+        self.sequences = self.B if x.bounds is None else len(x.bounds) - 1
+        self.rows = self.sequences * self.H  # how many states there are
+        self.gate = None if x.gate is None else "head" if x.gate.ndim == 3 else "feature"
+        self.delta = x.beta is not None
+        self.precision = _precision(x)  # see tiles.py
+        self.half = self.precision == "bf16"
+        self.device, self.gpu = x.q.device, gpu(x.q.get_device())
 
     def views(self, *tensors: Tensor | None) -> list[View | None]:
         """Tensors [B, heads, N] or [B, heads, N, D] as the kernels take them, whatever their strides."""
         return [None if x is None else (x, *x.stride()[:3], self.H // x.shape[1]) for x in tensors]  # type: ignore
 
-    @property
-    def half(self) -> bool:
-        return self.precision == "bf16"
+    def floats(self, *shape: int) -> Tensor:
+        return torch.empty(shape, dtype=torch.float32, device=self.device)
 
-    @property
-    def rows(self) -> int:
-        """How many states there are."""
-        return self.sequences * self.H
-
-    @property
-    def operand_dtype(self) -> torch.dtype:
-        return torch.bfloat16 if self.half else torch.float32
+    def operands(self, *shape: int) -> Tensor:
+        """A buffer for what has been rounded for a product."""
+        return torch.empty(shape, dtype=torch.bfloat16 if self.half else torch.float32, device=self.device)
 
     def chunks(self, C: int) -> int:
         """In a sequence of average length."""
@@ -161,6 +149,10 @@ class Problem(NamedTuple):
     def slots(self, C: int) -> int:
         """Room for every chunk of one row of the batch. Each packed sequence may end in a part chunk."""
         return -(-self.N // C) + self.sequences // self.B - 1
+
+    def extent(self, C: int) -> tuple[Tensor | None, int, int, int]:
+        """The arguments `bounds, H, N, slots`, from which a program finds its tokens."""
+        return self.bounds, self.H, self.N, self.slots(C)
 
 
 def _precision(x: Call) -> str:

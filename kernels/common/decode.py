@@ -60,7 +60,7 @@ def _step(
 
 def decode(x: Call) -> tuple[Tensor, Tensor, Tensor | None]:
     """(out, S, z) after one token of linear attention or of the delta rule."""
-    p, H = Problem.of(x), x.state_heads
+    p, H = Problem(x), x.state_heads
     plan = Plan(1, tile(p.F), min(tile(p.Dv), 4096 // tile(p.F)), 4, 1)
     out, state = x.empty_output(), x.empty_state(H)
     launch(

@@ -1,7 +1,5 @@
 """The host's side of a launch: passing its tensors, and noting it for `replay.py`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -27,18 +25,8 @@ class Launched(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-_notes: ContextVar[list[Launched] | None] = ContextVar("launches", default=None)
-
-
-@contextmanager
-def noting() -> Iterator[list[Launched]]:
-    """The launches that this thread makes inside the block."""
-    launches: list[Launched] = []
-    token = _notes.set(launches)
-    try:
-        yield launches
-    finally:
-        _notes.reset(token)
+# Where a context sets a list here, its launches are added to it.
+notes: ContextVar[list[Launched] | None] = ContextVar("launches", default=None)
 
 
 def launch(
@@ -46,14 +34,15 @@ def launch(
 ) -> None:
     """Run `kernel` on a one-dimensional grid (the other axes stop at 65,535)."""
     compiled = dispatch(kernel, programs, plan, (*map(_fixed, arguments), *constants))
-    if (launches := _notes.get()) is not None:
+    if (launches := notes.get()) is not None:
         launches.append(Launched(compiled, programs, (*arguments, *constants)))
 
 
 def _fixed(x: Any) -> Any:
     """What does not change with the length is compiled in, where that frees registers or saves a product."""
-    if type(x) is tuple:  # a view's token stride and group
-        return *x[:3], *map(tl.constexpr, x[3:])
+    if type(x) is tuple:  # a view
+        tensor, batch_stride, head_stride, token_stride, group = x
+        return tensor, batch_stride, head_stride, tl.constexpr(token_stride), tl.constexpr(group)
     return tl.constexpr(x) if type(x) is float and x == 1 else x
 
 

@@ -7,6 +7,7 @@ That goes through Triton's private launcher, so where it is not one that we know
 
 import inspect
 from collections.abc import Callable
+from contextvars import copy_context
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from torch import Tensor
 from triton.runtime import driver
 
 from .call import Call, tf32_allowed
-from .launch import Launched, noting, with_dense_rows
+from .launch import Launched, notes, with_dense_rows
 
 Tensors = tuple[Tensor | None, ...]
 
@@ -43,7 +44,7 @@ _EMPTY_ON_GPU, _EMPTY_ON_CPU = _allocator("cuda"), _allocator("cpu")
 class Step(NamedTuple):
     run: Callable[..., None]
     arguments: list[Any]  # for `run`, less the stream and the addresses
-    addresses: list[tuple[int, int, tuple[int, ...] | None]]  # (position, slot, the strides of a view)
+    addresses: list[tuple[int, int, list[int]]]  # (position, slot, the strides of a view)
 
 
 class Tape(NamedTuple):
@@ -95,7 +96,7 @@ def replayed(call: Callable[..., Tensors], x: Call, *more: Any) -> Any:
         arguments = arguments.copy()
         arguments[3] = stream
         for position, slot, strides in addresses:
-            arguments[position] = slots[slot] if strides is None else (slots[slot], *strides)
+            arguments[position] = (slots[slot], *strides) if strides else slots[slot]
         run(*arguments)
     return tuple(results)
 
@@ -109,14 +110,13 @@ def _first_call(signature: tuple[Any, ...], call: Callable[..., Tensors], groups
         return replayed(call, *dense)
     # The tape tells tensors apart by identity, and this call's q may be its k.
     inputs = each_tensor(Tensor.detach)
-    with noting() as launches:
-        results = call(*inputs)
+    launches: list[Launched] = []
+    (noting := copy_context()).run(notes.set, launches)
+    results = noting.run(call, *inputs)
     if all(_known(each.compiled) for each in launches):
         if len(_tapes) >= _MOST_TAPES:
             _tapes.clear()
-        _tapes[signature] = _tape(
-            tuple(x for x in chain(*inputs) if isinstance(x, Tensor)), results, launches
-        )
+        _tapes[signature] = _tape([x for x in chain(*inputs) if isinstance(x, Tensor)], results, launches)
     return results
 
 
@@ -129,7 +129,7 @@ def _known(compiled: Any) -> bool:
     )
 
 
-def _tape(inputs: Tensors, results: Tensors, launches: list[Launched]) -> Tape:
+def _tape(inputs: list[Tensor], results: Tensors, launches: list[Launched]) -> Tape:
     slots = {id(x): slot for slot, x in enumerate((*inputs, *results)) if x is not None}
     offsets: list[int] = []
     scratch_bytes, steps = 0, []
@@ -138,7 +138,7 @@ def _tape(inputs: Tensors, results: Tensors, launches: list[Launched]) -> Tape:
         arguments = [programs, 1, 1, None, compiled.function, compiled.packed_metadata, None, None, None]
         addresses = []
         for argument in given:
-            x, strides = (argument[0], argument[1:]) if isinstance(argument, tuple) else (argument, None)
+            x, *strides = argument if isinstance(argument, tuple) else (argument,)
             if isinstance(x, Tensor):
                 if id(x) not in slots:
                     slots[id(x)] = len(inputs) + len(results) + len(offsets)

@@ -12,13 +12,12 @@ One walk records S and w, the walk here records dS′ and m, and `gradients.py` 
 
 import triton
 import triton.language as tl
-from torch import Tensor
 
 from ..common import features, tiles
 from ..common.call import Call, Gradients, Problem, Upstream, laid_out_as
 from . import walks
 from .forward import scan
-from .gradients import Recorded, chunk_gradients
+from .gradients import chunk_gradients
 from .plans import prepared_chunk
 from .prepare import BETA, READ, RECALL, WRITE, factor, prepare
 
@@ -93,18 +92,13 @@ def _both_ways(
 
 
 def backward(x: Call, up: Upstream) -> Gradients:
-    p = Problem.of(x)
+    p = Problem(x)
     chunks = prepare(x, prepared_chunk(p, x.chunk, backward=True))
-
-    def operands(*shape: int) -> Tensor:
-        return x.q.new_empty(shape, dtype=p.operand_dtype)
-
-    S, dS = (operands(len(chunks.scores), p.Dv, p.F) for _ in range(2))
+    S, dS = (p.operands(len(chunks.scores), p.Dv, p.F) for _ in range(2))
     dv, dS_first = laid_out_as(x.v, p.H), None if x.S is None else x.empty_state()[0]
-    w, m = (operands(p.B, p.H, p.N, p.Dv) for _ in range(2)) if p.delta else (None, dv)
-    forth = walks.started(scan, x, chunks, walks.Walk(x.v, residuals=w, records=S, S_in=x.S))
-    back = walks.Walk(up.do, residuals=m, records=dS, S_in=up.dS, S_out=dS_first)
-    back = walks.started(_scan_back, x, chunks, back, reverse=True)
-    walks.run(_both_ways, x, chunks, forth, back, copies=2)
-    recorded = Recorded(x.v if w is None else w, m, S, dS)
-    return chunk_gradients(x, up, chunks, recorded, dv)._replace(S=dS_first)
+    w, m = (p.operands(p.B, p.H, p.N, p.Dv) for _ in range(2)) if p.delta else (None, dv)
+    forth = walks.started(scan, chunks, walks.Walk(x.v, residuals=w, records=S, S_in=x.S))
+    back = walks.Walk(up.d_out, residuals=m, records=dS, S_in=up.dS, S_out=dS_first)
+    back = walks.started(_scan_back, chunks, back, reverse=True)
+    walks.run(_both_ways, chunks, forth, back, copies=2)
+    return chunk_gradients(x, up, chunks, forth, back, dv)._replace(S=dS_first)

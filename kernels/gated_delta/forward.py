@@ -93,10 +93,10 @@ def _product(a, b, total, WHOLE: tl.constexpr, PRECISION: tl.constexpr):
 
 def forward(x: Call) -> tuple[Tensor, Tensor, None]:
     """(out, S, no z) of the delta rule."""
-    p = Problem.of(x)
+    p = Problem(x)
     C = prepared_chunk(p, x.chunk)
     chunks = prepare(x, C)
     out, (S, _) = x.empty_output(), x.empty_state()
-    walk = walks.started(scan, x, chunks, walks.Walk(x.v, out=out, S_in=x.S, S_out=S))
-    walks.run(scan, x, chunks, walk, copies=2 if relay_pays(p, C) else 1)
+    walk = walks.started(scan, chunks, walks.Walk(x.v, out=out, S_in=x.S, S_out=S))
+    walks.run(scan, chunks, walk, copies=2 if relay_pays(p, C) else 1)
     return out, S, None

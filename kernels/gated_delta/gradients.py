@@ -8,17 +8,16 @@ by reading less what they gain by writing. Over a whole sequence the rounding in
 length. Here it starts afresh in each chunk, from S · dS, and both ends of a pair are rounded alike.
 """
 
-from typing import NamedTuple
-
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from ..common import features, gates, tiles
-from ..common.call import Call, Gradients, Problem, Upstream, laid_out_as
+from ..common.call import Call, Gradients, Upstream, laid_out_as
 from ..common.launch import launch
 from .plans import gradient_plan
 from .prepare import BETA, K_UNIT, Q_UNIT, READ, RECALL, WRITE, Chunks, factor
+from .walks import Walk
 
 
 @triton.jit(do_not_specialize=["H", "N", "slots"])
@@ -157,24 +156,17 @@ def _by_feature(q, k, g, d_qk, d_kk, far, passing, PRECISION: tl.constexpr):
     return dq, dk, dg + through[None, :]
 
 
-class Recorded(NamedTuple):
-    w: Tensor  # without corrections, v
-    m: Tensor
-    S: Tensor  # transposed, as it enters each chunk
-    dS: Tensor  # of the state that leaves it
-
-
-def chunk_gradients(x: Call, up: Upstream, chunks: Chunks, recorded: Recorded, dv: Tensor) -> Gradients:
-    """The delta rule's `dv` is filled here, as β m."""
-    p, C = Problem.of(x), chunks.scores.shape[1]
-    plan = gradient_plan(p, C)
+def chunk_gradients(x: Call, up: Upstream, chunks: Chunks, forth: Walk, back: Walk, dv: Tensor) -> Gradients:
+    """The delta rule's `dv` is filled here, as β m. Without corrections, w is v."""
+    p, C = chunks.p, chunks.C
+    plan, w = gradient_plan(p, C), forth.residuals if p.delta else x.v
     dq, dk = laid_out_as(x.q, p.H), laid_out_as(x.k, p.H)
     dg = laid_out_as(x.gate, p.H) if x.gate is not None and up.to_gate else None
     dbeta = None if x.beta is None else laid_out_as(x.beta, p.H)
     launch(
         _gradients, len(chunks.scores), plan,
-        (*p.views(x.q, x.k, x.gate, up.do, recorded.w, recorded.m), recorded.S, recorded.dS, chunks.factors,
-         *p.views(dq, dk, dv, dg, dbeta), x.bounds, p.H, p.N, p.slots(C), x.scale),
+        (*p.views(x.q, x.k, x.gate, up.d_out, w, back.residuals), forth.records, back.records,
+         chunks.factors, *p.views(dq, dk, dv, dg, dbeta), *p.extent(C), x.scale),
         (p.F, p.Dv, x.phi, p.gate, p.delta, p.precision, C, plan.features, plan.values, plan.stages),
     )  # fmt: skip
     return Gradients(dq, dk, dv, dg, dbeta)

@@ -14,7 +14,6 @@ Lengths and a head's gate are one number for each token, so q and k enter every 
 
 from typing import NamedTuple
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -175,8 +174,10 @@ def _compensated(X, P, PRECISION: tl.constexpr):
 
 
 class Chunks(NamedTuple):
-    """What the walks are given. The last four have one entry for each slot (see `tiles.first_slot`)."""
+    """What the walks are given. `tiles.first_slot` says which slot a chunk has."""
 
+    p: Problem
+    C: int
     readers: Tensor  # q, or its faded copy
     writers: Tensor  # k, or its copy faded to the chunk's end
     recallers: Tensor | None  # k faded from the chunk's start, where the delta rule needs a copy
@@ -186,30 +187,29 @@ class Chunks(NamedTuple):
     kept: Tensor | None  # [slots, F]: what a gate on each feature leaves of the state
     phi: str  # what is still to be applied to the readers and the writers
 
-    def arguments(self, p: Problem) -> tuple[object, ...]:
-        return *p.views(*self[:3]), *self[3:7]
+    def arguments(self) -> tuple[object, ...]:
+        views = self.p.views(self.readers, self.writers, self.recallers)
+        return *views, self.scores, self.corrections, self.factors, self.kept
 
 
 def prepare(x: Call, C: int, with_factors: bool = True) -> Chunks:
-    p = Problem.of(x)
+    p = Problem(x)
     plan, slots, copied = prepare_plan(p, C), p.B * p.H * p.slots(C), p.gate == "feature"
-
-    def operands(*shape: int) -> Tensor:
-        return x.q.new_empty(shape, dtype=p.operand_dtype)
-
     chunks = Chunks(
-        readers=operands(p.B, p.H, p.N, p.F) if copied else x.q,
-        writers=operands(p.B, p.H, p.N, p.F) if copied else x.k,
-        recallers=operands(p.B, p.H, p.N, p.F) if copied and p.delta else None,
-        scores=operands(slots, C, C),
-        corrections=operands(slots, C, C) if p.delta else None,
-        factors=x.q.new_empty(slots, FACTORS.value, C, dtype=torch.float32) if with_factors else None,
-        kept=x.q.new_empty(slots, p.F, dtype=torch.float32) if copied else None,
+        p,
+        C,
+        readers=p.operands(p.B, p.H, p.N, p.F) if copied else x.q,
+        writers=p.operands(p.B, p.H, p.N, p.F) if copied else x.k,
+        recallers=p.operands(p.B, p.H, p.N, p.F) if copied and p.delta else None,
+        scores=p.operands(slots, C, C),
+        corrections=p.operands(slots, C, C) if p.delta else None,
+        factors=p.floats(slots, FACTORS.value, C) if with_factors else None,
+        kept=p.floats(slots, p.F) if copied else None,
         phi="identity" if copied else x.phi,
     )
     launch(
         _prepare, slots, plan,
-        (*p.views(x.q, x.k, x.beta, x.gate), *chunks.arguments(p), x.bounds, p.H, p.N, p.slots(C), x.scale),
+        (*p.views(x.q, x.k, x.beta, x.gate), *chunks.arguments(), *p.extent(C), x.scale),
         (p.F, x.phi, p.gate, p.precision, C.bit_length() - 1, C, plan.features),
     )  # fmt: skip
     return chunks

@@ -7,13 +7,12 @@ The state is then COLUMNS wide. Otherwise COLUMNS is DV.
 
 from typing import Any, NamedTuple
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from ..common import tiles
-from ..common.call import Call, Problem
+from ..common.call import Problem
 from ..common.launch import launch
 from .plans import chain_plan, scan_plan, scan_segments
 from .prepare import KEPT, Chunks, factor
@@ -95,32 +94,34 @@ class Walk(NamedTuple):
     S_in: Tensor | None = None
     S_out: Tensor | None = None
 
+    def arguments(self, p: Problem) -> tuple[object, ...]:
+        return *p.views(self.values, self.out, self.residuals), self.records, self.S_in, self.S_out
 
-def run(kernel: Any, x: Call, chunks: Chunks, *walks: Walk, copies: int = 1, map_columns: int = 0) -> None:
+
+def run(kernel: Any, chunks: Chunks, *walks: Walk, copies: int = 1, map_columns: int = 0) -> None:
     """One launch, with `copies` programs to each block of a state. With `map_columns` it finds the maps."""
-    p, C = Problem.of(x), chunks.scores.shape[1]
+    p, C = chunks.p, chunks.C
     plan, columns = scan_plan(p, C), map_columns or p.Dv
     segments = scan_segments(p, plan)
     programs = p.rows * (segments - bool(map_columns)) * -(-columns // plan.values)
-    tensors = [each for walk in walks for each in (*p.views(*walk[:3]), *walk[3:])]
+    tensors = [each for walk in walks for each in walk.arguments(p)]
     launch(
         kernel, copies * programs, plan,
-        (*chunks.arguments(p), *tensors, x.bounds, p.H, p.N, p.slots(C), segments),
+        (*chunks.arguments(), *tensors, *p.extent(C), segments),
         (p.F, p.Dv, columns, chunks.phi, p.gate, p.precision, C, plan.features, plan.values, plan.stages,
          copies),
     )  # fmt: skip
 
 
-def started(kernel: Any, x: Call, chunks: Chunks, walk: Walk, reverse: bool = False) -> Walk:
+def started(kernel: Any, chunks: Chunks, walk: Walk, reverse: bool = False) -> Walk:
     """`walk`, with the state that enters each of its segments."""
-    p = Problem.of(x)
-    plan, chain = scan_plan(p, chunks.scores.shape[1]), chain_plan(p)
+    p = chunks.p
+    plan, chain = scan_plan(p, chunks.C), chain_plan(p)
     if (segments := scan_segments(p, plan)) == 1:
         return walk
     columns = -(-p.Dv // plan.values) * plan.values + p.F
-    maps = x.q.new_empty(p.rows, segments, p.F, columns, dtype=torch.float32)
-    starts = maps.new_empty(p.rows, segments, p.F, p.Dv)
-    run(kernel, x, chunks, Walk(walk.values, S_out=maps), map_columns=columns)
+    maps, starts = p.floats(p.rows, segments, p.F, columns), p.floats(p.rows, segments, p.F, p.Dv)
+    run(kernel, chunks, Walk(walk.values, S_out=maps), map_columns=columns)
     launch(
         _chain, p.rows * -(-p.Dv // chain.values), chain, (walk.S_in, maps, starts, segments),
         (p.F, p.Dv, columns, -1 if reverse else 1, chain.features, chain.values),

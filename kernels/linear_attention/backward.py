@@ -56,16 +56,16 @@ def _value_gradient(
 
 
 def backward(x: Call, saved: Saved, up: Upstream) -> Gradients:
-    p = Problem.of(x)
+    p = Problem(x)
     # The three walks share a chunk that fits them all.
     plan = walk_plan(p, walk_plan(p, walk_chunk(p, None)).chunk, by_features=True)
     C, segments = plan.chunk, segments_for(p, plan, -(-p.F // plan.features))
-    denominator = denominator_gradient(x, up.do, saved)
+    denominator = denominator_gradient(x, up.d_out, saved)
     walk = FeatureWalk(p, plan, segments, denominator)
 
     S, z = incoming_states(p, x, C, segments)
-    dq = walk.run(x._replace(S=S, z=z), up.do)
-    mirrored = x._replace(q=x.k, k=x.q, v=up.do, S=up.dS, z=up.dz)
+    dq = walk.run(x._replace(S=S, z=z), up.d_out)
+    mirrored = x._replace(q=x.k, k=x.q, v=up.d_out, S=up.dS, z=up.dz)
     dS, dz = incoming_states(p, mirrored, C, segments, reverse=denominator)
     dS_first, dz_first = (None, None) if x.S is None else x.empty_state()
     dk = walk.run(mirrored._replace(S=dS, z=dz), x.v, reverse=True, last=(dS_first, dz_first))
@@ -73,7 +73,7 @@ def backward(x: Call, saved: Saved, up: Upstream) -> Gradients:
     plan, dv = walk_plan(p, C), laid_out_as(x.v, p.H)
     launch(
         _value_gradient, p.rows * segments * -(-p.Dv // plan.values), plan,
-        (*p.views(x.q, x.k, up.do, dv), denominator.inv_denom, dS, x.bounds, p.H, p.N, segments),
+        (*p.views(x.q, x.k, up.d_out, dv), denominator.inv_denom, dS, p.bounds, p.H, p.N, segments),
         (p.F, p.Dv, x.phi, p.precision, C, plan.features, plan.values),
     )  # fmt: skip
     return Gradients(dq, dk, dv, S=dS_first, z=dz_first)

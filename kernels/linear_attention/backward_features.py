@@ -93,7 +93,7 @@ class FeatureWalk(NamedTuple):
         launch(
             _feature_gradient, p.rows * self.segments * -(-p.F // plan.features), plan,
             (*p.views(x.q, x.k, a, x.v, d_own), *self.denominator, x.S, x.z, *last,
-             x.bounds, p.H, p.N, self.segments),
+             p.bounds, p.H, p.N, self.segments),
             (p.F, p.Dv, x.phi, reverse, p.precision, plan.chunk, plan.features, plan.values, plan.stages),
         )  # fmt: skip
         return d_own

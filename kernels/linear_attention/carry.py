@@ -4,7 +4,6 @@ Every segment but the last is summed from an empty state, all at once; a short s
 The backward pass does the same from the other end, with q for k and the output's gradient for v.
 """
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -116,11 +115,6 @@ _MEASURED = {
 _CHAIN = Plan(0, 0, 256, 4, 1)
 
 
-def summary_plan(p: Problem) -> Plan:
-    by_rule = Plan(64 if p.half else 32, min(tile(p.F), 64), min(tile(p.Dv), 64), 4, 3 if p.half else 1)
-    return measured(p, _MEASURED, None) or by_rule
-
-
 def incoming_states(
     p: Problem,
     x: Call,
@@ -133,15 +127,16 @@ def incoming_states(
     if segments == 1:
         return x.S, x.z
     backwards = reverse is not None
-    S_sums = x.v.new_empty(p.rows, segments, p.F, p.Dv, dtype=torch.float32)
-    z_sums = S_sums.new_empty(p.rows, segments, p.F)
-    kept = None if x.gate is None else torch.empty_like(z_sums)
-    plan = summary_plan(p) if fades is None else summary_plan(p)._replace(chunk=C)
+    S_sums, z_sums = p.floats(p.rows, segments, p.F, p.Dv), p.floats(p.rows, segments, p.F)
+    kept = None if x.gate is None else p.floats(p.rows, segments, p.F)
+    by_rule = Plan(64 if p.half else 32, min(tile(p.F), 64), min(tile(p.Dv), 64), 4, 3 if p.half else 1)
+    plan = measured(p, _MEASURED, None) or by_rule
+    plan = plan if fades is None else plan._replace(chunk=C)
     blocks = -(-p.F // plan.features) * -(-p.Dv // plan.values)
     launch(
         _summarise, p.rows * (segments - 1) * blocks, plan,
         (*p.views(x.k, x.v, x.gate), fades, *(reverse or Denominator()), S_sums, z_sums, kept,
-         x.bounds, p.H, p.N, p.slots(C), segments),
+         *p.extent(C), segments),
         (p.F, p.Dv, x.phi, p.gate, int(backwards), p.precision, C, plan.chunk, plan.features, plan.values,
          plan.stages),
     )  # fmt: skip

@@ -4,8 +4,8 @@ A program owns one head, a segment of its tokens and a block of value columns. I
 registers, so q, k and v are read once and only the output is written. `kernels/minimal.py` is
 the same walk with none of the options.
 
-A gate on each feature is too much work for a walk. `gated_delta/prepare.py` then fades q and k beforehand, and
-supplies each chunk's scores and what it leaves of the state, `kept`.
+A gate on each feature is too much work for a walk. `gated_delta/prepare.py` then fades q and k beforehand,
+and supplies each chunk's scores and what it leaves of the state, `kept`.
 """
 
 import triton
@@ -92,11 +92,8 @@ def _forward(
             tiles.store_state(z_out, row, f[None, :], t[:, None], F, 1, z)
 
 
-_MEASURED = {
-    (None, 128): Plan(64, 128, 128, 8, 3, resident=1, transposed=True),
-    ("head", 128): Plan(64, 128, 128, 8, 3, resident=1, transposed=True),
-    ("feature", 128): Plan(64, 128, 128, 8, 3, resident=1, transposed=True),
-}
+_WIDE = Plan(64, 128, 128, 8, 3, resident=1, transposed=True)
+_MEASURED = {(gate, 128): _WIDE for gate in (None, "head", "feature")}
 
 
 def forward_plan(p: Problem, chunk: int | None) -> Plan:
@@ -108,25 +105,21 @@ def forward(
     x: Call, remainder: Tensor | None = None, denominators: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """(out, S, z). The last two arguments are filled for the backward pass, if they are given."""
-    p = Problem.of(x)
+    p = Problem(x)
     plan = forward_plan(p, x.chunk)
     C, blocks = plan.chunk, -(-p.Dv // plan.values)
     out, state, scores, kept = x.empty_output(), x.empty_state(), None, None
     if p.gate == "feature":
         chunks = prepare(x._replace(scale=1.0), C, with_factors=False)
-        x, scores, kept = (
-            x._replace(q=chunks.readers, k=chunks.writers, phi=chunks.phi),
-            chunks.scores,
-            chunks.kept,
-        )
+        x = x._replace(q=chunks.readers, k=chunks.writers, phi=chunks.phi)
+        scores, kept = chunks.scores, chunks.kept
     elif p.gate == "head" and plan.transposed:
-        kept = head_fades(x, C)
+        kept = head_fades(p, x.gate, C)
     segments = segments_for(p, plan, blocks)
     launch(
         forward_transposed if plan.transposed else _forward, p.rows * segments * blocks, plan,
         (*p.views(x.q, x.k, x.v, x.gate, out, remainder), scores, kept, denominators,
-         *incoming_states(p, x, C, segments, kept), *state,
-         x.bounds, p.H, p.N, p.slots(C), segments, x.scale),
+         *incoming_states(p, x, C, segments, kept), *state, *p.extent(C), segments, x.scale),
         (p.F, p.Dv, x.phi, p.gate, x.normalize, p.precision, C, plan.features, plan.values, plan.stages),
     )  # fmt: skip
     return out, *state

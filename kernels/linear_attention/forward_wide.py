@@ -8,13 +8,12 @@ A multiprocessor holds one such program, so nothing would hide the wait for a ru
 takes those sums beforehand.
 """
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from ..common import features, gates, tiles
-from ..common.call import Call, Problem
+from ..common.call import Problem
 from ..common.launch import launch
 from ..common.plans import Plan
 
@@ -106,10 +105,8 @@ def _fades(gate, fades, bounds, H, N, slots, C: tl.constexpr):
     tl.store(gates.fade(fades, slot, gates.TOTAL, t, C), tl.broadcast_to(total, [C]))
 
 
-def head_fades(x: Call, C: int) -> Tensor:
+def head_fades(p: Problem, gate: Tensor | None, C: int) -> Tensor:
     """[slots, FADES, C]."""
-    p = Problem.of(x)
-    fades = x.q.new_empty(p.B * p.H * p.slots(C), gates.FADES.value, C, dtype=torch.float32)
-    arguments = (*p.views(x.gate), fades, x.bounds, p.H, p.N, p.slots(C))
-    launch(_fades, len(fades), Plan(C, 0, 0, 1, 1), arguments, (C,))
+    fades = p.floats(p.B * p.H * p.slots(C), gates.FADES.value, C)
+    launch(_fades, len(fades), Plan(C, 0, 0, 1, 1), (*p.views(gate), fades, *p.extent(C)), (C,))
     return fades

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -50,8 +49,8 @@ def _denominator_gradient(
 def denominator_gradient(x: Call, do: Tensor, saved: Saved) -> Denominator:
     if not x.normalize and x.scale == 1:
         return Denominator()
-    p, plan = Problem.of(x), _plan(x)
-    found = Denominator(*(do.new_empty(p.B, p.H, p.N, dtype=torch.float32) for _ in range(2)))
+    p, plan = Problem(x), _plan(x)
+    found = Denominator(p.floats(p.B, p.H, p.N), p.floats(p.B, p.H, p.N))
     chunks = -(-p.N // plan.chunk)
     launch(
         _denominator_gradient, p.B * p.H * chunks, plan,
@@ -97,15 +96,16 @@ def with_ones(x: Call, do: Tensor, saved: Saved) -> tuple[Tensor, Tensor]:
 
     Those columns put out the denominator. Its gradient takes two of them, to keep its precision.
     """
-    p, plan = Problem.of(x), _plan(x)
-    wide = [do.new_empty(p.B, p.H, p.N, p.Dv + MORE_COLUMNS, dtype=p.operand_dtype) for _ in range(2)]
+    p, plan = Problem(x), _plan(x)
+    v_wide, do_wide = (p.operands(p.B, p.H, p.N, p.Dv + MORE_COLUMNS) for _ in range(2))
     chunks = -(-p.N // plan.chunk)
     launch(
         _widen, p.B * p.H * chunks, plan,
-        (*p.views(x.v, do, saved.out, saved.remainder, *wide), saved.denominators, p.H, p.N, chunks),
+        (*p.views(x.v, do, saved.out, saved.remainder, v_wide, do_wide), saved.denominators,
+         p.H, p.N, chunks),
         (p.Dv, MORE_COLUMNS, p.precision, plan.chunk, plan.values),
     )  # fmt: skip
-    return wide[0], wide[1]
+    return v_wide, do_wide
 
 
 def _plan(x: Call) -> Plan:

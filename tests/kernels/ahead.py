@@ -60,7 +60,7 @@ def run_every_kernel(dtype, D, gate, chunk):
         out = ops.attend(each._replace(chunk=chunk), needs_grad=True)[0]
         if chunk is None:
             out.backward(out.detach())
-            ops.attend(call.Call(*(t if t is None else t[:, :, :1] for t in each[:5]), *each[5:]), False)
+            ops.attend(each._replace(**{name: t[:, :, :1] for name, t in each.by_token.items()}), False)
 
 
 def main(capability, widths, assemble_all):
