@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import defaultdict
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -19,14 +20,14 @@ class Run:
         self.rows = [json.loads(line) for line in path.read_text().splitlines()]
         self.about, self.rate = next((r["provenance"], r["rate"]) for r in self.rows if r["op"] == "copy")
         self.failed = [r for r in self.rows if "missing" in r]
+        self.timed: dict[Job, list[Row]] = defaultdict(list)
+        for row in self.rows:
+            if "graph" in row:
+                self.timed[Job.of(row)].append(row)
 
     def all(self, job: Job, library: str, bare: bool = False) -> list[Row]:
-        return [
-            r
-            for r in self.rows
-            if "graph" in r and r["library"].startswith(library) and r["op"].startswith("bare") == bare
-            if Job.of(r) == job
-        ]
+        rows = self.timed[job]
+        return [r for r in rows if r["library"].startswith(library) and r["op"].startswith("bare") == bare]
 
     def fastest(self, job: Job, library: str, bare: bool = False) -> Row | None:
         return min(self.all(job, library, bare), key=lambda r: r["graph"], default=None)
@@ -127,8 +128,9 @@ def _ms(row: Row | None) -> str:
 def _table(lines: list[Line]) -> str:
     """A cell that was not measured is a dash, and a column of dashes is left out."""
     columns = [name for name in lines[0] if any(line.get(name, "–") != "–" for line in lines)]
-    cells = [columns, ["---"] * len(columns), *([line.get(name, "–") for name in columns] for line in lines)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+    cells = [columns, *([line.get(name, "–") for name in columns] for line in lines)]
+    header, *rows = (f"| {' | '.join(row)} |" for row in cells)
+    return "\n".join([header, "|---" * len(columns) + "|", *rows])
 
 
 if __name__ == "__main__":
