@@ -40,6 +40,16 @@ both_gates = pytest.mark.parametrize("gate", ["head", "feature"])
 every_dtype = pytest.mark.parametrize("dtype", [bf16, fp16, fp32], ids=["bf16", "fp16", "fp32"])
 
 
+def thorough(*values):
+    """A case that adds more of what a quick one covers."""
+    return pytest.param(*values, marks=pytest.mark.thorough)
+
+
+def size(on_gpu, on_cpu):
+    """The interpreter's time goes by the chunk, so there a test takes the fewest that cross its edges."""
+    return on_cpu if DEVICE == "cpu" else on_gpu
+
+
 def draw(N, D=16, Dv=None, *, B=1, H=2, dtype=fp32, gate=None, feature_map="elu", state=False, seed=0):
     """Keyword arguments for `linlens.attention`. `state` may be a number of states."""
     generator = torch.Generator().manual_seed(seed)
@@ -182,3 +192,4 @@ def assert_exact_gradients(x, *, vanishing=False, through_state=True, **way):
     floor = expected["v"].norm().item() if vanishing else 0.0
     for name in expected:
         assert_close(actual[name], expected[name], GRADIENT[x["v"].dtype], floor, what=f"gradient of {name}")
+    return actual

@@ -25,6 +25,8 @@ from tests.exact import (
     fp32,
     gradients,
     oracle_for,
+    size,
+    thorough,
     tokens_first,
     with_heads,
 )
@@ -62,7 +64,7 @@ def test_every_chunk_size_of_the_delta_rule(chunk):
 
 
 @pytest.mark.parametrize(
-    ("D", "Dv", "feature_map"), [(100, 136, "elu"), (128, 32, "dpfp"), (21, 7, "taylor")]
+    ("D", "Dv", "feature_map"), [(100, 136, "elu"), thorough(128, 32, "dpfp"), (21, 7, "taylor")]
 )
 def test_the_widest_features(D, Dv, feature_map):
     x = draw(70, D, Dv, H=1, dtype=bf16, feature_map=feature_map, state=True)
@@ -72,7 +74,7 @@ def test_the_widest_features(D, Dv, feature_map):
 
 @every_gate
 def test_a_long_sequence_is_split(gate, launched):
-    x = draw(800, H=1, gate=gate, state=True)
+    x = draw(size(800, 390), H=1, gate=gate, state=True)
     if gate:
         x["log_gate"] /= 20  # so that the first segment still counts in the last
     assert_exact(x, **KERNEL)
@@ -84,7 +86,7 @@ def test_a_long_sequence_is_split(gate, launched):
 
 @both_gates
 def test_a_long_delta_sequence_is_split(gate, launched):
-    x = draw_delta(800, H=1, gate=gate, state=True)
+    x = draw_delta(size(800, 390), H=1, gate=gate, state=True)
     x["log_gate"] /= 100
     x["beta"] /= 50
     assert_exact(x, **KERNEL)
@@ -105,7 +107,8 @@ def test_a_relay_gives_the_bits_of_a_single_walk(gate, monkeypatch):
 
 
 def test_packed_sequences_of_very_different_lengths_are_split(launched):
-    x = draw(1500, H=1, gate="head", state=2) | {"cu_seqlens": [0, 20, 1500]}
+    N = size(1500, 720)
+    x = draw(N, H=1, gate="head", state=2) | {"cu_seqlens": [0, 20, N]}
     x["log_gate"] /= 20
     assert_exact(x, **KERNEL)
     assert "_summarise" in launched
@@ -122,7 +125,7 @@ def test_one_token_takes_the_decode_kernel(draw, gate, launched):
 @both_rules
 @every_gate
 def test_every_element_is_written_and_the_bits_repeat(draw, gate):
-    x = draw(70 if DEVICE == "cpu" else 800, H=1, gate=gate, state=True)
+    x = draw(size(800, 40), H=1, gate=gate, state=True)
     attend = partial(call_for(x), **KERNEL)
     first = gradients(attend, x)
     torch.use_deterministic_algorithms(True, warn_only=True)  # which fills new buffers with NaN
@@ -145,7 +148,7 @@ def test_the_operators_describe_themselves_truly(draw, needs_grad):
 
 
 @both_rules
-@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("packed", [thorough(False), True])
 def test_torch_compile_makes_one_graph(draw, packed):
     x = draw(40, gate="head", state=2 if packed else 1) | {"scale": 0.5}
     x |= {"cu_seqlens": torch.tensor([0, 7, 40], device=DEVICE)} if packed else {}
@@ -157,6 +160,7 @@ def test_torch_compile_makes_one_graph(draw, packed):
     assert all(torch.equal(eager[name], traced[name]) for name in eager)
 
 
+@pytest.mark.thorough
 @settings(max_examples=12)
 @given(
     N=st.integers(2, 90),

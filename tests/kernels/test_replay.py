@@ -10,7 +10,17 @@ import pytest
 import torch
 
 import linlens
-from tests.exact import DEVICE, KERNEL, assert_exact, bf16, draw, draw_delta, every_gate, fp32, gradients
+from tests.exact import (
+    DEVICE,
+    KERNEL,
+    assert_exact,
+    bf16,
+    draw,
+    draw_delta,
+    fp32,
+    gradients,
+    thorough,
+)
 
 pytest.importorskip("triton")
 from linlens.kernels.common import launch, replay
@@ -62,8 +72,11 @@ def assert_replays(call, planned):
     torch.testing.assert_close(taped, call(1), rtol=0, atol=0)
 
 
-@every_gate
-@pytest.mark.parametrize(("N", "dtype"), [(1, bf16), (390, fp32)], ids=["step", "split"])
+@pytest.mark.parametrize(
+    ("N", "dtype", "gate"),
+    [(1, bf16, None), (1, bf16, "head"), (1, bf16, "feature"),  # a decode step
+     (390, fp32, None), thorough(390, fp32, "head"), thorough(390, fp32, "feature")],  # in segments
+)  # fmt: skip
 def test_outputs_and_gradients(N, dtype, gate, planned):
     def call(seed):
         x = draw(N, H=1, dtype=dtype, gate=gate, state=True, seed=seed)

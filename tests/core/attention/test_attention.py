@@ -28,6 +28,7 @@ from tests.exact import (
     fp16,
     fp32,
     fp64,
+    size,
     span,
 )
 
@@ -68,6 +69,7 @@ def test_very_negative_inputs_do_not_cancel_to_zero(way, dtype, N):
 
 @every_way
 def test_a_key_sum_past_the_range_of_fp16(way):
+    way = way | {"chunk": size(None, 128)} if way == KERNEL else way
     out, state = linlens.attention(full(10, 8192, fp16), full(10, 8192, fp16), full(1, 8192, fp16), **way)
     assert out.eq(1).all()
     assert state.z.eq(11 * 8192).all()
@@ -75,7 +77,7 @@ def test_a_key_sum_past_the_range_of_fp16(way):
 
 @fast_ways
 def test_decoding_after_a_prefill_equals_one_call(way):
-    N = 400 if way == KERNEL and DEVICE == "cpu" else 2100  # the interpreter is slow
+    N = size(2100, 140) if way == KERNEL else 2100
     x = draw(N, H=1)
     out, state = linlens.attention(**span(x, 0, 100), **way)
     outs = [out]
@@ -96,7 +98,7 @@ def test_ragged_lengths_and_widths(way, gate, N):
 @every_dtype
 @every_gate
 def test_every_dtype(way, dtype, gate):
-    assert_exact(draw(150, 64, dtype=dtype, gate=gate), **way)
+    assert_exact(draw(size(150, 70), 64, dtype=dtype, gate=gate), **way)
 
 
 @every_way
@@ -133,7 +135,7 @@ def test_a_reset_equals_a_fresh_run(way, gate, reset):
 @both_gates
 @pytest.mark.parametrize("dtype", [bf16, fp32])
 def test_mild_gates_after_many_strong_ones(way, gate, dtype):
-    x = draw(150, 64, dtype=dtype, gate=gate)
+    x = draw(150, 64, H=size(2, 1), dtype=dtype, gate=gate)
     x["log_gate"][:, :, :20] = -97.3
     x["log_gate"][:, :, 64:110] = -math.inf
     assert_exact(x, **way)
@@ -184,7 +186,7 @@ def test_the_given_state_is_left_alone(way, N):
 @pytest.mark.parametrize("name", ["q", "k", "v", "log_gate"])
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_nan_is_not_hidden(way, dtype, name):
-    x = draw(150, 64, dtype=dtype, gate="head")
+    x = draw(size(150, 20), 64, dtype=dtype, gate="head")
     x[name][0, 0, 5] = math.nan
     if name == "log_gate" and DEVICE == "cpu":
         with pytest.raises(ValueError, match="log_gate"):

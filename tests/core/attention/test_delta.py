@@ -26,8 +26,9 @@ from tests.exact import (
     fast_ways,
     fp32,
     fp64,
-    gradients,
+    size,
     span,
+    thorough,
 )
 
 
@@ -42,7 +43,7 @@ def test_a_second_write_replaces_the_first(way):
 
 @every_way
 @every_gate
-@pytest.mark.parametrize("N", [1, 63, 65, 257])
+@pytest.mark.parametrize("N", [1, 63, 65, thorough(257)])
 def test_ragged_lengths_and_widths(way, gate, N):
     x = draw_delta(N, 60, 24, H=1, gate=gate, state=True)
     assert_same(linlens.delta_attention(**x, **way), oracle.delta(**x), OUTPUT[fp32])
@@ -52,7 +53,7 @@ def test_ragged_lengths_and_widths(way, gate, N):
 @every_dtype
 @every_gate
 def test_every_dtype(way, dtype, gate):
-    x = draw_delta(200, 64, dtype=dtype, gate=gate)
+    x = draw_delta(size(200, 40), 64, dtype=dtype, gate=gate)
     assert_same(linlens.delta_attention(**x, **way), oracle.delta(**x), OUTPUT[dtype])
 
 
@@ -93,9 +94,9 @@ def test_chunks_cut_anywhere_and_the_weights_equal_the_oracle(N, D, chunk, cut, 
 
 
 @every_way
-@pytest.mark.parametrize("strength", [-math.inf, -1e9, -20])
+@pytest.mark.parametrize("strength", [-math.inf, thorough(-1e9), -20])
 def test_a_gate_on_each_feature_is_exact_at_any_strength(way, strength):
-    x = draw_delta(100, 12, 5, gate="feature", state=True)
+    x = draw_delta(size(100, 70), 12, 5, H=size(2, 1), gate="feature", state=True)
     x["log_gate"][:, :, 30:60, ::2] = strength
     assert_exact(x, **way)
     assert_exact_gradients(x, **way)
@@ -105,14 +106,13 @@ def test_a_gate_on_each_feature_is_exact_at_any_strength(way, strength):
 @every_dtype
 @both_gates
 def test_a_zero_key_writes_nothing_and_has_no_gradient(way, dtype, gate):
-    x = draw_delta(70, 64, H=1, dtype=dtype, gate=gate)
+    x = draw_delta(size(70, 40), 64, H=1, dtype=dtype, gate=gate)
     x["k"][:, :, ::3] = x["q"][:, :, 1::3] = 0
     x["beta"].fill_(0.5)
     x["beta"][:, :, 1::6] = 0  # which writes nothing either, but does have a gradient
-    found = gradients(partial(linlens.delta_attention, **way), x)
+    found = assert_exact_gradients(x, **way)
     assert not any(t.any() for t in (found["k"][:, :, ::3], found["v"][:, :, ::3], found["q"][:, :, 1::3]))
     assert_exact(x, **way)
-    assert_exact_gradients(x, **way)
 
 
 @fast_ways
@@ -135,12 +135,20 @@ def full_state(gate, D=64, seed=0):
 @fast_ways
 @both_gates
 @pytest.mark.parametrize(
-    ("D", "chunk", "seed"), [(40, None, 0), (56, None, 0), (64, None, 0), (64, 64, 1), (128, None, 2)]
+    ("D", "chunk", "seed"),
+    [
+        thorough(40, None, 0),
+        (56, None, 0),
+        thorough(64, None, 0),
+        thorough(64, 64, 1),
+        thorough(128, None, 2),
+    ],
 )
 def test_a_full_state_keeps_its_bound(way, gate, D, chunk, seed):
     assert_exact(full_state(gate, D, seed), FULL_DELTA, chunk=chunk, **way)
 
 
+@pytest.mark.thorough
 @fast_ways
 @both_gates
 def test_a_full_state_keeps_the_bound_on_gradients(way, gate):
@@ -157,7 +165,9 @@ FLA_ON_HARD_INPUTS = {
 
 
 @fast_ways
-@pytest.mark.parametrize("name", hard_inputs.HARD)
+@pytest.mark.parametrize(
+    "name", [name if name == "keys 5% apart, β = 1.9" else thorough(name) for name in hard_inputs.HARD]
+)
 def test_on_hard_inputs_the_errors_are_no_worse_than_flas(way, name):
     output, gradients = FLA_ON_HARD_INPUTS[name]
     ours = hard_inputs.errors(lambda **x: linlens.delta_attention(**x, **way)[0], name, bf16, DEVICE)

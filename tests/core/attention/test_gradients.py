@@ -30,6 +30,8 @@ from tests.exact import (
     fp32,
     gradients,
     oracle_for,
+    size,
+    thorough,
 )
 
 
@@ -38,7 +40,7 @@ from tests.exact import (
 @every_dtype
 @every_gate
 def test_every_input(way, draw, dtype, gate):
-    assert_exact_gradients(draw(150, 64, H=1, dtype=dtype, gate=gate, state=True), **way)
+    assert_exact_gradients(draw(size(150, 70), 64, H=1, dtype=dtype, gate=gate, state=True), **way)
 
 
 @pytest.mark.gpu
@@ -59,7 +61,9 @@ def test_ragged_lengths_and_widths(way, draw, gate, N):
 @fast_ways
 @pytest.mark.parametrize("feature_map", FEATURE_MAPS)
 def test_every_feature_map(way, feature_map):
-    assert_exact_gradients(draw(40, 8, 16, gate="head", feature_map=feature_map, state=True), **way)
+    assert_exact_gradients(
+        draw(40, 8, 16, H=size(2, 1), gate="head", feature_map=feature_map, state=True), **way
+    )
 
 
 @fast_ways
@@ -83,13 +87,19 @@ def test_constant_values_give_q_and_k_no_gradient(way):
     assert max(found["q"].norm(), found["k"].norm()) <= GRADIENT[fp32] * found["v"].norm()
 
 
+CONSTANT_GATES = [
+    (dtype, strength) if (dtype, strength) in [(fp32, -2), (bf16, -25)] else thorough(dtype, strength)
+    for dtype in (bf16, fp32)
+    for strength in (0, -2, -6, -10, -25, -math.inf)
+]
+
+
 @fast_ways
 @both_rules
 @both_gates
-@pytest.mark.parametrize("dtype", [bf16, fp32])
-@pytest.mark.parametrize("strength", [0, -2, -6, -10, -25, -math.inf])
+@pytest.mark.parametrize(("dtype", "strength"), CONSTANT_GATES)
 def test_constant_gates_of_any_strength(way, draw, gate, dtype, strength):
-    x = draw(100, 64, H=1, dtype=dtype, gate=gate, state=True)
+    x = draw(size(100, 70), 64, H=1, dtype=dtype, gate=gate, state=True)
     x["log_gate"].fill_(strength)
     assert_exact(x, **way)
     assert_exact_gradients(x, vanishing=strength < -2, **way)
@@ -114,7 +124,7 @@ def test_the_denominator_has_no_gradient_where_the_clamp_binds(way):
 @fast_ways
 @both_rules
 @every_gate
-@pytest.mark.parametrize("bounds", [[0, 0, 5, 5, 70], [0, 37, 128]])
+@pytest.mark.parametrize("bounds", [[0, 0, 5, 5, 70], thorough([0, 37, 128])])
 def test_packed_sequences(way, draw, gate, bounds):
     x = draw(bounds[-1], H=1, gate=gate, state=len(bounds) - 1)
     x["cu_seqlens"] = torch.tensor(bounds, device=DEVICE)
@@ -128,7 +138,7 @@ def test_packed_sequences(way, draw, gate, bounds):
     [*((draw, n) for n in ("q", "k", "v", "log_gate")), (draw_delta, "beta"), (draw_delta, "k")],
 )
 def test_one_input_alone_keeps_its_gradient(way, draw, name):
-    x = draw(40, gate="head")
+    x = draw(40, H=size(2, 1), gate="head")
     x[name].requires_grad_()
     (actual,) = torch.autograd.grad(call_for(x)(**x, **way)[0].sum(), x[name])
     (expected,) = torch.autograd.grad(oracle_for(x)(**x)[0].sum(), x[name])
@@ -138,7 +148,7 @@ def test_one_input_alone_keeps_its_gradient(way, draw, name):
 @fast_ways
 @every_gate
 def test_a_loss_on_the_state_alone(way, gate):
-    x = draw(40, gate=gate, feature_map="identity")
+    x = draw(40, H=size(2, 1), gate=gate, feature_map="identity")
     k = x["k"].requires_grad_()
     for part in ("S", "z"):
         actual, expected = (

@@ -23,6 +23,8 @@ from tests.exact import (
     gradients,
     needs_triton,
     oracle_for,
+    size,
+    thorough,
     tokens_first,
     with_heads,
 )
@@ -39,8 +41,8 @@ GROUPS = {
 @both_rules
 @pytest.mark.parametrize(
     ("groups", "gate", "N"),
-    [("qwen", "head", 40), ("llama", "feature", 40), ("one key", None, 20), ("one query", "head", 20),
-     ("llama", "head", 1), ("qwen", "feature", 1)],
+    [("qwen", "head", 40), ("llama", "feature", size(40, 20)), ("one key", None, 20),
+     thorough("one query", "head", 20), ("llama", "head", 1), thorough("qwen", "feature", 1)],
 )  # fmt: skip
 def test_a_head_serves_its_consecutive_group(way, draw, groups, gate, N):
     x = with_heads(draw(N, H=4, B=1 + (N == 1), gate=gate, state=True), **GROUPS[groups])
@@ -60,6 +62,14 @@ def test_groups_in_packed_sequences(way, draw):
 def test_heads_that_make_no_groups_are_refused(heads):
     with pytest.raises(ValueError, match="{}, {} and {} heads".format(*heads)):
         linlens.attention(*(torch.ones(1, H, 3, 4) for H in heads))
+
+
+def test_grouped_keys_and_values_match_q_in_all_else():
+    q, fewer = torch.ones(1, 4, 3, 8), torch.ones(1, 2, 3, 8)
+    with pytest.raises(ValueError, match=r"k must have the shape of q but for its heads, \[1, 2, 3, 8\]"):
+        linlens.attention(q, fewer[..., :5], fewer)
+    with pytest.raises(ValueError, match=r"v must be \[1, 2, 3, Dv\]"):
+        linlens.attention(q, fewer, fewer[:, :, :2])
 
 
 @fast_ways

@@ -12,11 +12,11 @@ import torch
 from torch.nn.functional import logsigmoid, normalize
 
 import linlens
-from tests.exact import DEVICE, assert_close, fast_ways
+from tests.exact import DEVICE, assert_close, fast_ways, size
 
 TABLE = (Path(__file__).parents[3] / "docs" / "api.md").read_text(encoding="utf-8").partition("## Porting")[2]
 LINES = re.findall(r"^\| ([^|`]+) \| `([^`]+)` \| `([^`]+)` \|$", TABLE, re.MULTILINE)
-B, N, H, D, DV = 2, 70, 4, 16, 24
+B, N, H, D, DV = size(2, 1), size(70, 40), 4, 16, 24
 LIMIT = 2e-5  # both sides are fp32, and transformers adds 1e-6 to a squared length
 
 

@@ -1,0 +1,1 @@
+from tests.kernels.interpreter import kept_types  # noqa: F401 (a fixture)
