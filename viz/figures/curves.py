@@ -5,7 +5,6 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from ...core.mechanisms.table import MECHANISMS
 from ...core.runs.result import Row
 from . import draw
 
