@@ -94,18 +94,12 @@ def parser() -> argparse.ArgumentParser:
         flag = command(each.name, each.summary, commands.run, experiment_name=each.name)
         for option in each.config.options().values():
             flag(f"--{option.name.replace('_', '-')}", **_flag(option))
-        if "out" not in each.config.options():
-            flag(
-                "--out", metavar="FILE", help="Write the result to this JSON file (default: standard output)"
-            )
+        if not each.declaration.folder:
+            flag("--out", metavar="FILE", help="A JSON file for the result (default: standard output)")
 
     flag = command("plot", "Draw a figure of a saved result", commands.plot)
     flag("result", help="A result file, or the name of a recording")
-    flag(
-        "--out",
-        metavar="FILE",
-        help="A .html, .svg, .png, .pdf, .csv or .json file; without it, list the figures",
-    )
+    flag("--out", metavar="FILE", help=f"A .{', .'.join(commands.FORMATS)} file (default: list the figures)")
     flag("--figure", metavar="NAME", help="Which figure (default: all in .html, otherwise the first plot)")
     flag("--slide", action="store_true", help="16:9, large type, lines labelled at their ends")
     flag("--dark", action="store_true", help="Light on dark")
@@ -117,11 +111,7 @@ def parser() -> argparse.ArgumentParser:
     flag("results", nargs="*", help="Result files or recordings, which replace the slides that they can draw")
     about = "The slides in order: a recording or result file with one of its figures, or a step of the story"
     flag("--slides", nargs="+", action="extend", metavar="RECORDING:FIGURE", help=about)
-    flag(
-        "--out",
-        metavar="FILE",
-        help=f"A .html or .pdf file (default: {commands.DECK}, or a free name like it)",
-    )
+    flag("--out", metavar="FILE", help=f"A .html or .pdf file (default: a free name like {commands.DECK})")
     flag("--dark", action="store_true", help="Light on dark")
 
     flag = command("record", "Regenerate the recorded results that the page opens with", commands.record)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from linlens import plugins
 from linlens.core.experiments import experiment
@@ -21,16 +21,13 @@ from linlens.core.runs.result import Result
 FORMATS = ("html", "svg", "png", "pdf", "csv", "json")
 LONGEST_TITLE = 120
 DECK = "linlens-deck.html"
-READS = ("file", "load", "config")  # options that name a file to read
 
 
 def serve(host: str | None, port: int | None, remote: str | None) -> None:
     if port is not None and not 0 < port < 2**16:
         raise InputError(f"port must be from 1 to 65535, not {port}")
     if remote is not None and not remote.startswith(("http://", "https://")) and remote.count("/") != 1:
-        raise InputError(
-            f"remote must be an http:// or https:// URL, or a Space as owner/name, not {remote!r}"
-        )
+        raise InputError(f"remote must be an http(s):// URL, or a Space as owner/name, not {remote!r}")
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # Idle threads that spin, as they do by default, take the cores from other visitors' runs.
@@ -42,33 +39,29 @@ def serve(host: str | None, port: int | None, remote: str | None) -> None:
 
 def run(experiment_name: str, **flags: Any) -> None:
     chosen = experiment(experiment_name)
-    options = chosen.config.options()
-    keeps_its_own = "out" in options  # a folder, into which it writes its result too
-    out = None if keeps_its_own else flags.pop("out")
-    if "save" in options and not flags.get("save") and out and not is_stream(out):
-        flags["save"] = free_name(Path(out).with_suffix(".safetensors"))  # weights are never thrown away
+    options, declared = chosen.config.options(), chosen.declaration
+    out = None if declared.folder else flags.pop("out")
+    save = flags.get(declared.weights or "")
+    if declared.weights and not save and out and not is_stream(out):  # weights are never thrown away
+        save = flags[declared.weights] = free_name(Path(out).with_suffix(".safetensors"))
     # "64,128 256" is three lengths, but a path is whole.
     listed = {k: " ".join(v) for k, v in flags.items() if isinstance(v, list) and not options[k].local}
     config = chosen.config.parse(flags | listed)
-    for path in (Path(flags[name]) for name in READS if flags.get(name)):
-        if not path.exists() or path.is_dir():
-            raise InputError(
-                f"cannot read {path}: {'it is a folder' if path.is_dir() else 'there is no such file'}"
-            )
-    output = None
-    if out is not None:
-        if _format(out) in FORMATS[:-1]:
-            raise InputError(
-                f"--out takes a JSON file here; then draw it with: linlens plot FILE --out {out}"
-            )
-        if _format(out) == "safetensors":
-            raise InputError("--out takes the result, a JSON file; weights go to --save")
-        output = Output(out, [*(flags.get(name) for name in (*READS, "save")), *plugins.loaded])
-    if flags.get("save"):
-        Output(flags["save"], plugins.loaded)  # the run claims it, but only once torch has loaded
+    reads = [flags[name] for name in declared.reads if flags.get(name)]
+    for path in map(Path, reads):
+        if path.is_dir() or not path.exists():
+            cause = "it is a folder" if path.is_dir() else "there is no such file"
+            raise InputError(f"cannot read {path}: {cause}")
+    if out and _format(out) in FORMATS[:-1]:
+        raise InputError(f"--out takes a JSON file here; then draw it with: linlens plot FILE --out {out}")
+    if out and _format(out) == "safetensors":
+        raise InputError("--out takes the result, a JSON file; weights go to --save")
+    output = None if out is None else Output(out, [*reads, save, *plugins.loaded])
+    if save:
+        Output(save, plugins.loaded)  # the run claims it, but only once torch has loaded
 
     def keep(result: Result) -> None:
-        if not keeps_its_own:
+        if not declared.folder:
             result.save(output) if output else print(result.to_json())
         made = result.provenance
         notices = [result.extra.get("reading"), made.get("fallback")]
@@ -85,12 +78,8 @@ def _follow(steps: Steps, interrupted: Callable[[Result], None] | None = None) -
     from tqdm import tqdm
 
     result = None
-    with (
-        tqdm(
-            total=1.0, bar_format="{percentage:3.0f}%|{bar:24}| {elapsed} {desc}", disable=None, leave=False
-        ) as bar,
-        closing(cast(Any, steps)),
-    ):
+    shape = "{percentage:3.0f}%|{bar:24}| {elapsed} {desc}"
+    with tqdm(total=1.0, bar_format=shape, disable=None, leave=False) as bar, closing(steps):
         try:
             for step in steps:
                 if isinstance(step, Progress):
@@ -123,8 +112,8 @@ def plot(
     figure: str | None,
     slide: bool,
     dark: bool,
-    only: list[str] | None = None,
-    title: str | None = None,
+    only: list[str] | None,
+    title: str | None,
 ) -> None:
     if out is not None and _format(out) not in FORMATS:
         raise InputError(f"--out must end in .{', .'.join(FORMATS)}, not {Path(out).name!r}")
@@ -162,7 +151,7 @@ def plot(
         output.write(files.render(loaded, card, kind, style))
 
 
-def deck(results: list[str], out: str | None, dark: bool, slides: list[str] | None = None) -> None:
+def deck(results: list[str], out: str | None, dark: bool, slides: list[str] | None) -> None:
     out = out or free_name(DECK)
     if _format(out) not in ("html", "pdf"):
         raise InputError(f"--out must end in .html or .pdf, not {Path(out).name!r}")
@@ -186,19 +175,17 @@ def record(names: list[str], folder: str | None, gpu: bool | None, allow_cpu: bo
     chosen = [name for name in names or recipes if gpu in (None, recipes[name].gpu)]
     from linlens.core.runs.device import pick_device
 
-    if not allow_cpu and pick_device().type != "cuda" and (needy := [n for n in chosen if recipes[n].gpu]):
-        if names or gpu:
-            raise InputError(
-                f"{needy[0]} is recorded on a GPU and there is none here; --allow-cpu overrides this"
-            )
-        print(f"left as they are, for want of a GPU: {', '.join(needy)}", file=sys.stderr)
-        chosen = [name for name in chosen if name not in needy]
+    no_gpu = not allow_cpu and pick_device().type != "cuda"
+    for name in chosen[:]:
+        needs = [f"the folder {each}" for each in recipes[name].reads if not Path(each).is_dir()]
+        if no_gpu and recipes[name].gpu:
+            needs = ["a GPU, or --allow-cpu"]
+        if needs and (names or (gpu and no_gpu)):
+            raise InputError(f"recording {name} needs {needs[0]}")
+        if needs:
+            print(f"{name} is left as it is, since it needs {needs[0]}", file=sys.stderr)
+            chosen.remove(name)
     for name in chosen:
-        if reads := next((each for each in recipes[name].reads if not Path(each).is_dir()), None):
-            if names:
-                raise InputError(f"{name} needs the folder {reads}; see its recipe in {recorded.FOLDER}")
-            print(f"left as it is, for want of the folder {reads}: {name}", file=sys.stderr)
-            continue
         source, output = experiment(recipes[name].experiment), Output(target / f"{name}.json", what=name)
         result = _follow(source.steps(source.config.parse(recipes[name].config)))
-        recorded.stamp(result, name).save(output)
+        result.noted(recorded=name).save(output)

@@ -19,8 +19,6 @@ def load(path: str) -> None:
     try:
         exec(compile(Path(path).read_bytes(), path, "exec"), vars(module))
     except Exception as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
-        ]
+        lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == path]
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         raise InputError(f"{path}, line {lines[-1]}: {cause}" if lines else f"{path}: {cause}") from None

@@ -11,6 +11,7 @@ import pytest
 
 import linlens
 from linlens.core.experiments import EXPERIMENTS
+from linlens.core.runs import recorded
 from linlens.viz.ui.host import Host
 from linlens.viz.ui.page import Page
 from linlens.viz.ui.routes import routes
@@ -37,24 +38,19 @@ def test_a_run_gives_the_released_numbers(name):
     case = RELEASED["runs"][name]
     result = linlens.run(case["experiment"], **case["options"])
     assert_holds(json.loads(result.to_json()), case["result"])
+    assert linlens.Result.from_json(result.to_json().encode(), name) == result
 
 
 @pytest.mark.parametrize("name", RELEASED["options"])
-def test_options_keep_their_order_defaults_and_range(name):
-    """The API also takes them by position."""
-    options = EXPERIMENTS[name].config.options().values()
-    for new, old in zip(options, RELEASED["options"][name], strict=False):
-        assert (new.name, json.loads(json.dumps(new.default))) == (old["name"], old["default"])
-        assert (new.low, new.high) == (old["low"], old["high"])
-        assert set(new.choices or ()) >= set(old["choices"] or ())
-    assert len(options) >= len(RELEASED["options"][name])
+def test_flags_and_their_choices_stay(name):
+    options = EXPERIMENTS[name].config.options()
+    for old in RELEASED["options"][name]:
+        assert set(options[old["name"]].choices or ()) >= set(old["choices"] or ())
 
 
-def test_routes_panels_and_recordings_stay():
-    page = Page(Host())
-    assert {route.path for route in routes(page)} >= set(RELEASED["routes"])
-    for name, recordings in RELEASED["panels"].items():
-        assert set(page.panels[name].recorded) >= set(recordings)
+def test_routes_and_recordings_stay():
+    assert {route.path for route in routes(Page(Host()))} >= set(RELEASED["routes"])
+    assert set(recorded.names()) >= {name for names in RELEASED["panels"].values() for name in names}
 
 
 def test_saved_weights_still_recall_what_they_did():

@@ -13,7 +13,7 @@ from linlens.core.runs.errors import InputError
 from linlens.core.runs.result import Result
 from linlens.core.sequences.twins import CHECKPOINT, store
 from linlens.viz.export.pack import unpack
-from linlens.viz.figures import card, cards
+from linlens.viz.figures import card, cards, provenance_line
 
 FOLDER = Path(__file__).parent / "fixtures" / "release2"
 SHARED = json.loads((FOLDER / "shared.json").read_text(encoding="utf-8"))
@@ -35,10 +35,45 @@ FIGURES = {
     [*sorted(FOLDER.glob("results/*.json")), FOLDER / "twin" / "result.json"],
     ids=lambda path: path.stem,
 )
-def test_a_result_opens_unchanged_with_all_its_figures(path):
+def test_a_result_opens_with_all_its_figures(path):
+    assert [each.name for each in cards(Result.load(path))] == FIGURES[path.stem].split()
+
+
+def holds(new, old):
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], old[key]) for key in old)
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted([*FOLDER.glob("results/*.json"), *FOLDER.parent.glob("format1/*.json")]),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_upgrading_only_adds_to_a_result_and_a_second_time_adds_nothing(path):
     result = Result.load(path)
-    assert result.to_dict() == json.loads(path.read_bytes())
-    assert [each.name for each in cards(result)] == FIGURES[path.stem].split()
+    assert holds(result.to_dict(), json.loads(path.read_bytes()))
+    assert Result.from_json(result.to_json().encode(), "again") == result
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("facts", "β = 1 "), ("throughput", "β = 0.5 "), ("sweep", "β learned ")]
+)
+def test_a_result_that_does_not_state_its_beta_gets_the_one_it_ran_with(name, said):
+    stored = json.loads((FOLDER.parent / "format1" / f"{name}.json").read_bytes())
+    stored["rows"][0]["mechanism"] = "delta"
+    assert "beta" not in stored["provenance"] and said in provenance_line(Result.from_dict(stored))
+
+
+def test_sentences_that_sharpness_stored_are_shown():
+    stored = json.loads((FOLDER / "results" / "sharpness_twin.json").read_bytes())
+    training, beta = "trained head beside an untrained swap", "learned, and 1 where swapped"
+    stored["provenance"] |= {"training": training, "beta": beta}
+    line = provenance_line(Result.from_dict(stored))
+    assert f"twins/hybrid, a 2.6 M-parameter model · {training} · delta rule β {beta} · " in line
+    again = linlens.run("sharpness", model="twins/hybrid", text="a b", layer=0, mechanisms="native delta")
+    assert again.provenance["swapped_beta"] == 1
+    assert provenance_line(again).split(" · ")[1:4] == line.split(" · ")[1:4]
 
 
 def test_a_result_that_scored_one_token_claims_no_word():

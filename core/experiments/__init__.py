@@ -1,13 +1,14 @@
 """The experiments by name. The page, the command line and the benchmarks all come through here.
 
-Each is a folder. Its `config.py` does not import torch, so a refusal is instant. Its `run.py` has a generator
-`steps(config)`, which yields `Progress` as it works, a `Result` whenever there is more to draw, and last the
-finished `Result`.
+Each is a folder. Its `config.py` and `declaration.py` do not import torch, so a refusal is instant. Its
+`run.py` has a generator `steps(config)`, which yields `Progress` as it works, a `Result` whenever there is
+more to draw, and last the finished `Result`.
 """
 
 from collections import deque
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..runs.errors import InputError
 from ..runs.options import Config
 from ..runs.progress import Steps
 from ..runs.result import Result
+from .declaration import Declaration
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Experiment:
     def config(self) -> type[Config]:
         return getattr(import_module(f"{__name__}.{self.name}.config"), f"{self.name.capitalize()}Config")
 
+    @cached_property
+    def declaration(self) -> Declaration:
+        return import_module(f"{__name__}.{self.name}.declaration").DECLARATION
+
     @property
     def module(self) -> str:
         return f"{__name__}.{self.name}.run"
@@ -34,10 +40,10 @@ class Experiment:
     def steps(self, config: Config) -> Steps:
         from ..attention.backend import try_kernels
 
-        fallback = getattr(config, "device", "cpu") != "cpu" and try_kernels()
+        fallback = try_kernels() if getattr(config, "device", "cpu") != "cpu" else None
         with closing(import_module(self.module).steps(config)) as steps:
             for step in steps:
-                yield step.noted(fallback=fallback) if fallback and isinstance(step, Result) else step
+                yield step.noted(fallback=fallback) if isinstance(step, Result) else step
 
 
 EXPERIMENTS = {
@@ -47,9 +53,7 @@ EXPERIMENTS = {
         Experiment("swap", "sharpness", "What swapping heads does to a model's predictions"),
         Experiment("induction", "sharpness", "Whether a model still copies after a swap"),
         Experiment("recall", "memory", "What a fixed state holds and forgets"),
-        Experiment(
-            "facts", "memory", "Which of your own facts come back from a state, or from a model's prompt"
-        ),
+        Experiment("facts", "memory", "Which of your facts come back from a state, or from a model's prompt"),
         Experiment("train", "memory", "Train one tiny model on associative recall"),
         Experiment("sweep", "memory", "Train every mechanism and state size"),
         Experiment("compare", "twins", "One text through trained models that differ only in their attention"),

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..mechanisms.table import MECHANISMS, with_state
-from ..runs.errors import InputError
+from ..runs.errors import InputError, MechanismName
 from ..runs.options import option
+from ..runs.textfile import check_charset
 
 CPU_WORK, GPU_WORK = 3e12, 3e14  # floating-point operations: about two minutes of two cores, or of a GPU
 MOST_STATE = 2**21  # numbers in one state
@@ -39,9 +40,8 @@ def device_option() -> Any:
 def check_states(mechanisms: tuple[str, ...], dim: int) -> None:
     for name in mechanisms:
         if (size := MECHANISMS[name].features(dim) * dim) > MOST_STATE:
-            raise InputError(
-                f"the state of {name} at d = {dim} has {size:,} numbers; the limit is {MOST_STATE:,}"
-            )
+            cause = f" at d = {dim} has {size:,} numbers; the limit is {MOST_STATE:,}"
+            raise InputError("the state of ", MechanismName(name), cause)
 
 
 def dim_option(default: int, low: int, high: int) -> Any:
@@ -59,7 +59,10 @@ def beta_used(mechanisms: Iterable[str], beta: float | str) -> dict[str, Any]:
     return {"beta": beta} if any(MECHANISMS[name].beta for name in mechanisms) else {}
 
 
+def path_option(help: str, **more: Any) -> Any:
+    return option(None, help, high=4096, local=True, **more)
+
+
 def charset_option() -> Any:
-    return option(
-        None, "The file's encoding, such as cp1250; empty detects it", label="File encoding", high=40
-    )
+    about = "The file's encoding, such as cp1250; empty detects it"
+    return option(None, about, label="File encoding", high=40, checked=check_charset)

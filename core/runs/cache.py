@@ -31,10 +31,7 @@ class BoundedCache(Generic[T]):
         with self._lock:
             self._entries[key] = value, size
             self._entries.move_to_end(key)
-            while len(self._entries) > 1 and self._overfull():
-                self._entries.popitem(last=False)
+            held = sum(size for _, size in self._entries.values())
+            while len(self._entries) > (1 if held > self._most_bytes else self._most_entries):
+                held -= self._entries.popitem(last=False)[1][1]
         return value
-
-    def _overfull(self) -> bool:
-        held = sum(size for _, size in self._entries.values())
-        return len(self._entries) > self._most_entries or held > self._most_bytes

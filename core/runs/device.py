@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from .errors import InputError
+from .errors import InputError, OptionName
 from .version import __version__
 
 
 def pick_device(name: str = "auto") -> torch.device:
     """ "auto" is the CUDA GPU if there is one. Call this inside a run: on ZeroGPU only a run has the GPU."""
     if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("device is cuda, but PyTorch finds no CUDA GPU here; use cpu or auto")
+        raise InputError(OptionName("device"), " is cuda, but PyTorch finds no CUDA GPU; use cpu or auto")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 

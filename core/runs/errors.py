@@ -1,8 +1,34 @@
-"""The error that is shown to users as it stands."""
+"""The error that is shown to users, and the parts of its message that a page words in its own way."""
+
+from typing import NamedTuple
 
 
 class InputError(ValueError):
-    """Input that linlens refuses. The message is one line that names the cause and, if it can, the fix."""
+    """Input that linlens refuses. The message is one line that names the cause and, if it can, the fix.
+
+    It may come in parts: `InputError(OptionName("dim"), " is too large for ", MechanismName(name))`.
+    """
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
+
+
+class OptionName(str):
+    """A page shows the label of its control."""
+
+
+class MechanismName(str):
+    """A page shows its label."""
+
+
+class Advice(NamedTuple):
+    """Another way out, at a message's end. A page that has no control for it leaves it out."""
+
+    verb: str
+    option: str
+
+    def __str__(self) -> str:
+        return f", or {self.verb} {self.option}"
 
 
 def out_of_memory(error: BaseException) -> InputError | None:

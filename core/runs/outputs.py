@@ -34,21 +34,24 @@ class Output:
 
     def write(self, data: bytes, partial: bool = False) -> None:
         """`partial` is for the part of a run that was stopped. A link stays, and its file is replaced."""
-        path = self.path
+        path, draft = self.path, _real(self.path).with_name(f".linlens-{secrets.token_hex(6)}.part")
         try:
             if is_stream(path):
                 path.write_bytes(data)
             else:
-                with _draft(_real(path), data) as draft:
-                    if self._found is None or partial or _stamp(path) != self._found:
-                        path = _reserved(path)
-                    shutil.copymode(path, draft)
-                    draft.replace(_real(path))
+                draft.write_bytes(data)
+                if self._found is None or partial or _stamp(path) != self._found:
+                    path = _reserved(path)
+                shutil.copymode(path, draft)
+                draft.replace(_real(path))
                 self._found = _stamp(path) if path == self.path else self._found
         except OSError as error:
             # A full disk names no file, and the draft's name means nothing to the user.
             error.filename, error.filename2 = str(path), None
             raise
+        finally:
+            with suppress(OSError):
+                draft.unlink()
         if self._what or path != self.path:
             kept = f"; {self.path} is as it was" * (path != self.path)
             print(f"wrote {self._what or 'the output'} to {path}{kept}", file=sys.stderr)
@@ -127,13 +130,3 @@ def _reserved(path: Path) -> Path:
         with suppress(FileExistsError):
             _real(name := next(names)).touch(exist_ok=False)
             return name
-
-
-@contextmanager
-def _draft(path: Path, data: bytes) -> Iterator[Path]:
-    draft = path.with_name(f".linlens-{secrets.token_hex(6)}.part")
-    try:
-        draft.write_bytes(data)
-        yield draft
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,6 +1,6 @@
 """How a run reports as it works. It is a generator, so closing it is how it is cancelled."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
@@ -16,7 +16,7 @@ class Progress:
     fraction: float | None = None  # 0 to 1, where it is known
 
 
-Steps = Iterator[Progress | Result]
+Steps = Generator[Progress | Result, None, None]
 
 Working: TypeAlias = Generator[Progress, None, Value]  # `value = yield from working`
 

@@ -38,9 +38,4 @@ def load(name: str) -> Result:
     """A recording by name. It is shared between callers, so leave it unchanged."""
     if name not in names():
         raise InputError(f"there is no recording {name[:60]!r}; there are {', '.join(names())}")
-    return stamp(Result.load(FOLDER / f"{name}.json"), name)
-
-
-def stamp(result: Result, name: str) -> Result:
-    """`result` marked as a recording, which its provenance line then says."""
-    return result.noted(recorded=name)
+    return Result.load(FOLDER / f"{name}.json").noted(recorded=name)

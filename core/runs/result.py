@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from ..stored import upgrade
 from .errors import InputError
 from .files import read_whole
 from .outputs import Output
@@ -38,8 +39,8 @@ class Result:
         return {"format": FORMAT, **{name: getattr(self, name) for name in _REQUIRED}, **self.extra}
 
     def noted(self, **notes: Any) -> Self:
-        """With more in its provenance."""
-        return replace(self, provenance={**self.provenance, **notes})
+        """With more in its provenance. A note that is None does not apply."""
+        return replace(self, provenance=self.provenance | {k: x for k, x in notes.items() if x is not None})
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), allow_nan=False, separators=(",", ":"))
@@ -65,10 +66,11 @@ class Result:
             )
         for name, kind in _REQUIRED.items():
             if not isinstance(data.get(name), kind):
-                raise InputError(f"this result is damaged: {name!r} is missing or is not a {kind.__name__}")
+                raise damaged(f"{name!r} is missing or is not a {kind.__name__}")
         for number, row in enumerate(data["rows"], start=1):
             if not isinstance(row, dict) or not isinstance(row.get("mechanism"), str):
-                raise InputError(f"this result is damaged: row {number} names no mechanism")
+                raise damaged(f"row {number} names no mechanism")
+        data = upgrade("result", data)
         extra = {name: value for name, value in data.items() if name != "format" and name not in _REQUIRED}
         result = cls(data["experiment"], data["config"], data["provenance"], data["rows"], extra)
         for check in cls.checks:
@@ -94,7 +96,11 @@ class Result:
         return cls.from_json(read_whole(Path(path), MAX_BYTES), Path(path).name)
 
 
+def damaged(cause: str) -> InputError:
+    return InputError(f"this result is damaged: {cause}")
+
+
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise InputError(f"this result is damaged: it holds {text}, which is not a finite number")
+        raise damaged(f"it holds {text}, which is not a finite number")
     return number

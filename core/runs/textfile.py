@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
-from .errors import InputError
+from .errors import Advice, InputError, OptionName
 from .files import read_whole
 
 # A larger file is read as Unicode or refused: one stray byte would have all of it read as something else.
@@ -44,9 +44,8 @@ def decode(data: bytes, name: str, charset: str | None = None) -> Text:
         text = data.decode(charset)
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"{name} is not valid {charset.upper()} text (line {line:,}); save it as UTF-8, or set charset"
-        ) from None
+        cause = f"{name} is not valid {charset.upper()} text (line {line:,}); save it as UTF-8"
+        raise InputError(cause, Advice("set", "charset")) from None
     unicode = data.isascii() or codecs.lookup(charset).name.startswith("utf")
     return Text(text.removesuffix("\x1a"), None if unicode else charset)  # DOS ends with Ctrl-Z
 
@@ -58,10 +57,12 @@ def tidied(text: str) -> str:
     return _STRETCH.sub(lambda found: unicodedata.normalize("NFC", found[0]), text)
 
 
-def check_charset(charset: str | None) -> None:
+def check_charset(charset: str | None) -> str | None:
     try:
         if charset and codecs.lookup(charset).name in ("punycode", "idna"):  # for host names, and slow
             raise LookupError
         "a".encode(charset or "utf-8")
     except (LookupError, ValueError):
-        raise InputError(f"charset must name an encoding, such as utf-8 or cp1250, not {charset!r}") from None
+        cause = f" must name an encoding, such as utf-8 or cp1250, not {charset!r}"
+        raise InputError(OptionName("charset"), cause) from None
+    return charset

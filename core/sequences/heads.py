@@ -2,7 +2,7 @@
 
 import re
 
-from ..runs.errors import InputError
+from ..runs.errors import InputError, OptionName
 
 Heads = dict[int, list[int]]  # layer -> its heads, in order
 
@@ -17,12 +17,19 @@ def spans(spec: str) -> list[tuple[int, int, int | None]]:
         match = _ITEM.fullmatch(item)
         if match is None or int(match[3] or match[1]) < int(match[1]):
             raise InputError(
-                f"heads must be {INDUCTION}, {ALL}, or a list such as '3.10, 4, 0-2' "
-                f"(a head, a layer, a range of layers), not {item[:40]!r}"
+                OptionName("heads"),
+                f" must be {INDUCTION}, {ALL}, or a list such as '3.10, 4, 0-2' "
+                f"(a head, a layer, a range of layers), not {item[:40]!r}",
             )
         head = None if match[2] in (None, "*") else int(match[2])
         found.append((int(match[1]), int(match[3] or match[1]), head))
     return found
+
+
+def checked_heads(spec: str) -> str:
+    if (spec := spec.strip().lower()) not in (ALL, INDUCTION):
+        spans(spec)
+    return spec
 
 
 def named_heads(spec: str, layers: int, heads: int) -> Heads:
@@ -43,5 +50,5 @@ def head_names(heads: Heads) -> list[str]:
 
 def within(name: str, index: int, count: int) -> int:
     if index >= count:
-        raise InputError(f"{name} must be from 0 to {count - 1:,} here, not {index:,}")
+        raise InputError(OptionName(name), f" must be from 0 to {count - 1:,} here, not {index:,}")
     return index

@@ -11,7 +11,9 @@ from ..mechanisms.gates import Gates
 from ..mechanisms.mixer import Mixer
 from ..mechanisms.table import MECHANISMS, Mechanism
 from ..runs.cache import BoundedCache
-from ..runs.errors import InputError
+from ..runs.errors import InputError, MechanismName
+
+PROBE_LENGTH, PROBE_TRIALS = 32, 4  # the random tokens on which an induction score is measured
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,9 @@ class Layer:
             return found
         if m.selective and log_gate is not None:
             if log_gate.ndim == 4 and (m.gate != "feature" or m.features(self.dim) != self.dim):
-                raise InputError(
-                    f"log_gate has a value for each feature, which {m.name} cannot take; pick gla or kda"
-                )
+                name, gla, kda = map(MechanismName, (m.name, "gla", "kda"))
+                cause = "log_gate has a value for each feature, which "
+                raise InputError(cause, name, " cannot take; pick ", gla, " or ", kda)
             found = found._replace(log_gate=log_gate)
         return found._replace(beta=beta) if m.beta and beta is not None else found
 
@@ -107,6 +109,11 @@ class Sequence:
         return pad_sequence(list(rows), batch_first=True, padding_value=math.nan)
 
 
+def copied(n: int) -> tuple[list[int], list[int]]:
+    """Targets in a start token and n tokens, twice: an induction head looks just after each first copy."""
+    return list(range(n + 1, 2 * n + 1)), list(range(2, n + 2))
+
+
 _kept: BoundedCache[Sequence] = BoundedCache(most_bytes=2**30, most_entries=64)
 
 
@@ -116,6 +123,5 @@ def recall(key: Hashable) -> Sequence | None:
 
 def keep(sequence: Sequence) -> Sequence:
     """Remember a sequence that was slow to make, so that looking at another head is quick."""
-    return _kept.put(
-        sequence.key, sequence, sum(x.q.nbytes + x.k.nbytes + x.v.nbytes for x in sequence.layers)
-    )
+    size = sum(x.q.nbytes + x.k.nbytes + x.v.nbytes for x in sequence.layers)
+    return _kept.put(sequence.key, sequence, size)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..mechanisms.gates import Gates
-from ..runs.errors import InputError
+from ..runs.errors import InputError, OptionName
 from .arrays import read_arrays
 from .limits import MOST_TOKENS, MOST_WIDTH
 from .sequence import Layer, Sequence, keep, recall
@@ -56,7 +56,7 @@ def arrange(arrays: list[Tensor], layout: str) -> list[Tensor]:
     if not 2 <= q.ndim == k.ndim == v.ndim <= 4:
         raise InputError(f"the shapes must all be [N, D], [H, N, D] or [B, H, N, D], but {shapes}")
     if layout != "auto" and len(layout) != q.ndim:
-        raise InputError(f"layout {layout} has {len(layout)} axes, but {shapes}")
+        raise InputError(OptionName("layout"), f" {layout} has {len(layout)} axes, but {shapes}")
     if layout == "auto":
         _refuse_doubtful(q)
     q, k, v = (_heads_first(x, layout) for x in arrays)

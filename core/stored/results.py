@@ -1,7 +1,49 @@
-"""A result file's JSON, from any release."""
+"""A result file's JSON, from any release. What an earlier one left unsaid is filled in."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
+Json = dict[str, Any]
 
-def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+_DELTA_RULES = ("delta", "gated_delta", "deltanet", "gated_deltanet", "kda")
+_UNSTATED_BETA = {"throughput": 0.5, "agreement": 0.5, "train": "learned", "sweep": "learned"}
+
+
+def upgraded(stored: Json) -> Json:
+    """Of a file whose rows each name a mechanism."""
+    name, made = stored["experiment"], stored["provenance"]
+    if "beta" not in made and any(row["mechanism"] in _DELTA_RULES for row in stored["rows"]):
+        stored = stored | {"provenance": made | {"beta": _UNSTATED_BETA.get(name, 1)}}
+    if name in _MISSING:
+        with suppress(LookupError, TypeError, ValueError):  # damage, which the checks behind this will name
+            return stored | _MISSING[name](stored)
     return stored
+
+
+def _sharpness(stored: Json) -> Json:
+    view = stored["view"]
+    return {"view": {"given": [], "all_heads": int(view["layers"]) * int(view["heads"])} | view}
+
+
+def _throughput(stored: Json) -> Json:
+    return {"rows": [row | {"kv_heads": row.get("kv_heads", row["heads"])} for row in stored["rows"]]}
+
+
+def _compare(stored: Json) -> Json:
+    """Without `asked`, it scored the chosen token alone, and never without the text before it."""
+    if "asked" in stored:
+        return {"asked": {"whole": True} | stored["asked"]}
+    label = stored["tokens"][stored["view"]["chosen"]]
+    asked = {"text": label, "seen": stored["view"]["distance"] is not None, "length": 1, "whole": False}
+    known = {"unaided": None, "knows_script": not re.search(r"\[\d/\d\]$", label)}  # not part of a letter
+    twins = [twin | known | {"first_token": twin["probability"]} for twin in stored["twins"]]
+    return {"asked": asked, "twins": twins}
+
+
+_MISSING = {
+    "sharpness": _sharpness,
+    "throughput": _throughput,
+    "compare": _compare,
+    "evaluate": lambda stored: {"by_seed": stored.get("by_seed", [])},
+}

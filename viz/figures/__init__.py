@@ -9,16 +9,12 @@ import plotly.graph_objects as go
 
 from ...core.experiments import experiment
 from ...core.runs.errors import InputError
-from ...core.runs.result import Result, Row
+from ...core.runs.result import Result, Row, damaged
 from . import markup
 from .only import held, narrowed
-from .words import known_rows
-
-# What each experiment used in results that do not say.
-_UNSTATED_BETA = {"throughput": 0.5, "agreement": 0.5, "train": "learned", "sweep": "learned"}
-
 
 STOPPED = "stopped early"
+_TRAINING = {"trained + untrained swap": "trained head beside an untrained swap"}
 
 
 class Cell(NamedTuple):
@@ -49,6 +45,7 @@ class Figure:
     question: str
     draw: Draw
     wide: bool = False  # takes a whole row of the page
+    when: Callable[[Result], Any] = lambda result: True  # the results that it is for
 
 
 @dataclass(frozen=True)
@@ -92,23 +89,22 @@ def cards(
     """The figures that apply to `result`, or those in `names`, drawn with all mechanisms or `only` some."""
     drawn = []
     for each in figures(result.experiment):
-        if names is not None and each.name not in names:
+        if (names is not None and each.name not in names) or not each.when(result):
             continue
         try:
             part = result if only is None else narrowed(result, only)
             chart = each.draw(part)
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
             cause = f"{type(error).__name__}: {' '.join(str(error).split())[:120]}"
-            raise InputError(f"this result is damaged: {each.name!r} cannot be drawn ({cause})") from error
+            raise damaged(f"{each.name!r} cannot be drawn ({cause})") from error
         if chart is None:
             continue
         some, every = len(held(part)), len(held(result))
         note = chart.note.strip() + f" {some} of the {every} mechanisms that ran are drawn." * (some < every)
         chart = replace(chart, note=note, html=markup.clean(chart.html))
         rows = part.rows if chart.rows is None else chart.rows
-        drawn.append(
-            Card(each.name, each.question, each.wide, chart, provenance_line(part, chart.calculated), rows)
-        )
+        made = provenance_line(part, chart.calculated)
+        drawn.append(Card(each.name, each.question, each.wide, chart, made, rows))
     return drawn
 
 
@@ -132,10 +128,10 @@ def provenance_line(result: Result, calculated: bool = False) -> str:
     parts = [
         when,
         made.get("stopped") and STOPPED,
-        made.get("model"),
+        ", a ".join(str(made[key]) for key in ("model", "size") if key in made),
         made.get("charset") and f"file read as {made['charset']}",
-        made.get("training"),
-        _beta(result),
+        _TRAINING.get(training := str(made.get("training", "")), training),
+        "beta" in made and _beta(made),
         made.get("backend") and f"{made['backend']} backend",
         made.get("device"),
         made.get("dtype"),
@@ -145,10 +141,7 @@ def provenance_line(result: Result, calculated: bool = False) -> str:
     return " · ".join(str(part) for part in parts if part)
 
 
-def _beta(result: Result) -> str | None:
-    beta = result.provenance.get("beta")
-    if beta is None and any(m.beta for m in known_rows({row["mechanism"] for row in result.rows})):
-        beta = _UNSTATED_BETA.get(result.experiment, 1)
-    if beta is None:
-        return None
-    return f"delta rule β = {beta:g}" if isinstance(beta, int | float) else f"delta rule β {beta}"
+def _beta(made: Row) -> str:
+    beta, swapped = made["beta"], made.get("swapped_beta")
+    said = f"= {beta:g}" if isinstance(beta, int | float) else "from the file" if beta == "file" else beta
+    return f"delta rule β {said}" + (f", and {swapped:g} where swapped" if isinstance(swapped, float) else "")

@@ -16,38 +16,31 @@ def _column(result: Result, key: str) -> dict[str, float]:
 
 
 def _asked(result: Result) -> str:
-    """A result without `asked` scored the chosen token alone."""
-    if "asked" in result.extra:
-        return words.quoted(words.token(result.extra["asked"]["text"]))
-    label = result.extra["tokens"][result.extra["view"]["chosen"]]
-    return f"the token {words.quoted(words.token(label))}"
+    asked = result.extra["asked"]
+    return "the token " * (not asked["whole"]) + words.quoted(words.token(asked["text"]))
 
 
 def _readers(result: Result) -> dict[str, Row]:
     """The twins that know the word's script. To others, it starts with a byte that many letters share."""
-    label = result.extra["tokens"][result.extra["view"]["chosen"]]
-    whole_letters = added_text(label) == label
-    return {row["mechanism"]: row for row in result.extra["twins"] if row.get("knows_script", whole_letters)}
+    return {row["mechanism"]: row for row in result.extra["twins"] if row["knows_script"]}
 
 
 def _verdict(result: Result) -> str:
-    extra, asked = result.extra, _asked(result)
+    extra, asked, whole = result.extra, _asked(result), result.extra["asked"]["whole"]
     if not (rows := _readers(result)):
         return f"These twins never learned the script of {asked}, so their guesses say nothing about memory."
     chances = {name: row["probability"] for name, row in rows.items()}
     most = max(chances.values())
     bound = f"none gives it more than {words.percent(max(most, 0.001))}"
-    if "asked" in extra and not extra["asked"]["seen"]:
+    if whole and not extra["asked"]["seen"]:
         return f"The word {asked} is new in this text, so a twin can only guess it: {bound}."
-    if "asked" in extra and not claims.reaches(most, _RECALLED, words.percent):
+    if whole and not claims.reaches(most, _RECALLED, words.percent):
         return f"The word {asked} came before, but every twin here would be surprised by it: {bound}."
     found = claims.contrast(chances, words.percent)
     assert found is not None
     # A common word is likely anyway.
     winner = rows[found.keys[0]]
-    recalled = "asked" in extra and claims.greater(
-        winner["probability"], max(_RECALLED, 4 * winner["unaided"])
-    )
+    recalled = whole and claims.greater(winner["probability"], max(_RECALLED, 4 * winner["unaided"]))
     return claims.lesson(
         found,
         "{more} remembers {asked} better than {less}: {numbers}."
@@ -60,9 +53,8 @@ def _verdict(result: Result) -> str:
 
 
 def _ending(result: Result) -> str:
-    text = words.running(
-        "".join(map(added_text, result.extra["tokens"][: result.extra["view"]["chosen"]]))
-    ).strip()
+    before = result.extra["tokens"][: result.extra["view"]["chosen"]]
+    text = words.running("".join(map(added_text, before))).strip()
     return words.quoted(f"{'…' * (len(text) > 170)}{text[-170:]} …")
 
 
@@ -78,11 +70,9 @@ def remembers(result: Result) -> Chart:
 
 
 def _history(result: Result) -> str:
-    back, asked = result.extra["view"]["distance"], result.extra.get("asked")
-    if asked is None:
-        return (
-            "This result scored one token, which may be only the start of a word; run it again for all of it."
-        )
+    back, asked = result.extra["view"]["distance"], result.extra["asked"]
+    if not asked["whole"]:
+        return "This result scored one token, which may only start a word; run it again for all of it."
     came = (
         f"The word last came {units.counted(back, 'token')} earlier." if back else "It has not come before."
     )
@@ -94,9 +84,8 @@ def _history(result: Result) -> str:
 def distance(result: Result) -> Chart | None:
     if not (rows := result.extra["recall"]):
         return None
-    figure, back = twins.recall_curves(rows, mode="lines"), result.extra["view"]["distance"]
-    column = "first_token" if "asked" in result.extra else "probability"
-    marks = {name: row[column] for name, row in _readers(result).items() if back}
+    (figure, takeaway), back = twins.recall(rows, mode="lines"), result.extra["view"]["distance"]
+    marks = {name: row["first_token"] for name, row in _readers(result).items() if back}
     for name, chance in marks.items():
         look = theme.look(name)
         marker = {"color": look.colour, "symbol": look.marker, "size": 12}
@@ -104,7 +93,7 @@ def distance(result: Result) -> Chart | None:
     note = f"Lines are recorded: the mean over {rows[0]['count']} names, in other sentences. "
     marked = f" The marks are for the start of {_asked(result)} in this text." * bool(marks)
     note += twins.seeds_note(rows) + marked
-    return Chart(figure, twins.recall_takeaway(rows), note, rows=rows)
+    return Chart(figure, takeaway, note, rows=rows)
 
 
 def loss(result: Result) -> Chart:

@@ -66,10 +66,7 @@ def line(
     """A mechanism's line, with a band from `low` to `high`. `trace` goes to `go.Scatter`."""
     look = look or theme.look(mechanism)
     name = theme.escape(name or theme.label(mechanism))
-    shared: dict[str, Any] = {
-        "legendgroup": name,
-        **{key: trace[key] for key in ("xaxis", "yaxis") if key in trace},
-    }
+    shared = {"legendgroup": name} | {key: trace[key] for key in ("xaxis", "yaxis") if key in trace}
     if low is not None and high is not None:
         edges = [edge for edge in zip(x, low, high, strict=True) if None not in edge]
         figure.add_scatter(
@@ -98,6 +95,18 @@ def guide(figure: go.Figure, name: str, x: Sequence[Any], y: Sequence[Any], **tr
     """A quiet reference line: chance, uniform attention, a theory."""
     style = {"mode": "lines", "line": {"color": theme.MUTED, "dash": "dot", "width": 1.3}}
     figure.add_scatter(x=list(x), y=list(y), name=theme.escape(name), **{**style, **trace})
+
+
+def upright(figure: go.Figure, x: float, colour: str, **shape: Any) -> None:
+    """A line from the bottom of the plot to its top."""
+    line = {"color": colour, "width": 1}
+    figure.add_shape(type="line", x0=x, x1=x, yref="paper", y0=0, y1=1, line=line, **shape)
+
+
+def frames(plots: int, x: tuple[float, float], y: tuple[float, float], **line: Any) -> list[dict[str, Any]]:
+    """For `layout.shapes`: the same box in each of the plots of `facets`."""
+    box = {"type": "rect", "x0": x[0], "x1": x[1], "y0": y[0], "y1": y[1], "line": line}
+    return [box | {"xref": at["xaxis"], "yref": at["yaxis"]} for at in map(facet, range(plots))]
 
 
 def grouped(rows: Iterable[Row], key: str = "mechanism") -> dict[Any, list[Row]]:

@@ -21,7 +21,7 @@ def won_back(losses: dict[str, float]) -> dict[str, float]:
 
 def _won(result: Result, task: str) -> Shares:
     """Of the twins that are drawn. The gap's two ends count even where they are not."""
-    seeds = draw.grouped(result.extra.get("by_seed", ()), "seed").values()
+    seeds = draw.grouped(result.extra["by_seed"], "seed").values()
     first, *every = (
         won_back({row["mechanism"]: row["score"] for row in rows if row["task"] == task})
         for rows in (result.extra.get("whole", result.rows), *seeds)
@@ -164,9 +164,7 @@ def copying(result: Result) -> Chart:
 def recall(result: Result) -> Chart:
     rows = draw.grouped(result.rows, "task")["name"]
     note = f"A name is given, prose follows, and it is asked for. The mean over {rows[0]['count']} names. "
-    return Chart(
-        twins.recall_curves(rows), twins.recall_takeaway(rows), note + twins.seeds_note(rows), rows=rows
-    )
+    return Chart(*twins.recall(rows), note + twins.seeds_note(rows), rows=rows)
 
 
 FIGURES = (

@@ -10,11 +10,7 @@ _FITTED_LOOKS = [theme.SERIES[index] for index in (0, 2, 3, 5)]
 def _name(row: Row) -> str:
     if row["features"]:
         return f"Fitted, {row['features']} features"
-    return (
-        "Softmax, as trained"
-        if row["mechanism"] == "softmax"
-        else f"{theme.label(row['mechanism'])}, untrained"
-    )
+    return f"{theme.label(row['mechanism'])}, {'as ' * (row['training'] == 'trained')}{row['training']}"
 
 
 def accuracy(result: Result) -> Chart:
@@ -51,10 +47,10 @@ def _takeaway(rows: list[Row]) -> str:
             which="the longest sequence drawn" if fitted is None else "the repeat",
         )
     best, trained, spell = claims.point(fitted), plain.pop("softmax"), words.percent
-    if not claims.greater(trained, best, spell):
-        lesson = (
-            "beats softmax" if claims.greater(best, trained, spell) else "is level with softmax, within noise"
-        )
+    if claims.greater(best, trained, spell):
+        lesson = "beats softmax"
+    elif claims.level(trained, best, spell):
+        lesson = "is level with softmax, within noise"
     elif plain and all(claims.greater(best, swapped, spell) for swapped in plain.values()):
         lesson = "wins part of the copying back"
     else:

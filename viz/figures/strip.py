@@ -47,10 +47,7 @@ def buttons(strips: Sequence[Strip], option: str, chosen: int) -> str:
 
 
 def _direction(tokens: Sequence[Token]) -> str:
-    return (
-        words.direction("".join(token.text for token in tokens if not _SPECIAL.fullmatch(token.text)))
-        or "ltr"
-    )
+    return words.direction("".join(t.text for t in tokens if not _SPECIAL.fullmatch(t.text))) or "ltr"
 
 
 def _runs(tokens: Sequence[Token], way: str) -> list[tuple[str, list[Token]]]:
@@ -87,9 +84,8 @@ def _button(token: Token, option: str, is_chosen: bool) -> str:
     }
     spelled = "".join(f' {name}="{value}"' for name, value in attributes.items() if value)
     sets = f"data-set='{{\"{option}\":{int(token.position)}}}'"
-    return f"<button {sets}{spelled}>{escape(words.running(token.text))}</button>" + "<br>" * (
-        "\n" in token.text
-    )
+    line_end = "<br>" * ("\n" in token.text)
+    return f"<button {sets}{spelled}>{escape(words.running(token.text))}</button>{line_end}"
 
 
 def picture(strips: Sequence[Strip], chosen: int) -> go.Figure:

@@ -4,7 +4,7 @@ import math
 from statistics import fmean
 
 from ...core.runs.result import Result
-from . import Chart, Figure, claims, draw, theme, words
+from . import Chart, Figure, claims, draw, theme, ticks, words
 
 _MOST_POINTS = 2048  # over all lines
 
@@ -25,18 +25,10 @@ def predictions(result: Result) -> Chart:
     names = list(draw.grouped(result.rows))
     ranked = sorted(result.extra["predictions"], key=lambda each: -max(each[name] for name in names))
     shown = ranked[: max(10, result.config["top"])]
-    labels = [theme.escape(words.token(each["token"])) for each in shown]
     height = max(360, 90 + len(shown) * (8 + 9 * len(names)))
-    figure = draw.canvas(
-        "Probability of being the next token", xaxis_tickformat=".0%", height=height, showlegend=True
-    )
-    figure.update_yaxes(
-        tickvals=list(range(len(shown))),
-        ticktext=labels,
-        autorange="reversed",
-        showgrid=False,
-        ticklabelstandoff=6,
-    )
+    figure = draw.canvas("Probability of being the next token", height=height, showlegend=True)
+    labels = [theme.escape(words.token(each["token"])) for each in shown]
+    figure.update_layout(xaxis_tickformat=".0%", yaxis=ticks.listed(labels))
     for name in names:
         figure.add_bar(
             x=[words.short(each[name]) for each in shown],
@@ -70,10 +62,8 @@ def loss(result: Result) -> Chart:
     figure = draw.canvas("Position", "Loss (nats)", yaxis_rangemode="tozero", hovermode="x unified")
     for name, rows in lines.items():
         spans = [rows[start : start + block] for start in range(0, len(rows), block)]
-        x, y = (
-            [span[0]["position"] for span in spans],
-            [round(fmean(draw.column(span, "loss")), 3) for span in spans],
-        )
+        x = [span[0]["position"] for span in spans]
+        y = [round(fmean(draw.column(span, "loss")), 3) for span in spans]
         tokens = [theme.escape(words.token(span[0]["token"])) + "…" * (block > 1) for span in spans]
         draw.line(figure, name, x, y, name=_label(name), text=tokens, hovertemplate="%{text}: %{y:.2f}")
     means = {name: fmean(draw.column(rows, "loss")) for name, rows in lines.items()}

@@ -1,7 +1,7 @@
 """Ticks for logarithmic axes. Plotly's own label the steps inside a decade with a bare 2 and 5."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ...core.runs import units
@@ -32,6 +32,12 @@ def even(top: float, label: Callable[[float], str]) -> dict[str, Any]:
     step = 2 ** max(0, math.ceil(math.log2(top / 6)))
     values = list(range(0, int(top) + 1, step))
     return {"range": [0, top], "tickvals": values, "ticktext": ["0", *map(label, values[1:])]}
+
+
+def listed(labels: Sequence[str]) -> dict[str, Any]:
+    """A y axis with a label at 0, 1, 2, … from the top. As categories, equal labels would merge."""
+    places = {"tickvals": list(range(len(labels))), "range": [len(labels) - 0.5, -0.5]}
+    return {"ticktext": list(labels), "ticklabelstandoff": 6, "showgrid": False, **places}
 
 
 def span(values: Iterable[float]) -> list[float]:

@@ -46,14 +46,7 @@ def _explained(name: str) -> str:
 
 
 def names_axis(names: Sequence[str]) -> dict[str, Any]:
-    labels = [theme.escape(theme.label(name)) for name in names]
-    return {
-        "tickvals": list(range(len(names))),
-        "ticktext": labels,
-        "range": [len(names) - 0.5, -0.5],
-        "ticklabelstandoff": 6,
-        "showgrid": False,
-    }
+    return ticks.listed([theme.escape(theme.label(name)) for name in names])
 
 
 def curves(rows: Sequence[Row], x: str, y: str, **trace: Any) -> go.Figure:
@@ -84,12 +77,10 @@ def furthest(rows: Sequence[Row], task: str) -> str:
     )
 
 
-def recall_takeaway(rows: Sequence[Row]) -> str:
-    return furthest(rows, "recalling a name from furthest back")
-
-
-def recall_curves(rows: Sequence[Row], **trace: Any) -> go.Figure:
-    return curves(rows, "Tokens since the name", "Probability of the name's first token", **trace)
+def recall(rows: Sequence[Row], **trace: Any) -> tuple[go.Figure, str]:
+    """The curves for a name, and their takeaway."""
+    figure = curves(rows, "Tokens since the name", "Probability of the name's first token", **trace)
+    return figure, furthest(rows, "recalling a name from furthest back")
 
 
 def seeds_note(rows: Sequence[Row], spread: str = "bands") -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.mechanisms.table import HYBRID, MECHANISMS, MODEL, NATIVE, SPREAD, Mechanism
 from ...core.runs.result import Result
-from ...core.runs.units import significant
+from ...core.runs.units import shortened, significant
 from . import theme
 
 _MARKS = {"\n": "↵", "\t": "⇥", " ": "␣"}
@@ -16,7 +16,7 @@ _MARKS = {"\n": "↵", "\t": "⇥", " ": "␣"}
 def token(text: str) -> str:
     """A token as a plain-text label: without the space before a word, and with nothing invisible."""
     shown = "".join(map(_visible, text.strip(" ") or text))
-    return shown if len(shown) <= 20 else shown[:19] + "…"
+    return shortened(shown, 20)
 
 
 def running(text: str) -> str:

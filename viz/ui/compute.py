@@ -15,8 +15,6 @@ from ...core.runs.progress import Steps
 from ...core.runs.result import Result
 
 RUN_SECONDS = 900
-
-
 Compute = Callable[[str, Config], Steps]
 _importing = fork_safe_lock()
 
@@ -41,17 +39,15 @@ def here(name: str, config: Config, seconds: float = RUN_SECONDS) -> Steps:
             yield step
             deadline += time.monotonic() - paused
             if time.monotonic() > deadline:
+                if last is None:
+                    cause = f"the run passed this server's limit of {seconds:.0f} s"
+                    raise InputError(f"{cause}; choose smaller sizes")
+                yield last.noted(stopped=True)
                 break
-        else:
-            return
+        return
     except Exception as error:
         if (refusal := out_of_memory(error)) is None:
             raise
-    else:
-        if last is None:
-            raise InputError(f"the run passed this server's limit of {seconds:.0f} s; choose smaller sizes")
-        yield last.noted(stopped=True)
-        return
     # Past the handler, the traceback no longer holds the run's tensors.
     gc.collect()
     if (torch := sys.modules.get("torch")) is not None and torch.cuda.is_initialized():

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...core.experiments import experiment
+from ...core.experiments import EXPERIMENTS, experiment
 from ...core.experiments.model_options import offered_models, uses_model
-from ...core.runs.errors import InputError
+from ...core.runs.errors import InputError, OptionName
 from ...core.runs.options import Config
 from ...core.runs.result import Result
 from .compute import Compute, here, load
 from .jobs import ALONE, TRAINING, Job, Queue
 from .zero_gpu import zero_gpu
 
-COMMAND_LINE_ONLY = ("sweep", "pretrain", "evaluate")  # they hold the device for minutes
+COMMAND_LINE_ONLY = [name for name, each in EXPERIMENTS.items() if not each.declaration.served]
 
 
 def on_zero_gpu() -> bool:
@@ -48,13 +48,12 @@ class Host:
             raise InputError("the options must be names with values")
         for key, option in config.options().items():
             if option.local and options.get(key, option.default) not in (option.default, None, ""):
-                raise InputError(
-                    f"{key} cannot be set through a link or the API; use an upload or the command line"
-                )
+                raise option.refusal("cannot be set through a link or the API; use an upload or a command")
         admitted = config.parse({**options, **(uploads or {})})
         # A model's name may be any repository, or any folder of the host's.
-        if uses_model(admitted) and not self.remote and admitted.to_dict()["model"] not in offered_models():
-            raise InputError(f"model must be one of this server's: {', '.join(offered_models())}")
+        offered = offered_models()
+        if uses_model(admitted) and not self.remote and admitted.to_dict()["model"] not in offered:
+            raise InputError(OptionName("model"), f" must be one of this server's: {', '.join(offered)}")
         return admitted
 
     def start(self, name: str, config: Config, render: Callable[[Result], Any]) -> Job:
@@ -68,9 +67,8 @@ class Host:
 
 def _lane(name: str, config: Config) -> str:
     """A run that measures time is alone. Others take turns by area, since an area's runs share a model."""
-    if name == "throughput" or getattr(config, "timings", None) == "here":
-        return ALONE
-    return TRAINING if name == "train" else experiment(name).area
+    declared = experiment(name).declaration
+    return ALONE if declared.timed(config) else TRAINING if declared.trains else experiment(name).area
 
 
 def _without_paths(result: Result) -> Result:

@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,12 +23,7 @@ KEEP_SECONDS = 2.0  # how long a cancelled run is given to hand over its last po
 LONG_SECONDS = 5.0  # after this, a run is taken to be a long one
 MOST_ASIDE = 2  # long runs that leave their lanes to others
 SLICE_SECONDS = 1.0  # for which a timing run keeps the device while others wait
-_RUNS = {
-    ALONE: "a timing run",
-    TRAINING: "a training run",
-    "sharpness": "a Sharpness run",
-    "memory": "a Memory run",
-}
+_RUNS = {ALONE: "timing", TRAINING: "training"}  # any other lane is named after its tab
 
 log = logging.getLogger("linlens")
 
@@ -46,7 +42,7 @@ class Job:
         self.pauses = pauses and lane == ALONE  # it does nothing between its steps, so others can go there
         self.progress = Progress("Starting")
         self.output: Any = None
-        self.error: str | None = None
+        self.error: InputError | None = None
         self.finished = False  # the thread is done
         self.complete = False  # and the run went to its end
         self.cancelled = False
@@ -80,7 +76,7 @@ class Job:
                 self.seen = now = time.monotonic()
                 finished, output, progress = self.finished, self.output, self.progress
                 if finished and self.error is not None:
-                    raise InputError(self.error)
+                    raise self.error
                 fresh = output is not sent_output
                 if fresh or now - sent_at > (0.25 if progress != sent_progress else 1.0):
                     sent_output, sent_progress, sent_at = output, progress, now
@@ -127,10 +123,11 @@ class Queue:
             if self._wait_turn(job):
                 _consume(job, self._giving_way(job, steps()), render)
         except InputError as error:
-            job.error = str(error)
+            job.error = InputError(*error.args)  # less its traceback, which holds the run's tensors
         except Exception as error:
             log.exception("a run failed")
-            job.error = f"the run failed with {type(error).__name__}; the server's log has the details"
+            cause = f"the run failed with {type(error).__name__}"
+            job.error = InputError(f"{cause}; the server's log has the details")
         finally:
             with self._changed:
                 self._jobs.remove(job)
@@ -138,13 +135,11 @@ class Queue:
             job.finished = True
 
     def _giving_way(self, job: Job, steps: Steps) -> Steps:
-        try:
+        with closing(steps):
             for step in steps:
                 yield step
                 if job.pauses and not self._give_way(job):
                     yield job.progress  # it was cancelled in the pause, and ends without another step
-        finally:
-            getattr(steps, "close", lambda: None)()
 
     def _give_way(self, job: Job) -> bool:
         """Once its slice is over, a timing run goes behind the short runs that are waiting."""
@@ -168,9 +163,9 @@ class Queue:
                     job.progress, job.holding = Progress("Running"), time.monotonic()
                     job.began = job.began or job.holding
                     return True
-                what = _RUNS.get(max(ahead, key=lambda other: other.long).lane or "", "another run")
-                message = "Paused" if job.began else "Waiting"
-                job.progress = Progress(f"{message} for {what}: number {len(ahead)} in the queue")
+                lane = max(ahead, key=lambda other: other.long).lane or ""
+                message = f"{'Paused' if job.began else 'Waiting'} for a {_RUNS.get(lane, lane.title())} run"
+                job.progress = Progress(f"{message}: number {len(ahead)} in the queue")
                 self._changed.wait(0.25)
             job.cancelled = True
         return False
@@ -203,7 +198,7 @@ def _consume(job: Job, steps: Steps, render: Callable[[Result], Any]) -> None:
     A result that another step follows is a part. It is marked as stopped, since it may be the last one seen.
     """
     pending, due = None, time.monotonic() + REDRAW_SECONDS
-    try:
+    with closing(steps):
         for step in steps:
             ending = job.unwanted
             if ending and isinstance(step, Result):
@@ -219,8 +214,6 @@ def _consume(job: Job, steps: Steps, render: Callable[[Result], Any]) -> None:
                 job.progress = step
             else:
                 pending = step
-    finally:
-        getattr(steps, "close", lambda: None)()
     if pending is not None:
         job.output = render(pending)
     job.complete = True

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from ...runs.errors import InputError
 from ...runs.options import Config, option
 from ...sequences.limits import MOST_CHARACTERS
 from ...sequences.twins import CONTEXT
+from ..model_options import check_text, own_option, twins_option
 from ..options import device_option
-from ..twin_options import own_option, twins_option
 
 # Written before the twins were trained, and not changed to suit them. Each ends on its answer.
 PRESETS = {
@@ -42,5 +41,4 @@ class CompareConfig(Config):
     device: str = device_option()
 
     def check(self) -> None:
-        if not self.text.strip():
-            raise InputError("the text is empty; type a few words")
+        check_text(self.text)

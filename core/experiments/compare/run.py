@@ -8,7 +8,7 @@ import torch
 from ...runs import recorded
 from ...runs.cache import BoundedCache
 from ...runs.device import pick_device, provenance
-from ...runs.errors import InputError
+from ...runs.errors import InputError, OptionName
 from ...runs.progress import Progress, Steps
 from ...runs.result import Result, Row
 from ...runs.textfile import tidied
@@ -27,7 +27,7 @@ def steps(config: CompareConfig) -> Steps:
     device = pick_device(config.device)
     twins, notice = lineup(config.mechanisms, config.own or (), device)
     if config.shade not in (*twins, *TWINS):
-        raise InputError(f"shade must be one of {', '.join(twins)}, not {config.shade!r:.40}")
+        raise InputError(OptionName("shade"), f" must be one of {', '.join(twins)}, not {config.shade!r:.40}")
     first = next(iter(twins.values()))
     tokens = tokenize(first.tokenizer, text := tidied(config.text), config.truncate)
     question = ask(first, text, tokens, config.token, config.distance)
@@ -38,23 +38,16 @@ def steps(config: CompareConfig) -> Steps:
     for done, (name, twin) in enumerate(twins.items()):
         yield Progress(f"Reading {len(tokens.ids):,} tokens with each twin", done / len(twins))
         losses = _losses(twin, tokens.ids)
-        rows += [
-            {
-                "mechanism": name,
-                "position": t,
-                "token": label,
-                "loss": round(losses[t], 4),
-                "repeated": repeated[t],
-            }
-            for t, label in enumerate(tokens.labels)
-        ]
+        for t, label in enumerate(tokens.labels):
+            scored = {"loss": round(losses[t], 4), "repeated": repeated[t]}
+            rows.append({"mechanism": name, "position": t, "token": label, **scored})
         kept = twin.net.shape.bytes_kept(len(tokens.ids) + question.added)
         summary.append({"mechanism": name, **_answer(twin, question, losses), "bytes": kept})
 
     view = {"chosen": question.places.start, "added": question.added, "distance": question.distance}
     asked = {"text": question.word, "seen": question.distance is not None, "length": len(question.places)}
-    extra: Row = {"asked": asked, "view": view | {"total": tokens.total}, "tokens": tokens.labels}
-    extra |= {"twins": summary, "recall": _recorded_recall(twins)}
+    extra: Row = {"asked": asked | {"whole": True}, "view": view | {"total": tokens.total}}
+    extra |= {"tokens": tokens.labels, "twins": summary, "recall": _recorded_recall(twins)}
     backends = set.union(*(twin.backends for twin in twins.values()))
     made = provenance(device, torch.float32, first.recipe["seed"], backends, "trained")
     made |= scoring.about(list(twins.values()))

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from ...runs.errors import InputError
+from ...runs.errors import InputError, OptionName
 from ...runs.options import Config, option
 from ...sequences.models.stack import Stack, parse
-from ..options import beta_option, device_option, dim_option, seed_option
+from ..options import beta_option, device_option, dim_option, path_option, seed_option
 from ..recall.config import RecallConfig
 from ..throughput.config import ThroughputConfig, timed_states
 from .presets import MODELS, OWN
@@ -30,26 +30,14 @@ class DecideConfig(Config):
     dim: int = dim_option(128, 4, MOST_DIM)
     context: int = option(131072, "Tokens in a sequence.", low=1, high=2**27)
     batch: int = option(1, "Sequences served at once.", low=1, high=65536)
-    budget: float = option(
-        8.0,
-        "Memory left after the weights.",
-        label="Budget (GiB)",
-        low=0.001,
-        high=10**6,
-    )
+    budget: float = option(8.0, "Memory left after the weights.", label="Budget (GiB)", low=0.001, high=10**6)
     pairs: int = option(256, "Pairs that one head must recall.", label="Pairs to recall", low=1, high=16384)
     timings: str = option(
         "recorded",
         "recorded: the timings that ship with linlens. here: time this shape on this device now.",
         choices=("recorded", "here"),
     )
-    file: str | None = option(
-        None,
-        "Take the timings from this saved throughput result.",
-        label="Your own Speed run",
-        high=4096,
-        local=True,
-    )
+    file: str | None = path_option("Take the timings from this throughput result", label="Your own Speed run")
     seed: int = seed_option()
     device: str = device_option()
     beta: float = beta_option()
@@ -67,9 +55,7 @@ class DecideConfig(Config):
         label="Layers",
         high=2000,
     )
-    config: str | None = option(
-        None, "Also size the model in this config.json", label="Or its config.json", high=4096, local=True
-    )
+    config: str | None = path_option("Also size the model in this config.json", label="Or its config.json")
     active: float | None = option(
         None,
         "Billions that each token passes through; empty takes a preset's",
@@ -93,7 +79,8 @@ class DecideConfig(Config):
         elif self.stack:
             parse(self.stack)
         if self.heads % self.kv_heads:
-            raise InputError(f"heads ({self.heads}) must be a multiple of kv_heads ({self.kv_heads})")
+            cause = f" ({self.heads}) must be a multiple of "
+            raise InputError(OptionName("heads"), cause, OptionName("kv_heads"), f" ({self.kv_heads})")
         if self.file and self.timings == "here":
             raise InputError("give a file of timings or set timings to here, not both")
         self.recall()
@@ -103,12 +90,8 @@ class DecideConfig(Config):
     def shaped_like(self, stack: Stack) -> "DecideConfig":
         """The one shape for all layers, if left at its default, becomes that of the model's softmax layer."""
         like = stack.softmax_layer()
-        shape = {
-            "layers": stack.layers,
-            "heads": like.heads,
-            "kv_heads": like.kv_heads or like.heads,
-            "dim": like.dim,
-        }
+        shape = {"heads": like.heads, "kv_heads": like.kv_heads or like.heads, "dim": like.dim}
+        shape["layers"] = stack.layers
         untouched = all(getattr(self, name) == getattr(DecideConfig, name) for name in shape)
         fits = like.heads <= MOST_HEADS and 4 <= like.dim <= MOST_DIM
         return replace(self, **shape) if untouched and fits else self  # type: ignore[arg-type]

@@ -16,26 +16,21 @@ from .sizing import Serving, designs, make_row
 
 
 def steps(config: DecideConfig) -> Steps:
-    if (found := (yield from in_background(lambda _: _model(config), Progress("Reading the model")))) is None:
-        yield (yield from _uniform(config))
+    found = yield from in_background(lambda _: _model(config), Progress("Reading the model"))
+    uniform = yield from _uniform(config.shaped_like(found[2]) if found else config)
+    if found is None:
+        yield uniform
         return
     name, active, stack = found
-    uniform = yield from _uniform(config.shaped_like(stack))
     weights = 1e9 * active * config.weight_bits / 8
-    rows = [
-        row
-        for design, each in designs(stack).items()
-        for row in Serving(each, config.batch, weights, config.bandwidth).rows(
-            design, config.context, _budget(config)
-        )
-    ]
+    rows = list(uniform.rows)
+    for design, each in designs(stack).items():
+        serving = Serving(each, config.batch, weights, config.bandwidth)
+        rows += serving.rows(design, config.context, _budget(config))
     shape = {key: uniform.config[key] for key in ("layers", "heads", "kv_heads", "dim")}
-    extra: Row = {
-        "model": {"name": name, "stack": str(stack), "active": active, "weights": weights},
-        "shape": shape,
-    }
-    extra |= uniform.extra | {"reading": f"{name}: {stack}."}
-    yield Result("decide", config.to_dict(), uniform.provenance, uniform.rows + rows, extra)
+    model = {"name": name, "stack": str(stack), "active": active, "weights": weights}
+    extra = {"model": model, "shape": shape, **uniform.extra, "reading": f"{name}: {stack}."}
+    yield Result("decide", config.to_dict(), uniform.provenance, rows, extra)
 
 
 def _model(config: DecideConfig) -> tuple[str, float, Stack] | None:
@@ -85,13 +80,11 @@ def _provenance(config: DecideConfig, recall: Result, timings: list[Result]) -> 
 
 
 def _run(name: str, config: Config) -> Working[Result]:
-    results = []
     for step in experiment(name).steps(config):
-        if isinstance(step, Result):
-            results = [step]
-        else:
+        if isinstance(step, Progress):
             yield step
-    return results[0]
+    assert isinstance(step, Result), "an experiment ends with its result"
+    return step
 
 
 def _memory(config: DecideConfig, name: str, window: int) -> Iterator[Row]:
@@ -100,13 +93,11 @@ def _memory(config: DecideConfig, name: str, window: int) -> Iterator[Row]:
     heads = config.layers * config.kv_heads
     each = heads * m.state_bytes(D, D, config.context, window)
     per_token = config.batch * heads * MECHANISMS["softmax"].state_bytes(D, D, 1)
-    kept = (
-        f"16-bit keys and values of {min(window, config.context) if m.windowed else config.context:,} tokens"
-    )
+    tokens = min(window, config.context) if m.windowed else config.context
+    kept = f"16-bit keys and values of {tokens:,} tokens"
     what = f"a 32-bit state of {m.features(D):,} × {D + m.normalized}" if m.has_state else kept
-    yield make_row(
-        name, "bytes", config.batch * each, "calculated", f"{what}, in each of {config.batch * heads:,} heads"
-    )
+    detail = f"{what}, in each of {config.batch * heads:,} heads"
+    yield make_row(name, "bytes", config.batch * each, "calculated", detail)
     yield make_row(name, "sequences", budget // each, "calculated", "at this context")
     # A window stops growing, so once it fits, any context does. None stands for no limit.
     fits = name != "softmax" and config.batch * heads * m.state_bytes(D, D, window, window) <= budget

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ...runs import recorded
 from ...runs.errors import InputError
@@ -13,15 +13,13 @@ from ..throughput.crossover import between, crossover, roughly, speedups
 BASES = ("measured", "interpolated", "calculated")  # from nearest to furthest; extrapolation is calculated
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     value: float
     basis: str
     detail: str = ""
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(NamedTuple):
     """One mechanism's prefill speedup over softmax against length, at one shape."""
 
     heads: int  # batch × heads
@@ -58,10 +56,8 @@ def saved(path: str) -> Result:
     if not timed:
         raise InputError(f"{name} has no prefill timings; run throughput with prefill among its modes")
     for row in timed:
-        numbers = [row.get(key, 0) for key in ("batch", "heads", "dim", "length", "ms")]
-        if not isinstance(row.get("backend"), str) or not all(
-            type(x) in (int, float) and 1e-9 < x < 1e12 for x in numbers
-        ):
+        numbers = [row.get(key) for key in ("batch", "heads", "dim", "length", "ms")]
+        if not row.get("backend") or not all(x and 1e-9 < x < 1e12 for x in numbers):
             raise InputError(f"{name} is damaged: a timed row lacks its backend, shape or time")
     return Result(result.experiment, result.config, result.provenance, timed)
 
@@ -72,9 +68,8 @@ def curves(results: Sequence[Result], mechanism: str) -> list[Curve]:
         if ratios := speedups(result.rows, "prefill", mechanism):
             row, made = result.rows[0], result.provenance
             source = f"{made.get('device') or 'an unnamed device'}, {made.get('dtype') or 'unknown dtype'}"
-            if "triton" in made.get("backend", "") and not speedups(
-                result.rows, "prefill", mechanism, ["triton"]
-            ):
+            in_kernel = speedups(result.rows, "prefill", mechanism, ["triton"])
+            if "triton" in made.get("backend", "") and not in_kernel:
                 source += ", in PyTorch without the kernel"
             curve = Curve(row["batch"] * row["heads"], row["dim"], ratios, source)
             found.setdefault((curve.heads, curve.dim), curve)
@@ -101,16 +96,11 @@ class Forecast:
         return sorted({length for curve in self.curves for length in curve.ratios if length >= shortest})
 
     def speedup(self, length: int) -> Estimate:
-        parts = [curve.at(length) for curve in self.curves]
-        value = parts[0].value
-        if len(parts) == 2:
-            value = between(
-                self.heads, *((c.heads, p.value) for c, p in zip(self.curves, parts, strict=True))
-            )
-        notes = dict.fromkeys([*(part.detail for part in parts), self.detail])
-        return Estimate(
-            value, _furthest(self.basis, *(p.basis for p in parts)), "; ".join(filter(None, notes))
-        )
+        values, bases, details = zip(*(curve.at(length) for curve in self.curves), strict=True)
+        ends = [(curve.heads, value) for curve, value in zip(self.curves, values, strict=True)]
+        value = between(self.heads, *ends) if len(ends) == 2 else values[0]
+        notes = filter(None, dict.fromkeys([*details, self.detail]))
+        return Estimate(value, _furthest(self.basis, *bases), "; ".join(notes))
 
     def crossover(self) -> Estimate:
         points = {length: self.speedup(length) for length in self.lengths()}

@@ -3,25 +3,16 @@
 from dataclasses import dataclass
 
 from ...runs.options import Config, option
-from ...runs.textfile import check_charset
-from ..options import charset_option, device_option, seed_option
-from ..twin_options import own_option, twins_option
+from ..model_options import own_option, twins_option
+from ..options import charset_option, device_option, path_option, seed_option
 
 
 @dataclass(frozen=True)
 class EvaluateConfig(Config):
-    texts: str | None = option(
-        None,
-        "A folder of text, whose held-out part is scored. Without it, only copying and recall are",
-        high=4096,
-        local=True,
-    )
+    texts: str | None = path_option("Also score the held-out part of this folder of text")
     mechanisms: tuple[str, ...] = twins_option()
     own: tuple[str, ...] | None = own_option()
     trials: int = option(48, "Names, and random strings, at each length", low=1, high=48)
     charset: str | None = charset_option()
     seed: int = seed_option()
     device: str = device_option()
-
-    def check(self) -> None:
-        check_charset(self.charset)

@@ -56,11 +56,9 @@ def steps(config: EvaluateConfig) -> Steps:
 
 def _texts(config: EvaluateConfig, own: list[Twin]) -> Working[corpus.Texts]:
     """Split as they were for the user's twins, so that none is scored on what it was trained on."""
-    found = []
+    found, folder = [], Path(config.texts or "")
     for by_tails in {twin.by_tails for twin in own} or {False}:
-        found.append(
-            (yield from corpus.read_folder(Path(config.texts or ""), config.charset, None, by_tails))
-        )
+        found.append((yield from corpus.read_folder(folder, config.charset, None, by_tails)))
     if len({"".join(each.held_out) for each in found}) > 1:
         raise InputError(f"your twins held out different parts of {config.texts}; evaluate them apart")
     return found[0]

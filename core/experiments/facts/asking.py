@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from ...runs.device import pick_device, provenance
+from ...runs.device import provenance
 from ...runs.progress import Progress, Steps, Working
 from ...runs.result import Result, Row
 from ...runs.sampling import interval
 from .config import FactsConfig
+from .factfile import Facts
 from .questions import Question, Quiz
 from .subjects import Predict, open_subjects
 
@@ -20,16 +21,14 @@ _TOKENS_AT_ONCE = 1024
 Answers = list[tuple[Question, bool]]
 
 
-def steps(config: FactsConfig) -> Steps:
+def steps(config: FactsConfig, parsed: Facts, device: torch.device) -> Steps:
     assert config.model is not None
-    (parsed, charset), device = config.facts(), pick_device(config.device)
     facts = list({fact.key: fact for fact in parsed.facts}.values())
     subjects = yield from open_subjects(config.model, device)
     quiz = Quiz(facts, subjects.tokenizer)
     most = quiz.most(subjects.context)
     made = provenance(device, torch.float32, config.seed, subjects.backends, "trained") | subjects.about
-    made |= {"charset": charset} if charset else {}
-    extra = {"reading": config.reading(parsed, charset), "distinct": len(facts), "most": most}
+    extra = {"distinct": len(facts), "most": most}
     # (facts listed, questions, whether the fact is left out). The longest list asks for each equally often.
     every = min(len(facts), MOST_ASKED)
     rounds = [(2**i, config.reads, False) for i in range((most - 1).bit_length())]

@@ -6,18 +6,8 @@ from pathlib import Path
 from ...mechanisms.table import MECHANISMS
 from ...runs.errors import InputError
 from ...runs.options import Config, option
-from ...runs.textfile import check_charset, read_text
-from ..options import (
-    beta_option,
-    charset_option,
-    check_states,
-    device_option,
-    dim_option,
-    gamma_option,
-    mechanisms_option,
-    seed_option,
-    window_of_option,
-)
+from ...runs.textfile import read_text
+from .. import options
 from .factfile import MOST_FACTS, Facts, parse
 from .rows import MOST_COLUMNS, SEPARATORS
 
@@ -44,37 +34,33 @@ class FactsConfig(Config):
         label="Your facts",
         high=FACTS_BYTES,
     )
-    file: str | None = option(
-        None,
-        "Read the facts from this text, CSV or Anki file instead",
-        label="Or a text, CSV or Anki file",
-        high=4096,
-        local=True,
-    )
+    file: str | None = options.path_option("Read the facts from here", label="Or a text, CSV or Anki file")
+    charset: str | None = options.charset_option()
     separator: str = option("auto", "What stands between a key and its value", choices=("auto", *SEPARATORS))
     header: str = option(
         "auto", "Whether the first row names the columns", label="Header row", choices=("auto", "yes", "no")
     )
-    mechanisms: tuple[str, ...] = mechanisms_option(("softmax", "elu", "identity", "delta"))
-    dim: int = dim_option(16, 2, 256)
-    gamma: float = gamma_option(0.95)
+    key_column: int | None = option(None, "Counted from 1", low=1, high=MOST_COLUMNS)
+    value_column: int | None = option(None, "Counted from 1", low=1, high=MOST_COLUMNS)
+
+    # Without a model, the facts are hashed into each mechanism's state.
+    mechanisms: tuple[str, ...] = options.mechanisms_option(("softmax", "elu", "identity", "delta"))
+    dim: int = options.dim_option(16, 2, 256)
+    gamma: float = options.gamma_option(0.95)
+    beta: float = options.beta_option()
     encoding: str = option(
         "phrase",
         "phrase gives each key a random vector; words sums one for each word, so similar keys overlap",
         label="Keys as vectors",
         choices=("phrase", "words"),
     )
-    window_of: str = window_of_option()
+    window_of: str = options.window_of_option()
     read: int | None = option(
         None, "Explain the read of this fact, counted from 1; by default a failed one", low=1, high=MOST_FACTS
     )
     read_from: str | None = option(None, "The mechanism whose read is explained", choices=MECHANISMS)
-    seed: int = seed_option()
-    device: str = device_option()
-    beta: float = beta_option()
-    charset: str | None = charset_option()
-    key_column: int | None = option(None, "Counted from 1", low=1, high=MOST_COLUMNS)
-    value_column: int | None = option(None, "Counted from 1", low=1, high=MOST_COLUMNS)
+
+    # With one, they go into its prompt.
     model: str | None = option(
         None,
         "Put the facts in the prompt of a causal language model, by Hub name or folder; of twins/NAME; "
@@ -84,10 +70,11 @@ class FactsConfig(Config):
     reads: int = option(
         64, "With a model: questions at each number of facts", label="Questions", low=1, high=4096
     )
+    seed: int = options.seed_option()
+    device: str = options.device_option()
 
     def check(self) -> None:
-        check_states(self.mechanisms, self.dim)
-        check_charset(self.charset)
+        options.check_states(self.mechanisms, self.dim)
         if self.columns and self.columns[0] == self.columns[1]:
             raise InputError(f"the key and the value cannot both be in column {self.columns[0]}")
         if self.file:

@@ -27,9 +27,7 @@ class Quiz:
         self.facts, self.tokenizer = facts, tokenizer
         self.end = tokenizer.encode("a\n", add_special_tokens=False).ids[-1]
         self.sizes: list[int] = []  # of each line
-        self.following: dict[tuple[int, ...], set[int]] = defaultdict(
-            set
-        )  # the start of a value -> its next token
+        self.following: dict[tuple[int, ...], set[int]] = defaultdict(set)  # tokens, by a value's start
         for fact in facts:
             _, _, ids, answer = self._question([], fact, None)
             self.sizes.append(len(ids) + 1)

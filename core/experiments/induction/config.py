@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from ...runs.errors import InputError
+from ...runs.errors import InputError, OptionName
 from ...runs.options import option
 from ...sequences.limits import MOST_TOKENS
-from ..model_options import ModelConfig, checked_heads, heads_option
-from ..options import beta_option
+from ..model_options import ModelConfig, heads_option
 
 
 @dataclass(frozen=True)
@@ -21,13 +20,11 @@ class InductionConfig(ModelConfig):
         (32, 128), "Widths of the fitted maps; even numbers", label="Fitted features", low=2, high=256, most=4
     )
     steps: int = option(300, "Fitting steps for each layer", label="Fitting steps", low=1, high=3000)
-    beta: float = beta_option()
 
     def check(self) -> None:
         super().check()
-        object.__setattr__(self, "heads", checked_heads(self.heads))
         if any(width % 2 for width in self.features):
-            raise InputError("features must be even: half are softmax(xW) and half softmax(−xW)")
+            raise InputError(OptionName("features"), " must be even: half are softmax(xW), half softmax(−xW)")
         lines = len({"softmax", *self.mechanisms}) + self.fit * len(self.features)
         tokens = 2 * lines * sum(max(n, self.samples) for n in self.lengths)
         if tokens > 500_000:

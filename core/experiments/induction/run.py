@@ -6,20 +6,19 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from ...mechanisms.mixer import Mixer
 from ...mechanisms.table import MECHANISMS
 from ...runs.device import pick_device, provenance
 from ...runs.errors import InputError
 from ...runs.progress import Progress, Steps, Working
 from ...runs.result import Result, Row
 from ...runs.sampling import interval
-from ...sequences.heads import Heads, head_names
+from ...sequences.heads import Heads
 from ...sequences.models.loading import load_model
 from ...sequences.models.model import LanguageModel
 from ...sequences.models.text import repeated_tokens
 from ...sequences.models.tokens import open_reader
 from ..options import beta_used
-from ..swap.swapping import Replacement, Swap, choose_heads, untrained
+from ..swap.swapping import Replacement, Swap, choose_heads, described, untrained
 from .config import InductionConfig
 from .fitting import FittedMap
 
@@ -40,54 +39,40 @@ def steps(config: InductionConfig) -> Steps:
         )
     model = yield from load_model(reader, device)
     heads = yield from choose_heads(model, config.heads, config.seed)
-    _check_fitting(config, len(head_names(heads)))
+    count = sum(map(len, heads.values()))
+    if config.fit and count * config.steps * len(config.features) > _MOST_FITTING:
+        raise InputError(
+            f"fitting {len(config.features)} maps to {count:,} heads for {config.steps:,} steps is past the "
+            f"limit of {_MOST_FITTING:,} for their product"
+        )
     tests = {
         n: _draw(model, n, math.ceil(config.samples / (n - 1)), config.seed, stream=n)
         for n in sorted(config.lengths)
     }
     fit_length = min(FIT_LENGTH, reader.most_repeated)
-    view = {
-        "name": config.model,
-        "swapped": head_names(heads),
-        "heads": model.layers * model.heads,
-        "fit_length": fit_length,
-    }
+    view = described(model, heads, config) | {"fit_length": fit_length}
     rows: list[Row] = []
 
-    def score(line: Row, label: str, replacement: Replacement) -> Steps:
+    def score(name: str, features: int | None, replacement: Replacement) -> Steps:
+        label = f"Fitted map, {features} features" if features else MECHANISMS[name].label
+        training = "fitted" if features else "trained" if name == "softmax" else "untrained"
+        line = {"mechanism": name, "training": training, "features": features}
         for n, ids in tests.items():
             swap = Swap(heads, replacement)
             right = yield from _predict(model, ids, swap, f"{label}: {n:,} tokens, twice")
             rows.append({**line, "length": n, **_accuracy(right), "backend": swap.backend})
-        training = "untrained swap and fitted map" if line["features"] else "untrained swap"
+        training = "untrained swap and fitted map" if features else "untrained swap"
         made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), training)
         made |= {"model": config.model, **beta_used(config.mechanisms, config.beta)}
         yield Result("induction", config.to_dict(), made, list(rows), {"view": view})
 
     for name in dict.fromkeys(["softmax", *config.mechanisms]):
-        line: Row = {
-            "mechanism": name,
-            "training": "trained" if name == "softmax" else "untrained",
-            "features": None,
-        }
-        mixer = Mixer(MECHANISMS[name], config.gamma, config.window, config.beta)
-        yield from score(line, mixer.mechanism.label, untrained(mixer))
+        yield from score(name, None, untrained(name, config))
     if config.fit:
-        examples = yield from _examples(
-            model, heads, _draw(model, fit_length, FIT_SEQUENCES, config.seed, stream=0)
-        )
+        ids = _draw(model, fit_length, FIT_SEQUENCES, config.seed, stream=0)
+        examples = yield from _examples(model, heads, ids)
         for features in config.features:
-            fitted = yield from _fit(examples, features, config)
-            line = {"mechanism": "fitted", "training": "fitted", "features": features}
-            yield from score(line, f"Fitted map, {features} features", fitted)
-
-
-def _check_fitting(config: InductionConfig, heads: int) -> None:
-    if config.fit and heads * config.steps * len(config.features) > _MOST_FITTING:
-        raise InputError(
-            f"fitting {len(config.features)} maps to {heads:,} heads for {config.steps:,} steps is past the "
-            f"limit of {_MOST_FITTING:,} for their product"
-        )
+            yield from score("fitted", features, (yield from _fit(examples, features, config)))
 
 
 def _draw(model: LanguageModel, n: int, trials: int, seed: int, stream: int) -> Tensor:

@@ -4,25 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import InputError
+from ...runs.errors import InputError, OptionName
 from ...runs.options import Config, option
 from ...runs.units import multiple
-from ..options import (
-    CPU_WORK,
-    GPU_WORK,
-    beta_option,
-    check_states,
-    device_option,
-    gamma_option,
-    mechanisms_option,
-    seed_option,
-    window_of_option,
-)
-from .ladder import CODEBOOK, capacity_ladder, trials_for
+from .. import options
+from .ladder import CODEBOOK
+from .points import NEEDLES, points
 
 CPU_LENGTH, GPU_LENGTH = 2**16, 2**20
-NEEDLES = 4  # at each depth of each trial
-AGE_READS = 32  # in each band of ages of each trial
 
 _GATES = ("softmax", "recency", "window", "elu", "identity", "gated", "delta", "gated_delta")
 # With no filler to skip, the other rows would repeat these lines, or nearly.
@@ -71,7 +60,7 @@ class RecallConfig(Config):
     """An option left at None takes its probe's default from `PROBES`, and stays None if that has none."""
 
     probe: str = option("pairs", "What to measure", choices=tuple(PROBES))
-    mechanisms: tuple[str, ...] = mechanisms_option(None)
+    mechanisms: tuple[str, ...] = options.mechanisms_option(None)
     dims: tuple[int, ...] = option(
         None,
         "Of keys and values; the plain state is d × d",
@@ -81,7 +70,7 @@ class RecallConfig(Config):
         most=8,
     )
     pairs: tuple[int, ...] = option(None, "How many pairs are stored", low=1, high=CPU_LENGTH)
-    gamma: float = gamma_option(None)
+    gamma: float = options.gamma_option(None)
     writes: tuple[int, ...] = option(
         None, "How many times a rewritten key is written", label="Writes of each key", low=1, high=256
     )
@@ -95,19 +84,19 @@ class RecallConfig(Config):
         None, "Where the needles lie: 0 is the start and 1 the end", low=0, high=1, most=16
     )
     key_scale: float = option(None, "Keys and queries have length √d times this", low=0.01, high=100)
-    window_of: str = window_of_option()
+    window_of: str = options.window_of_option()
     reads: int = option(None, "Reads to aim for at each point; more narrow the bands", low=16, high=16384)
-    seed: int = seed_option()
-    device: str = device_option()
-    beta: float = beta_option()
+    seed: int = options.seed_option()
+    device: str = options.device_option()
+    beta: float = options.beta_option()
 
     def check(self) -> None:
         defaults = _SHARED | PROBES[self.probe]
         for name, each in self.options().items():
             if each.optional and getattr(self, name) is None:
-                object.__setattr__(self, name, defaults.get(name))
+                self.settle(**{name: defaults.get(name)})
             elif each.optional and name not in defaults:
-                raise InputError(f"the {self.probe} probe does not take {name}")
+                raise InputError(f"the {self.probe} probe does not take ", OptionName(name))
         if self.probe != "pairs" and len(self.pairs or ()) > 1:
             raise InputError(f"the {self.probe} probe takes one number of pairs, not {len(self.pairs)}")
         if self.probe in ("overwrite", "update", "filler") and self.pairs[0] > 4096:
@@ -116,46 +105,21 @@ class RecallConfig(Config):
             raise InputError("the update probe takes one number of writes, from 2, and at least 4 pairs")
         if self.probe == "needle" and min(self.lengths) < (needed := NEEDLES * len(self.depths)):
             raise InputError(f"{len(self.depths)} depths need lengths of at least {needed}")
-        check_states(self.mechanisms, max(self.dims))
+        options.check_states(self.mechanisms, max(self.dims))
         self.check_size(on_gpu=self.probe == "needle" and self.device != "cpu")
-
-    @property
-    def rewritten(self) -> int:
-        """How many keys the update probe writes again."""
-        return self.pairs[0] // 4
 
     def check_size(self, on_gpu: bool) -> None:
         """Refuse a run that is too long. A run calls this again once it knows its device."""
-        longest = max(length for length, _ in self._sequences(max(self.dims)))
+        planned = [(dim, point) for dim in self.dims for point in points(self, dim)]
+        longest = max(point.layout.length for _, point in planned)
         if not on_gpu and longest > CPU_LENGTH and self.probe == "needle":
-            raise InputError(f"lengths go up to {CPU_LENGTH:,} on a CPU; {longest:,} needs a CUDA GPU")
+            cause = f" go up to {CPU_LENGTH:,} on a CPU; {longest:,} needs a CUDA GPU"
+            raise InputError(OptionName("lengths"), cause)
         if longest > 2 * CPU_LENGTH and self.probe != "needle":
             raise InputError(f"pairs × writes is {longest:,}; the limit is {2 * CPU_LENGTH:,}")
-        excess = sum(map(self._work, self.dims)) / (GPU_WORK if on_gpu else CPU_WORK)
-        if excess > 1:
-            raise InputError(
-                f"this run is {multiple(excess)} times the most work allowed; "
-                "ask for fewer mechanisms, dims, pairs or reads"
-            )
-
-    def _sequences(self, dim: int) -> list[tuple[int, int]]:
-        """The length of each point's sequence, and how many of its pairs one reading can ask for."""
-        match self.probe:
-            case "capacity":
-                return [(pairs, pairs) for pairs in capacity_ladder(dim)]
-            case "age":
-                return [(self.pairs[0], AGE_READS)]
-            case "overwrite":
-                return [(self.pairs[0] * writes, self.pairs[0]) for writes in self.writes]
-            case "update":
-                return [(self.pairs[0] + self.rewritten * (self.writes[0] - 1), self.rewritten)]
-            case "filler":
-                return [(self.pairs[0] + filler, self.pairs[0]) for filler in self.filler]
-            case "needle":
-                return [(length, NEEDLES) for length in self.lengths]
-        return [(pairs, pairs) for pairs in self.pairs]
-
-    def _work(self, dim: int) -> float:
-        each = 200 * dim + sum(MECHANISMS[name].token_work(dim) for name in self.mechanisms)
-        points = self._sequences(dim)
-        return sum(each * (length + CODEBOOK) * trials_for(self.reads, asked) for length, asked in points)
+        rows = [MECHANISMS[name] for name in self.mechanisms]
+        work = {dim: 200 * dim + sum(m.token_work(dim) for m in rows) for dim in self.dims}
+        total = sum(work[dim] * (point.layout.length + CODEBOOK) * point.trials for dim, point in planned)
+        if (excess := total / (options.GPU_WORK if on_gpu else options.CPU_WORK)) > 1:
+            cause = f"this run is {multiple(excess)} times the most work allowed; ask for fewer mechanisms, "
+            raise InputError(cause, OptionName("dims"), ", pairs or reads")

@@ -1,21 +1,39 @@
-"""What each probe writes and asks for. A point is one sequence, and gives one row for each reading."""
+"""What each probe writes and asks for, without torch. A point is one sequence, and a row for each reading."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 from ...runs.result import Row
-from .config import AGE_READS, NEEDLES, RecallConfig
 from .ladder import capacity_ladder, trials_for
-from .trials import NOWHERE, Layout
+
+NEEDLES = 4  # at each depth of each trial
+AGE_READS = 32  # in each band of ages of each trial
+NOWHERE = -1  # the position of a key in a round that does not write it
+_ALL = slice(None)
 
 
-@dataclass(frozen=True)
-class Point:
+class Layout(NamedTuple):
+    """One sequence of pairs. Those that are not asked for are drawn like the rest and never kept."""
+
+    length: int
+    rounds: Sequence[Sequence[int]]  # where the asked keys are written; the last round holds the answers
+    filler: bool = False  # a token gate is told that the other pairs are filler
+
+
+class Point(NamedTuple):
     layout: Layout
     trials: int
     readings: list[tuple[Row, slice]]  # a row's own columns, and the asked keys that it averages
+
+
+def points(config: Any, dim: int) -> list[Point]:
+    """Of a `RecallConfig`."""
+    if config.probe in _PROBES:
+        return list(_PROBES[config.probe](config))
+    counts = capacity_ladder(dim) if config.probe == "capacity" else sorted(config.pairs)
+    return [_stored(pairs, config.reads) for pairs in counts]
 
 
 def _spread(start: int, stop: int, most: int) -> list[int]:
@@ -27,18 +45,10 @@ def _spread(start: int, stop: int, most: int) -> list[int]:
 def _stored(pairs: int, reads: int) -> Point:
     trials = trials_for(reads, pairs)
     asked = _spread(0, pairs, math.ceil(reads / trials))
-    return Point(Layout(pairs, [asked]), trials, [({"pairs": pairs}, slice(None))])
+    return Point(Layout(pairs, [asked]), trials, [({"pairs": pairs}, _ALL)])
 
 
-def _pairs(config: RecallConfig, dim: int) -> Iterator[Point]:
-    return (_stored(pairs, config.reads) for pairs in sorted(config.pairs))
-
-
-def _capacity(config: RecallConfig, dim: int) -> Iterator[Point]:
-    return (_stored(pairs, config.reads) for pairs in capacity_ladder(dim))
-
-
-def _age(config: RecallConfig, dim: int) -> Iterator[Point]:
+def _age(config: Any) -> Iterator[Point]:
     pairs = config.pairs[0]
     edges = [0, *(2**power for power in range(2, pairs.bit_length()) if 2**power < pairs), pairs]
     asked: list[int] = []
@@ -51,16 +61,16 @@ def _age(config: RecallConfig, dim: int) -> Iterator[Point]:
     yield Point(Layout(pairs, [asked]), trials_for(config.reads, AGE_READS), readings)
 
 
-def _overwrite(config: RecallConfig, dim: int) -> Iterator[Point]:
+def _overwrite(config: Any) -> Iterator[Point]:
     keys = config.pairs[0]
     for writes in sorted(config.writes):
-        rounds = [list(range(turn * keys, (turn + 1) * keys)) for turn in range(writes)]
-        reading = {"pairs": keys, "writes": writes}, slice(None)
+        rounds = [range(turn * keys, (turn + 1) * keys) for turn in range(writes)]
+        reading = {"pairs": keys, "writes": writes}, _ALL
         yield Point(Layout(keys * writes, rounds), trials_for(config.reads, keys), [reading])
 
 
-def _update(config: RecallConfig, dim: int) -> Iterator[Point]:
-    pairs, writes, few = config.pairs[0], config.writes[0], config.rewritten
+def _update(config: Any) -> Iterator[Point]:
+    pairs, writes, few = config.pairs[0], config.writes[0], config.pairs[0] // 4
     starts = [0, *range(pairs, pairs + few * (writes - 1), few)]
     rounds = [[*range(start, start + few), *[NOWHERE] * (pairs - few)] for start in starts]
     rounds[-1][few:] = range(few, pairs)  # the only write of an untouched key is its answer
@@ -71,16 +81,14 @@ def _update(config: RecallConfig, dim: int) -> Iterator[Point]:
     yield Point(Layout(starts[-1] + few, rounds), trials_for(config.reads, few), readings)
 
 
-def _filler(config: RecallConfig, dim: int) -> Iterator[Point]:
+def _filler(config: Any) -> Iterator[Point]:
     pairs = config.pairs[0]
     for filler in sorted(config.filler):
-        layout = Layout(pairs + filler, [list(range(pairs))], filler=True)
-        yield Point(
-            layout, trials_for(config.reads, pairs), [({"pairs": pairs, "filler": filler}, slice(None))]
-        )
+        layout = Layout(pairs + filler, [range(pairs)], filler=True)
+        yield Point(layout, trials_for(config.reads, pairs), [({"pairs": pairs, "filler": filler}, _ALL)])
 
 
-def _needle(config: RecallConfig, dim: int) -> Iterator[Point]:
+def _needle(config: Any) -> Iterator[Point]:
     depths = sorted(config.depths)
     for length in sorted(config.lengths):
         # The needles are slipped in among the other pairs, so close depths never claim one position.
@@ -95,13 +103,4 @@ def _needle(config: RecallConfig, dim: int) -> Iterator[Point]:
         yield Point(Layout(length, [asked], filler=True), trials_for(config.reads, NEEDLES), readings)
 
 
-POINTS: dict[str, Callable[[RecallConfig, int], Iterator[Point]]] = {
-    "pairs": _pairs,
-    "capacity": _capacity,
-    "age": _age,
-    "overwrite": _overwrite,
-    "update": _update,
-    "filler": _filler,
-    "needle": _needle,
-    "bytes": _pairs,
-}
+_PROBES = {"age": _age, "overwrite": _overwrite, "update": _update, "filler": _filler, "needle": _needle}

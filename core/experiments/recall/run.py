@@ -17,7 +17,7 @@ from ..options import beta_used
 from .capacity import theory, with_capacities
 from .config import RecallConfig
 from .ladder import CODEBOOK
-from .points import POINTS, Point
+from .points import Point, points
 from .trials import Draw, measure
 
 _SPENT = 0.1  # the capacity probe stops adding pairs to a mechanism whose recall is below this
@@ -33,10 +33,10 @@ def steps(config: RecallConfig) -> Steps:
         draw = Draw(dim, config.key_scale, config.seed, device, on_device)
         window = equal_window(dim, dim, config.window_of)
         mixers = [Mixer(MECHANISMS[name], config.gamma, window, config.beta) for name in config.mechanisms]
-        points = list(POINTS[config.probe](config, dim))
-        for i, point in enumerate(points):
+        planned = points(config, dim)
+        for i, point in enumerate(planned):
             message = f"d = {dim}: writing {point.layout.length:,} pairs"
-            report = partial(_progress, message, done * len(points) + i, len(config.dims) * len(points))
+            report = partial(_progress, message, done * len(planned) + i, len(config.dims) * len(planned))
             hits = yield from relay(measure(mixers, point.layout, point.trials, draw), report)
             for mixer, hit in zip(mixers, hits, strict=True):
                 rows += _rows(mixer, point, hit, draw)

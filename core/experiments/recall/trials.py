@@ -15,18 +15,9 @@ from torch.nn.functional import normalize as unit
 from ...mechanisms.mixer import Memory, Mixer
 from ...runs.sampling import seed_of
 from .ladder import CODEBOOK
+from .points import Layout
 
-NOWHERE = -1  # the position of a key in a round that does not write it
 _GROUP = 64  # trials run side by side
-
-
-@dataclass(frozen=True)
-class Layout:
-    """One sequence of pairs. Those that are not asked for are drawn like the rest and never kept."""
-
-    length: int
-    rounds: Sequence[Sequence[int]]  # where the asked keys are written; the last round holds the answers
-    filler: bool = False  # a token gate is told that the other pairs are filler
 
 
 @dataclass(frozen=True)
@@ -49,9 +40,8 @@ class Draw:
         return source.manual_seed(seed_of(self.seed, self.dim, *parts))
 
     def directions(self, source: torch.Generator, *shape: int) -> Tensor:
-        return unit(torch.randn(*shape, self.dim, generator=source, device=source.device), dim=-1).to(
-            self.device
-        )
+        drawn = torch.randn(*shape, self.dim, generator=source, device=source.device)
+        return unit(drawn, dim=-1).to(self.device)
 
     def keys(self, source: torch.Generator, *shape: int) -> Tensor:
         return self.directions(source, *shape).mul_(self.key_scale * math.sqrt(self.dim))

@@ -7,12 +7,11 @@ from typing import Any, Self
 from ...mechanisms.table import MECHANISMS, NATIVE
 from ...runs.errors import InputError
 from ...runs.options import option
-from ...runs.textfile import check_charset
 from ...sequences import twins
 from ...sequences.heads import within
 from ...sequences.limits import MOST_TOKENS, MOST_WIDTH
-from ..model_options import MODELS, TextConfig
-from ..options import beta_option, charset_option, dim_option
+from ..model_options import MODELS, TextConfig, check_text
+from ..options import dim_option
 
 SOURCES = ("auto", "needle", "random", "text", "file")
 MEASURES = ("effective_keys", "top_weight", "divergence", "induction", "output_error")
@@ -56,8 +55,6 @@ class SharpnessConfig(TextConfig):
     measure: str = option(
         "effective_keys", "What the overview of heads shows", label="Overview shows", choices=MEASURES
     )
-    beta: float = beta_option()
-    charset: str | None = charset_option()
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -73,11 +70,10 @@ class SharpnessConfig(TextConfig):
         if self.source == "auto":
             self.check_one_input()
             own = self.preset is not None or (self.text, self.model) != (SharpnessConfig.text, MODELS[0])
-            object.__setattr__(self, "source", "file" if self.file else "text" if own else "needle")
+            self.settle(source="file" if self.file else "text" if own else "needle")
         super().check()
-        check_charset(self.charset)
         if self.source == "text":
-            self.check_text()
+            check_text(self.text)
         else:
             self.forget("text")
         if self.source == "file" and self.file is None:

@@ -64,13 +64,11 @@ def sweep(mixer: Mixer, head: Layer, hide_first: bool) -> list[float | None]:
 
 def triangle(matrix: Tensor, digits: int) -> list[list[float]]:
     """A causal matrix's rows, each up to its diagonal."""
-    return [_rounded(row[: i + 1], digits) for i, row in enumerate(matrix.tolist())]
+    return [listed(row[: i + 1], digits) for i, row in enumerate(matrix.cpu())]
 
 
 def listed(x: Tensor, digits: int = 6) -> list[Any]:
     """Nested lists for a result file, with None where a value is undefined."""
-    return [listed(row, digits) for row in x] if x.ndim > 1 else _rounded(x.tolist(), digits)
-
-
-def _rounded(values: list[float], digits: int = 6) -> list[Any]:
-    return [significant(value, digits) if math.isfinite(value) else None for value in values]
+    if x.ndim > 1:
+        return [listed(row, digits) for row in x]
+    return [significant(value, digits) if math.isfinite(value) else None for value in x.tolist()]

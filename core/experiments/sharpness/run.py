@@ -1,6 +1,7 @@
 """How sharp each mechanism's weights are on one sequence: one head in detail, and all heads in outline."""
 
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from ...mechanisms.gates import Gates
 from ...mechanisms.mixer import Mixer
 from ...mechanisms.table import MECHANISMS, NATIVE, equal_window
 from ...runs.device import pick_device, provenance
-from ...runs.errors import InputError
+from ...runs.errors import InputError, MechanismName
 from ...runs.progress import Progress, Steps, Working
 from ...runs.result import Result, Row
 from ...sequences.heads import within
@@ -23,7 +24,7 @@ from .head import listed, triangle
 from .heads import target_weight
 from .learned import learned
 from .source import Source, open_source
-from .survey import survey, surveyed_length
+from .survey import BAND, survey, surveyed_length
 
 _MOST_WORK, _MOST_FEATURES = 2**37, 2**25  # in one head's weights
 Mixers = dict[str, Mixer | None]  # by name; None is each layer's own
@@ -51,34 +52,30 @@ def steps(config: SharpnessConfig) -> Steps:
         )
         yield Progress(f"Opening head {view['layer']}.{view['head']}: {mixer.mechanism.label}")
         w, columns = detail.examine(mixer, head, config.hide_first, table_digits)
-        rows += _rows(
-            name, source.labels, columns, listed(found.band, min(4, digits)), mixer.backend_for(head.k)
-        )
+        columns |= zip(BAND, listed(found.band, min(4, digits)), strict=True)
+        rows += _rows(name, {"token": source.labels, **columns}, mixer.backend_for(head.k))
         extra["maps"][name] = triangle(measures.pool_peaks(w, view["block"]), digits)
         extra["query_weights"][name] = listed(w[query, : query + 1], digits)
         extra["overview"][name] = {measure: listed(grid) for measure, grid in found.overview.items()}
         extra["sweep"][name] = detail.sweep(mixer, unscaled, config.hide_first)
     if None in mixers.values():
         extra["learned"] = learned(sequence, head)
-    made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
+    trainings = {"trained" if chosen is None else "untrained swap" for chosen in mixers.values()}
+    training = " + ".join(sorted(trainings)) if source.tokens else "untrained"
+    made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), training)
     ran = source.tokens.stored(config.to_dict()) if source.tokens else config.to_dict()
-    yield Result("sharpness", ran, made | _about(config, source, head, mixers), rows, extra)
+    yield Result("sharpness", ran, made, rows, extra).noted(**source.made, **_betas(config, head, mixers))
 
 
-def _about(config: SharpnessConfig, source: Source, head: Layer, mixers: Mixers) -> dict[str, Any]:
-    """The rest of the provenance."""
-    swapped = [name for name, chosen in mixers.items() if chosen is not None]
-    from_file = head.mechanism is None and head.gates.beta is not None
-    made = beta_used(swapped, "from the file" if from_file else config.beta)
-    if source.charset:
-        made["charset"] = source.charset
-    if source.about["kind"] == "text":
-        kinds = ["trained"] * (None in mixers.values()) + ["untrained swap"] * bool(swapped)
-        made |= {"model": config.model + source.size, "training": " head beside an ".join(kinds)}
-    if head.gates.beta is not None and not from_file and (None in mixers.values() or "beta" in made):
-        others = set(swapped) - {head.mixer(None).mechanism.name}
-        made["beta"] = "learned" + f", and {config.beta:g} where swapped" * bool(beta_used(others, 0))
-    return made
+def _betas(config: SharpnessConfig, head: Layer, mixers: Mixers) -> dict[str, Any]:
+    """Where the open head's β came from. Beside a learned one, `swapped_beta` is that of other mechanisms."""
+    swapped = {name for name, chosen in mixers.items() if chosen is not None}
+    if head.gates.beta is None or head.mechanism is None:
+        return beta_used(swapped, config.beta if head.gates.beta is None else "file")
+    if None not in mixers.values() and not beta_used(swapped, config.beta):
+        return {}
+    others = beta_used(swapped - {head.mechanism.name}, config.beta)
+    return {"beta": "learned", "swapped_beta": others.get("beta")}
 
 
 def _mixers(config: SharpnessConfig, source: Source) -> Mixers:
@@ -90,14 +87,13 @@ def _mixers(config: SharpnessConfig, source: Source) -> Mixers:
         name: Mixer(MECHANISMS[name], config.gamma, window, config.beta) if name in MECHANISMS else None
         for name in config.mechanisms
     }
-    if None in mixers.values() and source.about["kind"] != "text":
+    if None in mixers.values() and not source.tokens:
         raise InputError(f"{NATIVE} is what a model was trained with, so it needs a text and a model")
     for m, D in ((x.mixer(chosen).mechanism, x.dim) for chosen in mixers.values() for x in sequence.layers):
         if m.weights_work(N, D) > _MOST_WORK or N * m.features(D) > _MOST_FEATURES:
-            raise InputError(
-                f"the weights of {m.name} for {N:,} tokens at d = {D} are past the limit "
-                "of time and memory; use fewer tokens, or leave that mechanism out"
-            )
+            cause = f" for {N:,} tokens at d = {D} are past the limit of time and memory"
+            fix = "; use fewer tokens, or leave that mechanism out"
+            raise InputError("the weights of ", MechanismName(m.name), cause, fix)
     return mixers
 
 
@@ -114,7 +110,7 @@ def _view(config: SharpnessConfig, source: Source, mixers: Mixers) -> Working[di
     heads = max(each.heads for each in sequence.layers)
     layer, head = within("layer", config.layer or 0, layers), within("head", config.head or 0, heads)
     surveyed = surveyed_length(sequence, mixers.values())
-    if source.about["kind"] == "text" and None in (config.layer, config.head):
+    if source.tokens and None in (config.layer, config.head):
         scores = yield from _recall_scores(source, surveyed)
         candidates = [
             (i, j)
@@ -156,13 +152,9 @@ def _recall_scores(source: Source, affordable: int) -> Working[list[list[float]]
     return scores
 
 
-def _rows(
-    name: str, labels: list[str], columns: dict[str, list[Any]], band: list[Any], backend: str
-) -> list[Row]:
-    padding = [None] * (len(labels) - len(band[0]))
-    for column, values in zip(("heads_p10", "heads_median", "heads_p90"), band, strict=True):
-        columns = {**columns, column: values + padding}
-    table: dict[str, Any] = {"position": range(len(labels)), "token": labels, **columns}
+def _rows(name: str, columns: dict[str, list[Any]], backend: str) -> list[Row]:
+    """The band's columns end where the survey did."""
     return [
-        {"mechanism": name, **{c: table[c][t] for c in table}, "backend": backend} for t in range(len(labels))
+        {"mechanism": name, "position": t, **dict(zip(columns, values, strict=True)), "backend": backend}
+        for t, values in enumerate(zip_longest(*columns.values()))
     ]

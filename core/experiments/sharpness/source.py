@@ -1,6 +1,6 @@
-"""The sequence that a config asks for, with the words that describe it."""
+"""The sequence that a config asks for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,60 +25,46 @@ class Source:
     about: dict[str, Any]  # `kind` is text, needle, random or tensors; `name` is the model's or the file's
     probe: Sequence | None = None  # what the induction score is measured on
     tokens: Tokens | None = None  # of a text
-    charset: str | None = None
-    size: str = ""  # of a twin, to follow its name
+    made: dict[str, Any] = field(default_factory=dict)  # for the provenance
 
     @property
     def native(self) -> bool:
         """Whether it comes from a model that is not softmax throughout."""
-        return self.about["kind"] == "text" and not all(layer.plain for layer in self.sequence.layers)
+        return self.tokens is not None and not all(layer.plain for layer in self.sequence.layers)
 
 
 def open_source(config: SharpnessConfig, device: torch.device) -> Working[Source]:
     if config.source == "random":
-        return _numbered(random_vectors(config.length, config.dim, config.seed, device), {"kind": "random"})
+        return _numbered(random_vectors(config.length, config.dim, config.seed, device), kind="random")
     if config.source == "needle":
         sequence = planted_needle(config.length, config.dim, config.depth, config.seed, device)
-        return _numbered(sequence, {"kind": "needle"})
-    if config.source == "file":
-        path = Path(config.file or "")
-        if holds_tensors(path):
-            return _numbered(
-                uploaded_tensors(path, config.layout, device), {"kind": "tensors", "name": path.name}
-            )
-        text, charset = text_of(path, config.charset)
-    else:
-        text, charset = config.text, None
+        return _numbered(sequence, kind="needle")
+    path = Path(config.file or "")
+    if config.source == "file" and holds_tensors(path):
+        return _numbered(uploaded_tensors(path, config.layout, device), kind="tensors", name=path.name)
+    text, charset = text_of(path, config.charset) if config.source == "file" else (config.text, None)
+    made = {"model": config.model, "charset": charset}
     if store.is_twin(config.model):
-        return replace(_through_twin(text, config, device), charset=charset)
-    return replace((yield from _through_model(text, config, device)), charset=charset)
+        twin = store.load(config.model, device)
+        tokens = twin_text.tokenize(twin.tokenizer, text, config.truncate)
+        sequence, probe = twin_text.encode(twin, tokens), twin_text.induction_probe(twin, config.seed)
+        start, made["size"] = [twin_text.START], scoring.about([twin])["model"]
+    else:
+        # Imported here so that the other sources run where the Hugging Face libraries are missing.
+        from ...sequences.models.text import encode, induction_probe
+        from ...sequences.models.tokens import open_reader
+
+        reader = yield from open_reader(config.model)
+        start, tokens = [], reader.tokenize(text, config.truncate)
+        within("query", config.query or 0, len(tokens.ids))
+        sequence = yield from encode(reader, tokens, device)
+        probe = yield from induction_probe(reader, config.seed, device)
+    about = {"kind": "text", "name": config.model, "total": len(start) + tokens.total}
+    return Source(sequence, [*start, *tokens.labels], about, probe, tokens, made)
 
 
-def _numbered(sequence: Sequence, about: dict[str, Any]) -> Source:
+def _numbered(sequence: Sequence, **about: str) -> Source:
     labels = [str(position) for position in range(sequence.length)]
     if sequence.targets is not None:
         labels[sequence.targets[1][0]] = "needle"
     return Source(sequence, labels, about)
-
-
-def _through_twin(text: str, config: SharpnessConfig, device: torch.device) -> Source:
-    twin = store.load(config.model, device)
-    tokens = twin_text.tokenize(twin.tokenizer, text, config.truncate)
-    about = {"kind": "text", "name": config.model, "total": 1 + tokens.total}
-    sequence, probe = twin_text.encode(twin, tokens), twin_text.induction_probe(twin, config.seed)
-    size = f", a {scoring.about([twin])['model']}"
-    return Source(sequence, [twin_text.START, *tokens.labels], about, probe, tokens, size=size)
-
-
-def _through_model(text: str, config: SharpnessConfig, device: torch.device) -> Working[Source]:
-    # Imported here so that the other sources run where the Hugging Face libraries are missing.
-    from ...sequences.models.text import encode, induction_probe
-    from ...sequences.models.tokens import open_reader
-
-    reader = yield from open_reader(config.model)
-    tokens = reader.tokenize(text, config.truncate)
-    within("query", config.query or 0, len(tokens.ids))
-    sequence = yield from encode(reader, tokens, device)
-    probe = yield from induction_probe(reader, config.seed, device)
-    about = {"kind": "text", "name": config.model, "total": tokens.total}
-    return Source(sequence, tokens.labels, about, probe, tokens)

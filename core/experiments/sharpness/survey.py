@@ -16,7 +16,7 @@ from . import measures
 from .heads import head_batches, target_weight
 
 MOST_TOKENS = 1024
-BAND = (0.1, 0.5, 0.9)
+BAND = {"heads_p10": 0.1, "heads_median": 0.5, "heads_p90": 0.9}  # quantiles over heads, by column
 _MOST_WORK = 2**36
 
 
@@ -68,7 +68,7 @@ def survey(
     overview = {name: sequence.by_layer(later_half(x)) for name, x in joined.items()}
     if probe is not None:
         overview["induction"] = yield from target_weight(probe, mixer, scale)
-    band = joined["effective_keys"].nanquantile(torch.tensor(BAND), dim=0)
+    band = joined["effective_keys"].nanquantile(torch.tensor(list(BAND.values())), dim=0)
     size = band.nbytes + sum(x.nbytes for x in overview.values())
     return _surveys.put(key, Survey(overview, band), size)
 

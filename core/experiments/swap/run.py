@@ -7,27 +7,26 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ...mechanisms.mixer import Mixer
 from ...mechanisms.table import MECHANISMS
 from ...runs.device import pick_device, provenance
-from ...runs.errors import InputError
+from ...runs.errors import InputError, MechanismName
 from ...runs.progress import Progress, Steps
 from ...runs.result import Result, Row
-from ...runs.textfile import Text
 from ...sequences.files import holds_tensors, text_of
-from ...sequences.heads import head_names
 from ...sequences.models.loading import load_model
 from ...sequences.models.tokens import open_reader
 from ..options import beta_used
 from .config import SwapConfig
-from .swapping import Swap, choose_heads, untrained
+from .swapping import Swap, choose_heads, described, untrained
 
 MOST_TOKENS = 32_768  # over all mechanisms
 
 
 def steps(config: SwapConfig) -> Steps:
     device, names = pick_device(config.device), list(dict.fromkeys(["softmax", *config.mechanisms]))
-    text, charset = _text(config)
+    if config.file and holds_tensors(path := Path(config.file)):
+        raise InputError(f"{path.name} holds tensors, but a swap needs text to run the model on")
+    text, charset = text_of(Path(config.file), config.charset) if config.file else (config.text, None)
     reader = yield from open_reader(config.model)
     tokens = reader.tokenize(text, config.truncate)
     _check_length(len(tokens.ids), len(names))
@@ -37,40 +36,23 @@ def steps(config: SwapConfig) -> Steps:
     rows: list[Row] = []
     chances: dict[str, Tensor] = {}
     for name in names:
-        swap = Swap(heads, untrained(Mixer(MECHANISMS[name], config.gamma, config.window, config.beta)))
+        swap = Swap(heads, untrained(name, config))
         (logits,) = yield from model.logits(ids, swap, Progress(f"Predicting with {MECHANISMS[name].label}"))
         chances[name] = logits[-1].softmax(-1).cpu()
         for position, loss in enumerate(_losses(logits, ids[0], name), start=1):
             at = {"position": position, "token": tokens.labels[position]}
             rows.append({"mechanism": name, **at, "loss": loss, "backend": swap.backend})
         del logits  # the largest tensor by far: do not hold two
-    tops = {
-        name: chance.topk(min(config.top, len(chance))).indices.tolist() for name, chance in chances.items()
-    }
+    tops = (chance.topk(min(config.top, len(chance))).indices.tolist() for chance in chances.values())
     predictions = [
         {"token": reader.label(token), "id": token, **{name: chances[name][token].item() for name in names}}
-        for token in dict.fromkeys(token for top in tops.values() for token in top)
+        for token in dict.fromkeys(token for top in tops for token in top)
     ]
-    view = {
-        "name": config.model,
-        "swapped": head_names(heads),
-        "heads": model.layers * model.heads,
-        "total": tokens.total,
-    }
+    view = described(model, heads, config) | {"total": tokens.total}
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), "untrained swap")
     extra = {"view": view, "tokens": tokens.labels, "predictions": predictions}
     made |= {"model": config.model, **beta_used(names, config.beta)}
-    if charset:
-        made["charset"] = charset
-    yield Result("swap", tokens.stored(config.to_dict()), made, rows, extra)
-
-
-def _text(config: SwapConfig) -> Text:
-    if config.file is None:
-        return Text(config.text, None)
-    if holds_tensors(path := Path(config.file)):
-        raise InputError(f"{path.name} holds tensors, but a swap needs text to run the model on")
-    return text_of(path, config.charset)
+    yield Result("swap", tokens.stored(config.to_dict()), made, rows, extra).noted(charset=charset)
 
 
 def _check_length(tokens: int, mechanisms: int) -> None:
@@ -88,5 +70,6 @@ def _losses(logits: Tensor, ids: Tensor, name: str) -> list[float]:
     pieces = zip(logits[:-1].split(256), ids[1:].split(256), strict=True)
     losses = torch.cat([cross_entropy(*piece, reduction="none") for piece in pieces]).tolist()
     if not (all(map(math.isfinite, losses)) and logits[-1].isfinite().all()):
-        raise InputError(f"the model overflows with {name} in these heads; swap fewer, or leave it out")
+        fix = " in these heads; swap fewer, or leave it out"
+        raise InputError("the model overflows with ", MechanismName(name), fix)
     return [round(loss, 5) for loss in losses]

@@ -7,12 +7,15 @@ import torch
 from torch import Tensor
 
 from ...mechanisms.mixer import SOFTMAX, Mixer
+from ...mechanisms.table import MECHANISMS
 from ...runs.errors import InputError
 from ...runs.progress import Working
-from ...sequences.heads import INDUCTION, Heads, named_heads
+from ...runs.result import Row
+from ...sequences.heads import INDUCTION, Heads, head_names, named_heads
 from ...sequences.models.model import LanguageModel
 from ...sequences.models.text import induction_probe
 from ...sequences.sequence import Layer
+from ..model_options import ModelConfig
 from ..sharpness.heads import target_weight
 
 INDUCTION_HEADS = 6
@@ -49,8 +52,9 @@ class Swap:
         return " + ".join(sorted(self.backends))
 
 
-def untrained(mixer: Mixer) -> Replacement:
+def untrained(name: str, config: ModelConfig) -> Replacement:
     """A mechanism of the table, on the q, k and v that the model learned for softmax."""
+    mixer = Mixer(MECHANISMS[name], config.gamma, config.window, config.beta)
 
     def replace(layer: int, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, str]:
         step = max(1, 2**24 // (len(q) * mixer.mechanism.head_numbers(*q.shape[2:])))  # heads at a time
@@ -58,6 +62,10 @@ def untrained(mixer: Mixer) -> Replacement:
         return torch.cat([part.attend(mixer) for part in parts], dim=1), mixer.backend_for(k)
 
     return replace
+
+
+def described(model: LanguageModel, heads: Heads, config: ModelConfig) -> Row:
+    return {"name": config.model, "swapped": head_names(heads), "heads": model.layers * model.heads}
 
 
 def choose_heads(model: LanguageModel, spec: str, seed: int) -> Working[Heads]:

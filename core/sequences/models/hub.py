@@ -52,6 +52,12 @@ class ModelFiles:
         except (OSError, ValueError, TypeError):
             raise InputError(f"{filename} of {self.name} is missing or is not valid JSON") from None
 
+    @property
+    def config(self) -> dict[str, Any]:
+        """Of a model that also sees images, that of its language part is laid over it."""
+        whole = self.read_json("config.json")
+        return whole | (whole["text_config"] if isinstance(whole.get("text_config"), dict) else {})
+
     def fetch_weights(self, report: Report) -> None:
         """Their sizes are asked for first, so that a model which cannot be loaded is never downloaded."""
         shards = [_WEIGHTS]
@@ -72,15 +78,12 @@ class ModelFiles:
         """None if the model has no such file."""
         if (self.folder / filename).is_file():
             return (self.folder / filename).stat().st_size
-        return (
-            _ask(self.name, filename, self.folder.name, lambda found: found.size or 0)
-            if self.on_hub
-            else None
-        )
+        if not self.on_hub:
+            return None
+        return _ask(self.name, filename, self.folder.name, lambda found: found.size or 0)
 
     def _check_room(self, sizes: dict[str, int]) -> None:
-        config = self.read_json("config.json")
-        config |= config["text_config"] if isinstance(config.get("text_config"), dict) else {}
+        config = self.config
         half = "16" in str(config.get("dtype") or config.get("torch_dtype"))
         needed = sum(sizes.values()) * (4 if config.get("quantization_config") else 2 if half else 1)
         if needed > (memory := available_bytes()):

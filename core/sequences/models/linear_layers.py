@@ -135,11 +135,11 @@ class _Wrapped:
         if watching.compare:
             # The chunked code subtracts sums of gates, so with strong gates it strays by rounding alone.
             # The recurrent code is the measure, then, and the chunked code is held to it on mild gates.
-            mildly = self.code.mildly
-            runs = (recurrent, partial(mildly, self.own), partial(mildly, recurrent))
-            own, *mild = (Context().run(each, *tensors, **options) for each in runs)
-            for pair in (((ours, None) if paired else ours, own), mild):
-                watching.compare(*(each[0] if paired else each for each in pair))
+            runs = (recurrent, partial(self.code.mildly, self.own), partial(self.code.mildly, recurrent))
+            found = (Context().run(each, *tensors, **options) for each in runs)
+            own, *mild = (each[0] if paired else each for each in found)
+            watching.compare(ours, own)
+            watching.compare(*mild)
         return (ours, None) if paired else ours
 
 

@@ -105,8 +105,6 @@ def _line(config: Any, kind: str) -> str:
         return f"1 latent heads={heads} dim={config.v_head_dim} latent={latent}"
     dim = getattr(config, "head_dim", None) or config.hidden_size // heads
     shape = f"heads={heads} kv_heads={getattr(config, 'num_key_value_heads', None) or heads} dim={dim}"
-    return (
-        f"1 window {shape} window={getattr(config, _WINDOWS[kind])}"
-        if kind in _WINDOWS
-        else f"1 full {shape}"
-    )
+    if kind in _WINDOWS:
+        return f"1 window {shape} window={getattr(config, _WINDOWS[kind])}"
+    return f"1 full {shape}"

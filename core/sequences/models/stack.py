@@ -4,6 +4,7 @@ A stack is written with a line for each group of like layers:  12 full heads=16 
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -54,6 +55,9 @@ class Group:
         token = self.count * (self.latent or (self.kv_heads or self.heads) * (D + Dv)) * CACHE_ITEM_BYTES
         return Kept(window=token * min(context, self.window)) if self.window else Kept(cache=token * context)
 
+    def opened(self) -> "Group":
+        return replace(self, kind="full", window=0) if self.window else self
+
     def __str__(self) -> str:
         needed, optional = KINDS[self.kind]
         usual = {"value_dim": self.dim, "conv": TAPS}
@@ -81,7 +85,7 @@ class Stack:
         group = max(self.groups, key=lambda g: (g.kind in ("full", "latent"), g.kind == "window", g.count))
         if group.kind == "linear":
             return Group(1, "full", group.heads, group.dim, kv_heads=group.key_heads)
-        return replace(group, kind="full", window=0) if group.window else group
+        return group.opened()
 
     def linear_layer(self) -> Group:
         """Its commonest linear layer; failing that, one with a square state for each query head."""
@@ -90,12 +94,8 @@ class Stack:
         return max(own, key=lambda group: group.count, default=Group(1, "linear", like.heads, like.dim))
 
     def all_softmax(self) -> "Stack":
-        def opened(group: Group) -> Group:
-            if group.kind == "linear":
-                return replace(self.softmax_layer(), count=group.count)
-            return replace(group, kind="full", window=0) if group.window else group
-
-        return merged([opened(group) for group in self.groups])
+        like = self.softmax_layer()
+        return merged(replace(like, count=g.count) if g.kind == "linear" else g.opened() for g in self.groups)
 
     def hybrid(self) -> "Stack":
         """Three linear layers to each softmax one."""
@@ -105,7 +105,7 @@ class Stack:
         )
 
 
-def merged(groups: list[Group]) -> Stack:
+def merged(groups: Iterable[Group]) -> Stack:
     """Like layers as one group, in the order of `KINDS`, so that equal models are spelled alike."""
     alike: dict[str, list[Group]] = {}
     for group in sorted(groups, key=lambda group: list(KINDS).index(group.kind)):

@@ -5,27 +5,22 @@ from torch import Tensor
 
 from ...runs.progress import Progress, Working
 from ..labels import Tokens, last_answer
-from ..sequence import Sequence, keep, recall
+from ..sequence import PROBE_LENGTH, PROBE_TRIALS, Sequence, copied, keep, recall
 from .loading import load_model
 from .model import LanguageModel
 from .tokens import Reader
-
-PROBE_LENGTH, PROBE_TRIALS = 32, 4
 
 
 def encode(reader: Reader, tokens: Tokens, device: torch.device) -> Working[Sequence]:
     key = ("text", reader.files.folder, tokens.ids, device)
     if known := recall(key):
         return known
-    model = yield from load_model(reader, device)
-    layers = yield from model.capture(
-        torch.tensor([tokens.ids]), Progress(f"Reading {len(tokens.ids):,} tokens")
-    )
+    model, reading = (yield from load_model(reader, device)), Progress(f"Reading {len(tokens.ids):,} tokens")
+    layers = yield from model.capture(torch.tensor([tokens.ids]), reading)
     return keep(Sequence(key, layers, last_answer(tokens.ids)))
 
 
 def induction_probe(reader: Reader, seed: int, device: torch.device) -> Working[Sequence]:
-    """Random tokens, twice. On the repeat, an induction head looks just after each token's first copy."""
     key = ("probe", reader.files.folder, seed, device)
     if known := recall(key):
         return known
@@ -33,7 +28,7 @@ def induction_probe(reader: Reader, seed: int, device: torch.device) -> Working[
     n = min(PROBE_LENGTH, reader.most_repeated)
     ids = repeated_tokens(model, n, PROBE_TRIALS, torch.Generator().manual_seed(seed))
     layers = yield from model.capture(ids, Progress("Looking for induction heads"))
-    return keep(Sequence(key, layers, (list(range(n + 1, 2 * n + 1)), list(range(2, n + 2)))))
+    return keep(Sequence(key, layers, copied(n)))
 
 
 def repeated_tokens(model: LanguageModel, n: int, trials: int, generator: torch.Generator) -> Tensor:

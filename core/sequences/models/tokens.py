@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 
 from ...runs.background import Report, in_background
 from ...runs.cache import BoundedCache
-from ...runs.errors import InputError
+from ...runs.errors import Advice, InputError
 from ...runs.progress import Progress, Working
 from ..labels import Tokens
 from ..limits import MOST_LINEAR_TOKENS, MOST_TOKENS
@@ -44,7 +44,8 @@ class Reader:
         if total > self.context and not truncate:
             raise InputError(
                 f"the text has {total:,} tokens, past the context limit of {self.context:,} for "
-                f"{self.files.name}; shorten it, or turn on truncate (Cut to the context)"
+                f"{self.files.name}; shorten it",
+                Advice("turn on", "truncate"),
             )
         return Tokens.first(self.context, text, encoding)
 
@@ -72,16 +73,15 @@ def download(name: str) -> Working[None]:
 
 def _open(name: str, report: Report) -> Reader:
     files = find_model(name, report)
-    config = files.read_json("config.json")
-    if isinstance(config.get("text_config"), dict):  # a model that also sees images
-        config |= config["text_config"]
+    config = files.config
     context = next((config[key] for key in _CONTEXT_KEYS if isinstance(config.get(key), int)), MOST_TOKENS)
     most = MOST_LINEAR_TOKENS if family(config.get("model_type")) in LINEAR_FAMILIES else MOST_TOKENS
     # What is here already is used, so that no network is needed to learn that the Hub has nothing newer.
-    modern = (files.folder / "tokenizer.json").is_file() or (
-        not _has_older(files) and files.fetch("tokenizer.json", report)
-    )
-    if not modern and not _fetch_older(files, report):
+    modern = (files.folder / "tokenizer.json").is_file()
+    if not (modern or _has_older(files) or (modern := files.fetch("tokenizer.json", report))):
+        for older in _OLDER_FILES:
+            files.fetch(older, report)
+    if not (modern or _has_older(files)):
         raise InputError(f"{name} has no tokenizer: save one beside the model")
     try:
         tokenizer = Tokenizer.from_file(str(files.folder / "tokenizer.json")) if modern else _convert(files)
@@ -92,15 +92,8 @@ def _open(name: str, report: Report) -> Reader:
     return Reader(files, tokenizer, min(context, most))
 
 
-def _fetch_older(files: ModelFiles, report: Report) -> bool:
-    """Whether there is a tokenizer in the files that came before tokenizer.json."""
-    if not _has_older(files):
-        for name in _OLDER_FILES:
-            files.fetch(name, report)
-    return _has_older(files)
-
-
 def _has_older(files: ModelFiles) -> bool:
+    """Whether there is a tokenizer in the files that came before tokenizer.json."""
     here = {name for name in _OLDER_FILES if (files.folder / name).is_file()}
     kimi = {tiktoken.FILE, "tokenizer_config.json"} <= here
     return kimi or "tokenizer.model" in here or {"vocab.json", "merges.txt"} <= here

@@ -6,7 +6,7 @@ from linlens.core.runs.errors import InputError, out_of_memory
 from linlens.core.runs.result import Result
 
 RESULT = Result(
-    "recall", {"seed": 0}, {"backend": "torch"}, [{"mechanism": "elu", "key": "Zoë"}], {"S": [[1.5]]}
+    "recall", {"seed": 0}, {"backend": "torch"}, [{"mechanism": "elu", "keys": "Zoë"}], {"S": [[1.5]]}
 )
 
 

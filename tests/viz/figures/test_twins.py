@@ -20,7 +20,7 @@ def losses(seed, **pairs):
 def drawn(figure, first, *more):
     same = {"length": 8, "seeds": 1, "count": 5}
     rows = [row | same | {"low": row["score"], "high": row["score"]} for row in first]
-    extra = {"by_seed": [row for each in (first, *more) for row in each]} if more else {}
+    extra = {"by_seed": [row for each in (first, *more) for row in each if more]}
     return card(replace(recorded.load("evaluate"), rows=rows, extra=extra), figure).chart
 
 

@@ -12,7 +12,7 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 
 from linlens.core.experiments import EXPERIMENTS
-from linlens.viz.ui.zero_gpu import SECONDS, zero_gpu
+from linlens.viz.ui.zero_gpu import zero_gpu
 from tests.viz.ui.driver import Server
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU forks and reads /proc")
@@ -71,7 +71,8 @@ def test_a_gpu_run_is_a_forked_call_that_asks_for_its_own_duration(space, name, 
     assert "H200" not in result["provenance"]["device"]  # the name that spaces fakes outside a run
     assert [path for path, _ in space.calls] == ["/schedule", "/allow", "/release"]
     assert space.calls[0][1]["token"] == "visitor"
-    assert SECONDS[name] <= int(space.calls[0][1]["durationSeconds"]) <= 1.5 * SECONDS[name] + 1 <= 61
+    seconds = EXPERIMENTS[name].declaration.gpu_seconds
+    assert seconds <= int(space.calls[0][1]["durationSeconds"]) <= 1.5 * seconds + 1 <= 61
     assert int(space.calls[1][1]["pid"]) != space.process.pid
 
 

@@ -1,16 +1,11 @@
 """The Decide tab's figures: of the user's model, or without one of each mechanism at one shape."""
 
-from ....core.runs.result import Result
-from .. import Chart, Draw, Figure
+from .. import Draw, Figure
 from . import model, uniform
 
 
 def _either(of_model: Draw | None, of_shape: Draw | None) -> Draw:
-    def draw(result: Result) -> Chart | None:
-        chosen = of_model if "model" in result.extra else of_shape
-        return chosen(result) if chosen else None
-
-    return draw
+    return lambda result: (draw := of_model if "model" in result.extra else of_shape) and draw(result)
 
 
 FIGURES = (

@@ -1,8 +1,7 @@
 """The user's model beside the same shape all softmax, and as a 3 : 1 hybrid."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Any
 
 import plotly.graph_objects as go
 
@@ -13,7 +12,7 @@ from ....core.runs import units
 from ....core.runs.result import Result, Row
 from ....core.sequences.models.stack import Stack, parse
 from .. import Chart, draw, theme, ticks, words
-from .table import MEMORY, RECALL, budget_of, cells, markup, setting, stamped, table_of
+from .table import MEMORY, RECALL, budget_of, hovering, kept_along, stamped, table_of, tabled
 
 # From the bottom of the picture up: each part of `Kept`, with its label and whose colour it takes.
 _PARTS = {
@@ -25,49 +24,29 @@ _PARTS = {
 _OTHERS = {ALL_SOFTMAX: ("All softmax", "softmax"), HYBRID: ("3 : 1 hybrid", HYBRID)}
 
 
-@dataclass(frozen=True)
 class Sized:
-    result: Result
-
-    @property
-    def name(self) -> str:
-        return self.result.extra["model"]["name"]
-
-    @property
-    def context(self) -> int:
-        return self.result.config["context"]
-
-    @cached_property
-    def served(self) -> dict[str, Serving]:
-        model, c = self.result.extra["model"], self.result.config
+    def __init__(self, result: Result) -> None:
+        model, c = result.extra["model"], result.config
+        self.result, self.name, self.context = result, model["name"], c["context"]
         stacks = designs(parse(model["stack"]))
-        return {
-            name: Serving(each, c["batch"], model["weights"], c["bandwidth"]) for name, each in stacks.items()
-        }
-
-    @property
-    def others(self) -> list[str]:
-        """The designs that differ from the model's own."""
-        return [name for name in _OTHERS if str(self.served[name].stack) != str(self.served[MODEL].stack)]
+        serving = c["batch"], model["weights"], c["bandwidth"]
+        self.served = {name: Serving(stack, *serving) for name, stack in stacks.items()}
+        self.own = self.served[MODEL]
+        self.others = [name for name in _OTHERS if str(stacks[name]) != str(self.own.stack)]
 
     def label(self, design: str) -> str:
         return _OTHERS[design][0] if design in _OTHERS else self.name
 
-    def line(self, figure: go.Figure, design: str, x: list[int], y: list[float], hover: list[str]) -> None:
+    def line(self, figure: go.Figure, design: str, x: list[int], y: list[Any], hover: Row) -> None:
         look = theme.look(_OTHERS[design][1] if design in _OTHERS else MODEL)
-        style = {"mode": "lines", "hovertext": hover, "hoverinfo": "text+name"}
         dash = "dash" if design == HYBRID else None
-        draw.line(figure, design, x, y, name=self.label(design), look=look, dash=dash, **style)
+        draw.line(figure, design, x, y, name=self.label(design), look=look, dash=dash, mode="lines", **hover)
 
-    def chart(self, figure: go.Figure | None, takeaway: str, note: str, rows: list[Row]) -> Chart:
-        shape = f"{self.name}: {self.served[MODEL].stack}"
-        same = [
-            f"It is {'all softmax' if name == ALL_SOFTMAX else 'a 3 : 1 hybrid'} already. "
-            for name in _OTHERS
-            if name not in self.others
-        ]
-        note = setting(self.result, shape) + "".join(same) + note
-        return Chart(figure, takeaway, note, rows=stamped(self.result, shape, rows), calculated=True)
+    def chart(self, figure: Any, takeaway: str, note: str, rows: list[Row], **more: Any) -> Chart:
+        already = {ALL_SOFTMAX: "It is all softmax already. ", HYBRID: "It is a 3 : 1 hybrid already. "}
+        note = "".join(said for name, said in already.items() if name not in self.others) + note
+        chart = Chart(figure, takeaway, note, rows=rows, calculated=True, **more)
+        return stamped(self.result, f"{self.name}: {self.own.stack}", chart)
 
     def step(self) -> str:
         c, active = self.result.config, self.result.extra["model"]["active"]
@@ -89,7 +68,7 @@ def verdict(result: Result) -> Chart:
     sized, table, budget = Sized(result), table_of(result), budget_of(result)
     shown = [MODEL, *sized.others]
     lines = {(sized.label(name), _counted(sized.served[name].stack)): table[name] for name in shown}
-    time = "Time for a token" if sized.served[MODEL].weights else "Attention's time for a token"
+    time = "Time for a token" if sized.own.weights else "Attention's time for a token"
     own, other = (units.size(table[name]["bytes"]["value"]) for name in (MODEL, shown[:2][-1]))
     fits = "fits" if table[MODEL]["bytes"]["value"] <= budget else "is over"
     instead = {ALL_SOFTMAX: "with full softmax in every layer", HYBRID: "as a 3 : 1 hybrid"}
@@ -97,48 +76,39 @@ def verdict(result: Result) -> Chart:
     takeaway = f"{sized.name} keeps {own}, which {fits} the budget{beside}. {RECALL}"
     note = f"The budget is {units.size(budget)} beside the weights. {sized.step()}"
     rows = [row for name in sized.served for row in table[name].values()]
-    grid = lines, MEMORY | {"decode": time}, budget
-    return replace(sized.chart(None, takeaway, note, rows), html=markup(*grid), table=cells(*grid))
+    return sized.chart(None, takeaway, note, rows, **tabled(lines, MEMORY | {"decode": time}, budget))
 
 
 def _mark(figure: go.Figure, context: int) -> None:
-    line = {"color": theme.MUTED, "width": 1}
     place = {"textposition": "end", "textangle": 0, "xanchor": "right", "yanchor": "top", "padding": 4}
     label = {"text": "Your context", "font": {"color": theme.MUTED}, **place}
-    figure.add_shape(type="line", x0=context, x1=context, yref="paper", y0=0, y1=1, line=line, label=label)
+    draw.upright(figure, context, theme.MUTED, label=label)
 
 
 def memory(result: Result) -> Chart:
     sized, budget = Sized(result), budget_of(result)
-    own = sized.served[MODEL]
+    own = sized.own
     # Far enough to see the first design meet the budget, and the model itself if that is near.
     first, near = sized.served[ALL_SOFTMAX].longest(budget) or 1, own.longest(budget) or 1
-    end = math.ceil(
-        1.15 * max(sized.context, min(first, 2**27), near * (near <= 4 * max(sized.context, first)))
-    )
+    near *= near <= 4 * max(sized.context, first)
+    end = math.ceil(1.15 * max(sized.context, min(first, 2**27), near))
     bends = {group.window for group in own.stack.groups if group.window < end}
     lengths = sorted({0, *bends, sized.context, end})
     top = 1.15 * max(budget, own.bytes(sized.context))
     figure = draw.canvas("Context (tokens)", "Cache and state", height=400)
     rows: list[Row] = []
-
-    def sizes(design: str, part: str, values: list[int]) -> list[str]:
-        about = {"mechanism": design, "part": part, "basis": "calculated"}
-        rows.extend(about | {"length": n, "bytes": size} for n, size in zip(lengths, values, strict=True))
-        return [f"{units.size(size)} at {n:,} tokens" for n, size in zip(lengths, values, strict=True)]
-
     for part, (label, like) in _PARTS.items():
         values = [own.batch * getattr(own.stack.kept(n), part) for n in lengths]
         if here := values[lengths.index(sized.context)]:
-            colour, hover = (
-                theme.look(like).colour,
-                {"hovertext": sizes(MODEL, part, values), "hoverinfo": "text+name"},
-            )
-            area = {"stackgroup": "own", "mode": "lines", "line": {"color": colour}}
+            found, hover = kept_along(MODEL, lengths, values, part=part)
+            area = {"stackgroup": "own", "mode": "lines", "line": {"color": theme.look(like).colour}}
             figure.add_scatter(x=lengths, y=values, name=f"{label}: {units.size(here)}", **area, **hover)
+            rows += found
     for design in sized.others:
         values = [sized.served[design].bytes(n) for n in lengths]
-        sized.line(figure, design, lengths, list(values), sizes(design, "all", values))
+        found, hover = kept_along(design, lengths, values, part="all")
+        sized.line(figure, design, lengths, values, hover)
+        rows += found
     draw.guide(figure, "Budget", [0, end], [budget] * 2, hoverinfo="skip")
     _mark(figure, sized.context)
     figure.update_layout(xaxis=ticks.even(end, ticks.tokens), yaxis=ticks.even(top, units.size))
@@ -150,20 +120,19 @@ def memory(result: Result) -> Chart:
 
 
 def _growth(sized: Sized, budget: int) -> str:
-    own = sized.served[MODEL]
-    longest, grows = own.longest(budget), own.stack.kept(1).cache > 0
+    longest, kept = sized.own.longest(budget), sized.own.stack.kept(1)
     if longest == 0:
         return f"At this batch, {sized.name} is over the budget from its first token."
     if longest is None:
         return f"{sized.name} has no cache that grows without end, so any context fits the budget."
-    lesson = "The cache grows with every token" + ", and a state does not" * (own.stack.kept(1).state > 0)
-    lesson = lesson if grows else "A cache grows until its window is full"
+    lesson = "The cache grows with every token" + ", and a state does not" * (kept.state > 0)
+    lesson = lesson if kept.cache else "A cache grows until its window is full"
     return f"{lesson}. {sized.name} fills the budget at {units.counted(longest, 'token')}."
 
 
 def decode(result: Result) -> Chart:
     sized = Sized(result)
-    own = sized.served[MODEL]
+    own = sized.own
     parity = own.parity() if own.weights else None
     low = min(256, sized.context)
     high = min(4 * max(sized.context, parity or 0, 4096), max(2**24, 4 * sized.context))
@@ -172,7 +141,8 @@ def decode(result: Result) -> Chart:
     for design in (MODEL, *sized.others):
         ms = [sized.served[design].decode_ms(n) for n in lengths]
         points = list(zip(lengths, ms, strict=True))
-        sized.line(figure, design, lengths, ms, [f"{units.duration(t)} at {n:,} tokens" for n, t in points])
+        hover = hovering(f"{units.duration(t)} at {n:,} tokens" for n, t in points)
+        sized.line(figure, design, lengths, ms, hover)
         rows += [{"mechanism": design, "length": n, "ms": t, "basis": "calculated"} for n, t in points]
     times = draw.column(rows, "ms")
     if own.weights:
@@ -186,7 +156,7 @@ def decode(result: Result) -> Chart:
 
 
 def _weighed(sized: Sized) -> str:
-    own = sized.served[MODEL]
+    own = sized.own
     if not own.weights:
         alone = units.duration(own.decode_ms(sized.context))
         return f"Attention takes {alone} for a token. Give the active parameters to add the weights' time."

@@ -1,11 +1,13 @@
 """Decide's table, in which every number says whether it was measured or calculated."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from html import escape
+from typing import Any
 
 from ....core.runs import units
 from ....core.runs.result import Result, Row
-from .. import Cell, draw, theme
+from .. import Cell, Chart, draw, theme
 from ..throughput.race import times
 
 Table = dict[str, dict[str, Row]]  # by mechanism, then by quantity
@@ -25,16 +27,22 @@ def budget_of(result: Result) -> int:
     return int(result.config["budget"] * 2**30)
 
 
-def setting(result: Result, shape: str) -> str:
-    """The small print that every figure starts with."""
-    return f"{shape}. Context {result.config['context']:,}, batch {result.config['batch']:,}. "
+def stamped(result: Result, shape: str, chart: Chart) -> Chart:
+    """Every figure's small print, and each row of its CSV, begins with the shape, context and batch."""
+    at = {"shape": shape, "context": result.config["context"], "batch": result.config["batch"]}
+    note = "{shape}. Context {context:,}, batch {batch:,}. ".format(**at) + chart.note
+    return replace(chart, note=note, rows=[at | row for row in chart.rows or ()])
 
 
-def stamped(result: Result, shape: str, rows: list[Row]) -> list[Row]:
-    """The same for a CSV."""
-    return [
-        {"shape": shape, **{key: result.config[key] for key in ("context", "batch")}, **row} for row in rows
-    ]
+def hovering(texts: Iterable[str]) -> dict[str, Any]:
+    return {"hovertext": list(map(theme.escape, texts)), "hoverinfo": "text+name"}
+
+
+def kept_along(name: str, lengths: list[int], sizes: list[int], **more: str) -> tuple[list[Row], Row]:
+    """Bytes against length, as rows for a CSV and as a line's hover."""
+    points = list(zip(lengths, sizes, strict=True))
+    rows = [{"mechanism": name, **more, "length": n, "bytes": x, "basis": "calculated"} for n, x in points]
+    return rows, hovering(f"{units.size(x)} at {n:,} tokens" for n, x in points)
 
 
 def basis(row: Row) -> str:
@@ -57,44 +65,29 @@ def spelled(row: Row) -> str:
     return f"{value:,}"
 
 
-def markup(lines: Mapping[tuple[str, str], dict[str, Row]], columns: Mapping[str, str], budget: int) -> str:
-    """`lines` go by their label and the small print under it, and `columns` are headings by quantity."""
-    head = "".join(f'<th scope="col">{escape(text)}</th>' for text in columns.values())
-    body = "".join(
-        f'<tr><th scope="row">{escape(label)}<small>{escape(small)}</small></th>'
-        + "".join(_cell(rows.get(quantity), heading, budget) for quantity, heading in columns.items())
-        + "</tr>"
-        for (label, small), rows in lines.items()
-    )
-    parts = f"<thead><tr><td></td>{head}</tr></thead><tbody>{body}</tbody>"
-    return f'<table class="verdict">{parts}</table>'
-
-
-def cells(
+def tabled(
     lines: Mapping[tuple[str, str], dict[str, Row]], columns: Mapping[str, str], budget: int
-) -> list[list[Cell]]:
-    """The same table for a picture."""
-
-    def cell(row: Row | None) -> Cell:
-        if row is None or row["basis"] is None:
-            return Cell("–" if row is None else "Not timed")
-        over = _over(row, budget)
-        return Cell(spelled(row), "over budget; " * over + basis(row), theme.BAD if over else None)
-
-    body = ([Cell(*label), *(cell(rows.get(name)) for name in columns)] for label, rows in lines.items())
-    return [[Cell(""), *map(Cell, columns.values())], *body]
-
-
-def _over(row: Row, budget: int) -> bool:
-    return row["quantity"] == "bytes" and row["value"] > budget
+) -> dict[str, Any]:
+    """A chart's `html` and `table`. `lines` go by label and small print, and headings by quantity."""
+    head = "".join(f'<th scope="col">{escape(text)}</th>' for text in columns.values())
+    body, table = "", [[Cell(""), *map(Cell, columns.values())]]
+    for (label, small), rows in lines.items():
+        tags, cells = zip(*(_cell(rows.get(name), columns[name], budget) for name in columns), strict=True)
+        body += f'<tr><th scope="row">{escape(label)}<small>{escape(small)}</small></th>{"".join(tags)}</tr>'
+        table.append([Cell(label, small), *cells])
+    parts = f"<thead><tr><td></td>{head}</tr></thead><tbody>{body}</tbody>"
+    return {"html": f'<table class="verdict">{parts}</table>', "table": table}
 
 
-def _cell(row: Row | None, heading: str, budget: int) -> str:
+def _cell(row: Row | None, heading: str, budget: int) -> tuple[str, Cell]:
     start = f'<td data-heading="{escape(heading)}"'
     if row is None:
-        return f'{start} class="none">–</td>'
+        return f'{start} class="none">–</td>', Cell("–")
+    start += f' title="{escape(row["detail"])}">'
     if row["basis"] is None:
-        return f'{start} title="{escape(row["detail"])}"><b>Not timed</b></td>'
-    over = '<span class="over">over budget</span>' * _over(row, budget)
-    how = f'<small class="basis {escape(row["basis"])}">{escape(basis(row))}</small>'
-    return f'{start} title="{escape(row["detail"])}"><b>{escape(spelled(row))}</b> {over}{how}</td>'
+        return f"{start}<b>Not timed</b></td>", Cell("Not timed")
+    over = row["quantity"] == "bytes" and row["value"] > budget
+    how = '<span class="over">over budget</span>' * over
+    how += f'<small class="basis {escape(row["basis"])}">{escape(basis(row))}</small>'
+    cell = Cell(spelled(row), "over budget; " * over + basis(row), theme.BAD if over else None)
+    return f"{start}<b>{escape(cell.text)}</b> {how}</td>", cell

@@ -1,6 +1,5 @@
 """Each mechanism in every layer of one shape."""
 
-from dataclasses import replace
 from typing import Any
 
 from ....core.mechanisms.table import MECHANISMS
@@ -9,7 +8,7 @@ from ....core.runs.result import Result
 from .. import Chart, claims, draw, theme, ticks, words
 from ..curves import has_state
 from ..throughput.race import times
-from .table import MEMORY, RECALL, basis, budget_of, cells, markup, setting, spelled, stamped, table_of
+from .table import MEMORY, RECALL, basis, budget_of, hovering, kept_along, spelled, stamped, table_of, tabled
 
 _COLUMNS = MEMORY | {"crossover": "Faster than softmax from", "speedup": "Prefill speed at this context"}
 
@@ -18,32 +17,21 @@ def _label(result: Result, name: str) -> str:
     return f"Window of {result.extra['window']:,} tokens" if name == "window" else theme.label(name)
 
 
-def _shape(result: Result) -> str:
-    return (
-        "{layers:,} layers of {heads:,} heads, {kv_heads:,} for keys and values, of dimension {dim:,}".format(
-            **result.config
-        )
-    )
-
-
-def _chart(result: Result, figure: Any, takeaway: str, note: str, rows: Any) -> Chart:
-    shape = _shape(result)
-    return Chart(figure, takeaway, setting(result, shape) + note, rows=stamped(result, shape, rows))
+def _chart(result: Result, figure: Any, takeaway: str, note: str, rows: Any, **more: Any) -> Chart:
+    shape = "{layers:,} layers of {heads:,} heads, {kv_heads:,} for keys and values, of dimension {dim:,}"
+    return stamped(result, shape.format(**result.config), Chart(figure, takeaway, note, rows=rows, **more))
 
 
 def verdict(result: Result) -> Chart:
     table, budget = table_of(result), budget_of(result)
-    grid = {(_label(result, name), ""): rows for name, rows in table.items()}, _COLUMNS, budget
+    grid = tabled({(_label(result, name), ""): rows for name, rows in table.items()}, _COLUMNS, budget)
     size = table["softmax"]["bytes"]["value"]
     fits = f"{'fits' if size <= budget else 'is over'} the budget of {units.size(budget)}"
-    sources = dict.fromkeys(
-        row["detail"] for row in result.rows if row["quantity"] == "speedup" and row["basis"]
-    )
-    note = "Attention only, without the weights or the MLPs." + "".join(
-        f" Speed: {each}." for each in sources
-    )
-    chart = _chart(result, None, f"Softmax's cache of {units.size(size)} {fits}. {RECALL}", note, result.rows)
-    return replace(chart, html=markup(*grid), table=cells(*grid))
+    sources = (row["detail"] for row in result.rows if row["quantity"] == "speedup" and row["basis"])
+    note = "Attention only, without the weights or the MLPs."
+    note += "".join(f" Speed: {each}." for each in dict.fromkeys(sources))
+    takeaway = f"Softmax's cache of {units.size(size)} {fits}. {RECALL}"
+    return _chart(result, None, takeaway, note, result.rows, **grid)
 
 
 def memory(result: Result) -> Chart:
@@ -51,19 +39,14 @@ def memory(result: Result) -> Chart:
     heads, context, budget = c["batch"] * c["layers"] * c["kv_heads"], c["context"], c["budget"] * 2**30
     lengths = sorted({min(16, context), window, context, 4 * max(context, window)})
     figure, data = draw.canvas("Context (tokens)", "Cache or state, all layers"), []
-    for name in table_of(result):
+    for name, own in table_of(result).items():
         if has_state(name):
-            sizes = [table_of(result)[name]["bytes"]["value"]] * len(lengths)
+            sizes = [own["bytes"]["value"]] * len(lengths)
         else:
             sizes = [heads * MECHANISMS[name].state_bytes(c["dim"], c["dim"], n, window) for n in lengths]
-        hover = [f"{units.size(size)} at {n:,} tokens" for n, size in zip(lengths, sizes, strict=True)]
-        draw.line(
-            figure, name, lengths, sizes, name=_label(result, name), hovertext=hover, hoverinfo="text+name"
-        )
-        data += [
-            {"mechanism": name, "length": n, "bytes": size, "basis": "calculated"}
-            for n, size in zip(lengths, sizes, strict=True)
-        ]
+        rows, hover = kept_along(name, lengths, sizes)
+        draw.line(figure, name, lengths, sizes, name=_label(result, name), **hover)
+        data += rows
     draw.guide(figure, "Budget", [lengths[0], lengths[-1]], [budget] * 2, hoverinfo="skip")
     sizes = [budget, *draw.column(data, "bytes")]
     figure.update_layout(xaxis=ticks.binary(lengths, ticks.tokens), yaxis=ticks.binary(sizes, units.size))
@@ -79,22 +62,14 @@ def memory(result: Result) -> Chart:
 def speed(result: Result) -> Chart | None:
     if not (data := result.extra["speedups"]):
         return None
-    figure, lengths = (
-        draw.canvas("Context (tokens)", "Prefill speed, as a multiple of softmax's"),
-        draw.column(data, "length"),
-    )
+    figure = draw.canvas("Context (tokens)", "Prefill speed, as a multiple of softmax's")
+    lengths = draw.column(data, "length")
     for name, rows in draw.grouped(data).items():
         look = theme.look(name)
         symbols = [look.marker if row["basis"] == "measured" else f"{look.marker}-open" for row in rows]
-        hover = [
-            theme.escape(f"{times(row['value'])} at {row['length']:,} tokens, {basis(row)}") for row in rows
-        ]
-        style: dict[str, Any] = {
-            "marker": {"color": look.colour, "symbol": symbols, "size": 9},
-            "hovertext": hover,
-            "hoverinfo": "text+name",
-        }
-        draw.line(figure, name, draw.column(rows, "length"), draw.column(rows, "value"), **style)
+        texts = [f"{times(row['value'])} at {row['length']:,} tokens, {basis(row)}" for row in rows]
+        x, y, marker = draw.column(rows, "length"), draw.column(rows, "value"), {"symbol": symbols, "size": 9}
+        draw.line(figure, name, x, y, marker=marker | {"color": look.colour}, **hovering(texts))
     draw.guide(figure, "Softmax", [min(lengths), max(lengths)], [1, 1], hoverinfo="skip")
     ratios = ticks.decimal([1, *draw.column(data, "value")], lambda ratio: f"{ratio:g}×")
     figure.update_layout(xaxis=ticks.binary(lengths, ticks.tokens), yaxis=ratios)

@@ -10,7 +10,7 @@ from ....core.runs.result import Result, Row
 from ....core.runs.units import counted, shortened
 from .. import Cell, Chart, claims, draw, theme, ticks, words
 from ..curves import RECALL_AXIS, last, recall_line
-from .reads import fact_label, fact_markup, table_markup
+from .reads import fact_label, table_markup
 
 _METHOD = "The prompt lists facts as “key: value” and ends on one key; the model picks among your values. "
 
@@ -41,11 +41,8 @@ def against_count(result: Result) -> Chart:
     xaxis = {"title": {"text": "Facts in the prompt"}, **ticks.binary(counts, "{:,}".format, most=9)}
     figure = _curves(result, rows, "facts", xaxis)
     best = max(longest, key=lambda row: row["accuracy"])
-    said = f"{_named(result, best['mechanism'])} recalls {best['accuracy']:.0%}"
-    if len(longest) > 1:
-        said = (
-            f"no twin here recalls more than {_named(result, best['mechanism'])}, at {best['accuracy']:.0%}"
-        )
+    who, share = _named(result, best["mechanism"]), f"{best['accuracy']:.0%}"
+    said = f"no twin here recalls more than {who}, at {share}" if longest[1:] else f"{who} recalls {share}"
     if absent:  # it is measured last
         unaided = max(draw.column(absent, "accuracy"))
         draw.guide(figure, "Fact left out", [min(counts), max(counts)], [unaided] * 2)
@@ -96,23 +93,12 @@ def _right(row: Row) -> str:
 def table(result: Result) -> Chart | None:
     if not (rows := _rows(result, "fact")):
         return None
-    facts = draw.grouped(rows, "line").values()
-    heads = "".join(
-        f'<th scope="col">{html.escape(_label(result, name))}</th>' for name in draw.grouped(rows)
-    )
-    body = "".join(
-        f'<tr><th scope="row">{fact_markup(own[0])}</th>'
-        + "".join(f"<td>{_right(row)}</td>" for row in own)
-        + "</tr>"
-        for own in facts
-    )
-    markup = table_markup(heads, body)
+    facts, distinct = draw.grouped(rows, "line").values(), result.extra["distinct"]
+    labels = [_label(result, name) for name in draw.grouped(rows)]
     back = sum(any(draw.column(own, "accuracy")) for own in facts)
     takeaway = f"Of the {counted(len(facts), 'fact')} asked for, {back:,} came back at least once."
-    sampled = f" These are a sample of your {result.extra['distinct']:,}." * (
-        len(facts) < result.extra["distinct"]
-    )
-    headings = [Cell("Fact"), *(Cell(_label(result, name)) for name in draw.grouped(rows))]
-    cells = [headings, *([Cell(fact_label(own[0])), *(Cell(_right(row)) for row in own)] for own in facts)]
-    note = f"Right answers with {counted(rows[0]['facts'], 'fact')} in the prompt.{sampled}"
-    return Chart(None, takeaway, note, markup, rows, table=cells)
+    note = f"Right answers with {counted(rows[0]['facts'], 'fact')} in the prompt."
+    note += f" These are a sample of your {distinct:,}." * (len(facts) < distinct)
+    texts = [["Fact", *labels], *([fact_label(own[0]), *map(_right, own)] for own in facts)]
+    markup = table_markup(map(html.escape, labels), facts, _right)
+    return Chart(None, takeaway, note, markup, rows, table=[list(map(Cell, line)) for line in texts])

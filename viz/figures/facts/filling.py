@@ -2,15 +2,11 @@
 
 import plotly.graph_objects as go
 
-from ....core.mechanisms.table import MECHANISMS
 from ....core.runs.result import Result, Row
 from .. import Chart, draw, theme
-from ..claims import (
-    contrast,
-    lesson,
-)
+from ..claims import contrast, lesson
 from ..curves import last
-from ..words import named, whole_percent
+from ..words import known_rows, named, whole_percent
 
 
 def _rows(result: Result) -> list[Row]:
@@ -59,18 +55,15 @@ def state(result: Result) -> Chart | None:
         "The state is no larger after the last fact than after the first, since each is added on top of the "
         f"rest. At the end {named(name)} recalls {whole_percent(frames[-1]['recalled'])}."
     )
-    note = (
-        "Drag the slider through the facts. Each picture is S, key features down and value features across."
-    )
-    if any(name in MECHANISMS and max(dim, MECHANISMS[name].features(dim)) > 32 for name in pictured):
-        note += " A side longer than 32 is pooled, keeping the largest entry of each block."
-    return Chart(
-        figure, takeaway, note + " Each has its own colour scale, fixed over time.", rows=_rows(result)
-    )
+    note = "Drag the slider through the facts. Each picture is S, key features down and value features across"
+    if any(max(dim, m.features(dim)) > 32 for m in known_rows(pictured)):
+        note += ". A side longer than 32 is pooled, keeping the largest entry of each block"
+    note += ". Each has its own colour scale, fixed over time."
+    return Chart(figure, takeaway, note, rows=_rows(result))
 
 
-def _against_written(rows: list[Row], key: str, title: str) -> go.Figure:
-    figure = draw.canvas("Facts written", title, height=320)
+def _against_written(rows: list[Row], key: str, title: str, **yaxis: object) -> go.Figure:
+    figure = draw.canvas("Facts written", title, height=320, yaxis=yaxis)
     for name, own in draw.grouped(rows).items():
         draw.line(figure, name, draw.column(own, "written"), draw.column(own, key), mode="lines")
     return figure
@@ -78,8 +71,7 @@ def _against_written(rows: list[Row], key: str, title: str) -> go.Figure:
 
 def recalled(result: Result) -> Chart:
     rows = _rows(result)
-    figure = _against_written(rows, "recalled", "Share recalled")
-    figure.update_layout(yaxis={"range": [-0.03, 1.04], "tickformat": ".0%"})
+    figure = _against_written(rows, "recalled", "Share recalled", range=[-0.03, 1.04], tickformat=".0%")
     draw.guide(figure, "Chance", [rows[0]["written"], rows[-1]["written"]], [1 / result.extra["values"]] * 2)
     middle = {name: own[(len(own) - 1) // 2] for name, own in draw.grouped(rows).items()}
     takeaway = lesson(
@@ -95,9 +87,8 @@ def rank(result: Result) -> Chart | None:
     rows = [row for row in _rows(result) if row["rank"] is not None]
     if not rows:
         return None
-    figure, dim = _against_written(rows, "rank", "Effective rank of S"), result.config["dim"]
-    figure.update_layout(yaxis_rangemode="tozero")
-    written = sorted({row["written"] for row in rows})
+    figure = _against_written(rows, "rank", "Effective rank of S", rangemode="tozero")
+    written, dim = sorted({row["written"] for row in rows}), result.config["dim"]
     draw.guide(figure, "Most possible", written, [min(count, dim) for count in written])
     best = max(last(rows, "written"), key=lambda row: row["rank"])
     takeaway = (

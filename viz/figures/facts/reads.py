@@ -3,16 +3,13 @@
 import html
 import json
 import math
+from collections.abc import Callable, Iterable
 
 from ....core.runs import units
 from ....core.runs.result import Result, Row
 from ....core.runs.units import shortened
-from .. import Cell, Chart, draw, theme
-from ..claims import (
-    contrast,
-    greater,
-    lesson,
-)
+from .. import Cell, Chart, draw, theme, ticks
+from ..claims import contrast, greater, lesson
 from ..words import isolated, named, quoted
 
 _MOST_SHOWN = 300
@@ -30,18 +27,25 @@ def _cell(row: Row, chosen: Row) -> str:
     answer = html.escape(shortened(row["answer"], 40))
     kind, text = ("right", "✓") if row["correct"] else ("wrong", f"✗ <bdi>{answer}</bdi>")
     return (
-        f'<td><button type="button" class="{kind}" data-set="{target}" aria-pressed="{str(pressed).lower()}" '
-        f'tabindex="{0 if pressed else -1}" aria-label="{label}, {kind}">{text}</button></td>'
+        f'<button type="button" class="{kind}" data-set="{target}" aria-pressed="{str(pressed).lower()}" '
+        f'tabindex="{0 if pressed else -1}" aria-label="{label}, {kind}">{text}</button>'
     )
 
 
-def table_markup(heads: str, body: str) -> str:
-    head = f"<thead><tr><th>Fact</th>{heads}</tr></thead>"
-    return f'<div class="facts"><table>{head}<tbody>{body}</tbody></table></div>'
+def table_markup(heads: Iterable[str], facts: Iterable[list[Row]], cell: Callable[[Row], str]) -> str:
+    """A line for each fact, which has a row for each mechanism. `heads` and cells are HTML."""
+    head = "".join(f'<th scope="col">{each}</th>' for each in heads)
+    body = "".join(
+        f'<tr><th scope="row">{_heading(rows[0])}</th>{"".join(f"<td>{cell(row)}</td>" for row in rows)}</tr>'
+        for rows in facts
+    )
+    table = f"<table><thead><tr><th>Fact</th>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<div class="facts">{table}</div>'
 
 
-def fact_markup(fact: Row) -> str:
-    return f"<bdi>{html.escape(fact['key'])}</bdi>: <b><bdi>{html.escape(fact['value'])}</bdi></b>"
+def _heading(fact: Row) -> str:
+    replaces = f" <i>replaces line {int(line)}</i>" if (line := fact.get("replaces_line")) else ""
+    return f"<bdi>{html.escape(fact['key'])}</bdi>: <b><bdi>{html.escape(fact['value'])}</bdi></b>{replaces}"
 
 
 def fact_label(fact: Row, key: int = 30, value: int = 20) -> str:
@@ -54,26 +58,18 @@ def _mark(row: Row) -> Cell:
     return Cell(f"✗ {isolated(shortened(row['answer'], 20))}", colour=theme.BAD)
 
 
-def _line(rows: list[Row], chosen: Row) -> str:
-    fact = rows[0]
-    replaces = f" <i>replaces line {int(fact['replaces_line'])}</i>" if fact["replaces_line"] else ""
-    heading = f"{fact_markup(fact)}{replaces}"
-    return f'<tr><th scope="row">{heading}</th>{"".join(_cell(row, chosen) for row in rows)}</tr>'
-
-
 def table(result: Result) -> Chart:
     mechanisms, chosen = draw.grouped(result.rows), result.extra["read"]
     facts = list(draw.grouped(result.rows, "fact").values())
     stride = math.ceil(len(facts) / _MOST_SHOWN)
     shown = [rows for i, rows in enumerate(facts) if i % stride == 0 or rows[0]["fact"] == chosen["fact"]]
     right = {name: sum(draw.column(rows, "correct")) for name, rows in mechanisms.items()}
-    heads = "".join(
-        f'<th scope="col">{html.escape(theme.label(name))}<small>{right[name]:,} right</small>'
-        f"<small>{units.size(rows[0]['state_bytes'])}</small></th>"
+    heads = (
+        f"{html.escape(theme.label(name))}<small>{right[name]:,} right</small>"
+        f"<small>{units.size(rows[0]['state_bytes'])}</small>"
         for name, rows in mechanisms.items()
     )
-    body = "".join(_line(rows, chosen) for rows in shown)
-    markup = table_markup(heads, body)
+    markup = table_markup(heads, shown, lambda row: _cell(row, chosen))
     takeaway = lesson(
         contrast(right, "{:,}".format),
         "{more} brings back more of the facts than {less}: {numbers}.",
@@ -108,15 +104,11 @@ def leaks(result: Result) -> Chart | None:
         pushes.append(rest["push"])
     value, rival = shortened(read["value"], 40), shortened(read["rival"], 40)
     axis = theme.escape(f"← {isolated(shortened(value, 14))}   ·   {isolated(shortened(rival, 14))} →")
-    places = list(range(len(labels)))
-    figure = draw.canvas(axis, showlegend=False, height=120 + 32 * len(labels))
-    figure.update_layout(
-        xaxis={"zeroline": True, "zerolinecolor": theme.MUTED},
-        yaxis={"tickvals": places, "ticktext": labels, "autorange": "reversed", "showgrid": False},
-    )
+    figure = draw.canvas(axis, showlegend=False, height=120 + 32 * len(labels), yaxis=ticks.listed(labels))
+    figure.update_xaxes(zeroline=True, zerolinecolor=theme.MUTED)
     figure.add_bar(
         x=pushes,
-        y=places,
+        y=list(range(len(labels))),
         orientation="h",
         marker_color=[theme.BAD if push > 0 else theme.GOOD for push in pushes],
         hovertext=details,

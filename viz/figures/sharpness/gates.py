@@ -12,8 +12,8 @@ _DOES = {"forgets": ("The gate forgets", "the state"), "beta": ("The delta rule 
 
 
 def forgetting(result: Result) -> Chart | None:
-    view, learned = View(result), result.extra.get("learned", {})
-    if not (lines := {key: learned[key] for key in _LINES if key in learned}):
+    view = View(result)
+    if not (lines := {key: view.learned[key] for key in _LINES if key in view.learned}):
         return None
     N = len(view.tokens)
     figure = draw.canvas(yaxis_tickformat=".0%", yaxis_rangemode="tozero", hovermode="x unified")
@@ -37,16 +37,15 @@ def _peak(view: View, lines: dict[str, list[float]]) -> str:
     at = max(range(1, len(values)), key=values.__getitem__)
     alike = claims.level(values[at], min(values[1:]), words.percent)
     where = "alike at every token after the first" if alike else f"most at {view.name(at)}"
-    return (
-        f"{'The gate forgets next to nothing. ' * idle}{does} {where}: {words.percent(values[at])} of {of}."
-    )
+    lead = "The gate forgets next to nothing. " * idle
+    return f"{lead}{does} {where}: {words.percent(values[at])} of {of}."
 
 
 def half_life(result: Result) -> Chart | None:
-    view, learned = View(result), result.extra.get("learned", {})
+    view = View(result)
     rows = [
-        {"mechanism": learned["mechanism"][layer], "layer": layer, "head": head, "half_life": tokens}
-        for layer, heads in enumerate(learned.get("half_life", ()))
+        {"mechanism": view.learned["mechanism"][layer], "layer": layer, "head": head, "half_life": tokens}
+        for layer, heads in enumerate(view.learned.get("half_life", ()))
         for head, tokens in enumerate(heads)
         if tokens
     ]

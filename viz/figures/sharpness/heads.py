@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from ....core.mechanisms.table import NATIVE
 from ....core.runs.result import Result, Row
@@ -15,8 +14,7 @@ _MOST_POINTS = 1024  # over all lines
 _OPEN = theme.look("elu_centred").colour  # amber, which stands out at both ends of the colour scale
 
 
-@dataclass(frozen=True)
-class Measure:
+class Measure(NamedTuple):
     label: str
     meaning: str
     spell: Callable[[float], str] = "{:,.2f}".format
@@ -37,7 +35,7 @@ MEASURES = {
 
 def position(result: Result) -> Chart:
     view = View(result)
-    N, heads = len(view.tokens), view.all_heads
+    N, heads = len(view.tokens), view["all_heads"]
     step = math.ceil(N * len(view.mechanisms) / _MOST_POINTS)
     figure = draw.canvas("Position of the query", "Effective keys", yaxis_rangemode="tozero")
     if N < 12:
@@ -62,60 +60,32 @@ def _surveyed(view: View) -> str:
 
 def overview(result: Result) -> Chart | None:
     view, key = View(result), result.config["measure"]
-    if view.all_heads == 1:
+    if view["all_heads"] == 1:
         return None
-    measure, measured = MEASURES[key], result.extra["overview"]
+    measure, measured, rows = MEASURES[key], result.extra["overview"], _cells(view)
     if key not in measured[view.mechanisms[0]]:
-        return Chart(
-            None, "The induction score needs a model: choose a text as the sequence.", rows=_cells(result)
-        )
+        return Chart(None, "The induction score needs a model: choose a text as the sequence.", rows=rows)
     grids = {name: each[key] for name, each in measured.items()}
     values = {name: [x for row in grid for x in row if x is not None] for name, grid in grids.items()}
     every = [x for each in values.values() for x in each]
     peak = max(map(abs, every), default=0) or 1.0
     signed = key == "induction" and (view.signed or min(every, default=0) < 0)
-    colours = {
-        "cmin": -peak if signed else 0,
-        "cmax": peak,
-        "colorscale": theme.DIVERGING if signed else theme.SEQUENTIAL,
-    }
+    low, colours = (-peak, theme.DIVERGING) if signed else (0, theme.SEQUENTIAL)
     axis = {"showgrid": False, "tickformat": "d"}
     figure = draw.facets(
         [theme.label(name) for name in grids],
         {"title": {"text": "Head"}, **axis, "dtick": math.ceil(view["heads"] / 12)},
         {"title": {"text": "Layer"}, **axis, "autorange": "reversed", **_layer_ticks(view)},
         row_height=min(900 if view.kinds else 520, 170 + 18 * view["layers"]),
-        coloraxis={**colours, "colorbar": {"title": {"text": measure.label}}},
+        coloraxis={"cmin": low, "cmax": peak, "colorscale": colours, "colorbar_title_text": measure.label},
     )
     hover = "Layer %{y}, head %{x}: %{z:.3~g}<extra></extra>"
-    box = {
-        "x0": view["head"] - 0.5,
-        "x1": view["head"] + 0.5,
-        "y0": view["layer"] - 0.5,
-        "y1": view["layer"] + 0.5,
-    }
-    shapes = []
+    cells = {"coloraxis": "coloraxis", "xgap": 1, "ygap": 1, "hovertemplate": hover, "hoverongaps": False}
     for index, (name, grid) in enumerate(grids.items()):
-        place, z = draw.facet(index), [[words.short(x) for x in row] for row in grid]
-        figure.add_heatmap(
-            z=z,
-            name=name,
-            coloraxis="coloraxis",
-            xgap=1,
-            ygap=1,
-            hovertemplate=hover,
-            hoverongaps=False,
-            **place,
-        )
-        shapes.append(
-            {
-                "xref": place["xaxis"],
-                "yref": place["yaxis"],
-                "line": {"color": _OPEN, "width": 3},
-                **box,
-            }
-        )
-    figure.layout.shapes = shapes
+        z = [[words.short(x) for x in row] for row in grid]
+        figure.add_heatmap(z=z, name=name, **cells, **draw.facet(index))
+    across, down = ((view[axis] - 0.5, view[axis] + 0.5) for axis in ("head", "layer"))
+    figure.layout.shapes = draw.frames(len(grids), across, down, color=_OPEN, width=3)
     which, pick = ("best", max) if key == "induction" else ("median", median)
     typical = {name: pick(each) if each else None for name, each in values.items()}
     found, where = claims.contrast(typical, measure.spell), "under"
@@ -133,7 +103,7 @@ def overview(result: Result) -> Chart | None:
     )
     queries = "" if key == "induction" else f", averaged over the later half of the queries{_surveyed(view)}"
     note = f"{view.source()}. {view.settings()}Each cell is {measure.meaning}{queries}."
-    return Chart(figure, takeaway, f"{note} Click one to open that head.", rows=_cells(result))
+    return Chart(figure, takeaway, f"{note} Click one to open that head.", rows=rows)
 
 
 def _layer_ticks(view: View) -> dict[str, Any]:
@@ -154,8 +124,7 @@ def _by_kind(view: View, grid: list[list[float | None]]) -> dict[str, list[float
     return {kind: values for kind, values in found.items() if values}
 
 
-def _cells(result: Result) -> list[Row]:
-    view = View(result)
+def _cells(view: View) -> list[Row]:
     return [
         {
             "mechanism": name,
@@ -164,9 +133,9 @@ def _cells(result: Result) -> list[Row]:
             "head": head,
             **{key: grid[layer][head] for key, grid in grids.items()},
         }
-        for name, grids in result.extra["overview"].items()
+        for name, grids in view.result.extra["overview"].items()
         for layer in range(view["layers"])
         for head in range(view["heads"])
         if any(grid[layer][head] is not None for grid in grids.values())
-        or view.all_heads == view["layers"] * view["heads"]
+        or view["all_heads"] == view["layers"] * view["heads"]
     ]

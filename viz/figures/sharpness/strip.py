@@ -23,7 +23,7 @@ def tokens(result: Result) -> Chart:
         ]
 
     part = f"Only tokens {shown[0]:,} to {shown[-1]:,}, around the query, are shown. " * (len(shown) < N)
-    if (taps := result.extra.get("learned", {}).get("taps", 1)) > 1:
+    if (taps := view.learned.get("taps", 1)) > 1:
         part += f"A convolution mixes each token into the next {taps - 1}, so a head may read it from those. "
     note = (
         f"{view.subject()}{part}Shading follows the square root of the weight, and is full at "

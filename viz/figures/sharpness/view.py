@@ -1,6 +1,5 @@
 """What the sharpness figures share: the open head and query, and how to name them."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,56 +8,29 @@ from ....core.runs.result import Result, Row
 from ....core.runs.units import counted
 from .. import claims, theme, words
 
-_MOST_TICKS = 40
+_SYNTHETIC = {"needle": "A needle among random vectors, ", "random": "Random vectors, "}
 NO_WEIGHT = "The query gives no weight to any key that is shown."
 
 
-@dataclass(frozen=True)
 class View:
-    result: Result
+    def __init__(self, result: Result) -> None:
+        self.result, self.first_key = result, int(result.config["hide_first"])
+        self.tokens: list[str] = result.extra["tokens"]
+        self.query_weights: dict[str, list[float]] = result.extra["query_weights"]
+        self.mechanisms = list(result.extra["maps"])
+        self.learned = result.extra.get("learned", {})  # empty unless a model is drawn as it was trained
+        trained = self.learned.get("mechanism", [])
+        self.own = trained[self["layer"] :][:1]  # what the open head was trained with
+        self.kinds = [{"softmax": "softmax", "window": "windowed"}.get(name, "linear") for name in trained]
 
     def __getitem__(self, name: str) -> Any:
         return self.result.extra["view"][name]
 
-    @property
-    def tokens(self) -> list[str]:
-        return self.result.extra["tokens"]
-
-    @property
-    def mechanisms(self) -> list[str]:
-        return list(self.result.extra["maps"])
-
-    @property
-    def own(self) -> list[str]:
-        """What the open head was trained with, if that is drawn."""
-        return self.result.extra.get("learned", {}).get("mechanism", [])[self["layer"] :][:1]
-
-    @property
-    def all_heads(self) -> int:
-        return self.result.extra["view"].get("all_heads", self["layers"] * self["heads"])
-
-    @property
-    def kinds(self) -> list[str]:
-        """Of each layer, where a model is drawn as it was trained."""
-        names = self.result.extra.get("learned", {}).get("mechanism", [])
-        return [{"softmax": "softmax", "window": "windowed"}.get(name, "linear") for name in names]
-
     @cached_property
     def signed(self) -> bool:
-        return any(m.signed for m in words.known_rows([*self.mechanisms, *self.own])) or any(
-            w is not None and w < 0
-            for rows in self.result.extra["maps"].values()
-            for row in rows
-            for w in row
-        )
-
-    @property
-    def first_key(self) -> int:
-        return int(self.result.config["hide_first"])
-
-    @property
-    def query_weights(self) -> dict[str, list[float]]:
-        return self.result.extra["query_weights"]
+        weights = (w for rows in self.result.extra["maps"].values() for row in rows for w in row if w)
+        known = words.known_rows([*self.mechanisms, *self.own])
+        return any(m.signed for m in known) or any(w < 0 for w in weights)
 
     def at(self, position: int, column: str) -> dict[str, Any]:
         return {row["mechanism"]: row[column] for row in self.result.rows if row["position"] == position}
@@ -110,7 +82,7 @@ class View:
         """The small print that every figure of one head starts with."""
         head = f"layer {self['layer']}, head {self['head']}" if self["layers"] > 1 else f"head {self['head']}"
         own = "".join(f", trained with {words.named(name)}" for name in self.own)
-        if window := self.result.extra.get("learned", {}).get("window"):
+        if window := self.learned.get("window"):
             own += f" of {counted(window, 'token')}"
         return f"{self.source()}, {head}{own}. {self.settings()}"
 
@@ -118,13 +90,10 @@ class View:
         size = f"{counted(len(self.tokens), 'token')}, head dimension {self['width']}"
         if self["kind"] == "tensors":
             return f"{self['name']}, read as {self['layers']} × {self['heads']} heads over {size}"
-        return {"needle": "A needle among random vectors, ", "random": "Random vectors, "}.get(
-            self["kind"], ""
-        ) + size
+        return _SYNTHETIC.get(self["kind"], "") + size
 
     def settings(self) -> str:
-        config, chosen = self.result.config, words.known_rows(self.mechanisms)
-        given = self.result.extra["view"].get("given", ())
+        config, chosen, given = self.result.config, words.known_rows(self.mechanisms), self["given"]
         gated = [m for m in chosen if m.gate and not m.own_gate and not (m.selective and "log_gate" in given)]
         takers = {"log_gate": [m for m in chosen if m.selective], "beta": [m for m in chosen if m.beta]}
         notes = {
@@ -139,7 +108,7 @@ class View:
         }
         return "".join(note for note, applies in notes.items() if applies)
 
-    def token_axis(self, title: str, count: int, most_ticks: int = _MOST_TICKS) -> dict[str, Any]:
+    def token_axis(self, title: str, count: int, most_ticks: int = 40) -> dict[str, Any]:
         """Positions, labelled by token. Tokens as categories would merge when they repeat."""
         axis: dict[str, Any] = {"title": {"text": title}, "showgrid": False, "tickformat": "d"}
         if self["kind"] != "text" or self["block"] > 1:
@@ -151,25 +120,16 @@ class View:
         return axis | {"tickmode": "array", "tickvals": list(range(count)), "ticktext": labels, **size}
 
     def query_rows(self) -> list[Row]:
-        scores, query = self.result.extra["query_scores"], self["query"]
+        scores, asked = self.result.extra["query_scores"], self["query"]
         return [
-            {
-                "mechanism": name,
-                "query": query,
-                "key": s,
-                "token": self.tokens[s],
-                "score": scores[s],
-                "weight": w,
-            }
+            {"mechanism": name, "query": asked, "key": s, "token": token, "score": scores[s], "weight": w}
             for name, weights in self.query_weights.items()
-            for s, w in enumerate(weights)
+            for s, (token, w) in enumerate(zip(self.tokens, weights, strict=False))
             if s >= self.first_key
         ]
 
 
 def _use_of(array: str, takers: list[Mechanism]) -> str:
     if not takers:
-        return (
-            f"None of these mechanisms takes the file's {array}; Gated DeltaNet and Kimi Delta Attention do. "
-        )
+        return f"None of these mechanisms takes the file's {array}; Gated DeltaNet and KDA do. "
     return f"The file's {array} is used by {words.listing([words.named(m.name) for m in takers])}. "

@@ -5,7 +5,6 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 
 from ....core.mechanisms.table import NATIVE
 from ....core.runs.result import Result, Row
@@ -13,6 +12,12 @@ from .. import Chart, claims, draw, theme, words
 from .view import NO_WEIGHT, View
 
 _MOST_BARS = 512
+_CLAMPED = {
+    "mode": "markers",
+    "marker": {"symbol": "x-thin", "size": 6, "line": {"color": theme.BAD, "width": 1.5}},
+    "hovertemplate": "The normaliser's clamp binds: this row sums to less than 1<extra></extra>",
+    "showlegend": False,
+}
 
 
 def heatmaps(result: Result) -> Chart:
@@ -32,21 +37,17 @@ def heatmaps(result: Result) -> Chart:
         coloraxis={**scale, "cmax": peak, "colorbar": {"title": {"text": "Weight"}, "tickformat": ".0%"}},
     )
     # A cell stands at the middle of the tokens that it pools.
-    cells = {"x0": (block - 1) / 2, "y0": (block - 1) / 2, "dx": block, "dy": block, "coloraxis": "coloraxis"}
-    hover = (
-        "%{y} → %{x}: %{z:.2%}<extra></extra>"
-        if block == 1
-        else "near %{y} → %{x}: peak %{z:.2%}<extra></extra>"
-    )
+    cells: Row = {"x0": (block - 1) / 2, "y0": (block - 1) / 2, "dx": block, "dy": block}
+    hover = "%{y} → %{x}: %{z:.2%}" if block == 1 else "near %{y} → %{x}: peak %{z:.2%}"
+    cells |= {"hovertemplate": f"{hover}<extra></extra>", "hoverongaps": False, "coloraxis": "coloraxis"}
+    clamped = [row for row in result.rows if row["clamped"]]
     for index, (name, rows) in enumerate(maps.items()):
         place = draw.facet(index)
-        figure.add_heatmap(
-            z=_square(rows), name=name, hovertemplate=hover, hoverongaps=False, **cells, **place
-        )
-        _mark_clamped(
-            figure, [row for row in result.rows if row["clamped"] and row["mechanism"] == name], place
-        )
-    figure.layout.shapes = [_outline(query, block, draw.facet(index)) for index in range(len(maps))]
+        figure.add_heatmap(z=_square(rows), name=name, **cells, **place)
+        if at := [row["position"] for row in clamped if row["mechanism"] == name]:
+            figure.add_scatter(x=at, y=at, **_CLAMPED, **place)
+    top, end = (block * (query // block + step) - 0.5 for step in (0, 1))
+    figure.layout.shapes = draw.frames(len(maps), (-0.5, end), (top, end), color=theme.ACCENT, width=1)
     tops = {name: _later_mean(rows, "top_weight") for name, rows in draw.grouped(result.rows).items()}
     takeaway = claims.lesson(
         claims.contrast(tops, words.percent),
@@ -56,7 +57,9 @@ def heatmaps(result: Result) -> Chart:
         NO_WEIGHT,
     )
     pooled = f"Pooled: each cell is the peak of {block} × {block} weights. " if block > 1 else ""
-    note = f"{view.subject()}{pooled}{_clamp_note(result)}One colour scale. Click a row to make it the query."
+    marks = f"× marks the rows ({len(clamped):,}) where the normaliser's clamp binds and the sum is under 1. "
+    note = view.subject() + pooled + marks * bool(clamped)
+    note += "One colour scale. Click a row to make it the query."
     return Chart(figure, takeaway, note, rows=_cells(maps, block))
 
 
@@ -67,44 +70,8 @@ def _square(rows: list[list[float]]) -> Any:
 
 
 def _upright(view: View) -> dict[str, int]:
-    return (
-        {"tickangle": -90} if view["kind"] == "text" and view["block"] == 1 and len(view.tokens) > 8 else {}
-    )
-
-
-def _outline(query: int, block: int, place: dict[str, str]) -> dict[str, Any]:
-    top = query // block * block - 0.5
-    box = {"x0": -0.5, "x1": top + block, "y0": top, "y1": top + block}
-    return {
-        "type": "rect",
-        "xref": place["xaxis"],
-        "yref": place["yaxis"],
-        "line": {"color": theme.ACCENT, "width": 1},
-        **box,
-    }
-
-
-def _mark_clamped(figure: go.Figure, rows: list[Row], place: dict[str, str]) -> None:
-    if positions := draw.column(rows, "position"):
-        marker = {"symbol": "x-thin", "size": 6, "line": {"color": theme.BAD, "width": 1.5}}
-        hover = "The normaliser's clamp binds: this row sums to less than 1<extra></extra>"
-        figure.add_scatter(
-            x=positions,
-            y=positions,
-            mode="markers",
-            marker=marker,
-            hovertemplate=hover,
-            showlegend=False,
-            **place,
-        )
-
-
-def _clamp_note(result: Result) -> str:
-    count = sum(row["clamped"] for row in result.rows)
-    return (
-        f"× marks the rows ({count:,}) where the normaliser's clamp binds, so they sum to less than 1. "
-        * (count > 0)
-    )
+    crowded = view["kind"] == "text" and view["block"] == 1 and len(view.tokens) > 8
+    return {"tickangle": -90} if crowded else {}
 
 
 def _later_mean(rows: list[Row], column: str) -> float | None:
@@ -146,9 +113,5 @@ def row(result: Result) -> Chart:
         if name not in ("softmax", NATIVE) and error is not None
     ]
     output = f"The output's relative distance from softmax's is {words.listing(errors)}." * bool(errors)
-    return Chart(
-        figure,
-        view.spread(view["query"]),
-        f"{view.subject()}{pooled}{output}",
-        rows=view.query_rows(),
-    )
+    note = f"{view.subject()}{pooled}{output}"
+    return Chart(figure, view.spread(view["query"]), note, rows=view.query_rows())

@@ -43,11 +43,7 @@ def score(result: Result) -> Chart | None:
         "Neither the best-scoring key nor the median key gets any weight.",
         sign=", by size" * any(min(two) < 0 for two in ends.values()),
     )
-    thinned = (
-        f"{len(drawn):,} of {len(keys):,} keys are drawn, the best among them. "
-        if len(drawn) < len(keys)
-        else ""
-    )
+    thinned = f"{len(drawn):,} of {len(keys):,} keys are drawn, the best among them. " * (drawn != keys)
     note = f"{view.subject()}Each point is a key, as scored by {view.name(view['query'])}. {thinned}"
     return Chart(figure, takeaway, note, rows=view.query_rows())
 
@@ -66,29 +62,16 @@ def _times(ratio: float) -> str:
 
 def scale(result: Result) -> Chart:
     view, scales, lines = View(result), result.extra["scales"], result.extra["sweep"]
-    ticks = {
-        "tickvals": scales[::2],
-        "ticktext": [f"{s:g}×" if s >= 1 else f"1/{1 / s:g}" for s in scales[::2]],
-    }
+    labels = [f"{s:g}×" if s >= 1 else f"1/{1 / s:g}" for s in scales[::2]]
     figure = draw.canvas("Scale of q and k", "Effective keys", log_x=True, yaxis_rangemode="tozero")
-    figure.update_xaxes(**ticks)
+    figure.update_xaxes(tickvals=scales[::2], ticktext=labels)
     for name, values in lines.items():
         draw.line(figure, name, scales, [words.short(value) for value in values])
     later = range(view["swept"] // 2, view["swept"])
     uniform = (later[0] + later[-1]) / 2 + 1 - view.first_key
     draw.guide(figure, "Uniform", [scales[0], scales[-1]], [uniform, uniform])
     if scales[0] <= (chosen := result.config["scale"]):
-        figure.layout.shapes = [
-            {
-                "type": "line",
-                "x0": chosen,
-                "x1": chosen,
-                "yref": "paper",
-                "y0": 0,
-                "y1": 1,
-                "line": {"color": theme.ACCENT, "width": 1},
-            }
-        ]
+        draw.upright(figure, chosen, theme.ACCENT)
     takeaway = claims.lesson(
         claims.contrast({name: values[-1] for name, values in lines.items()}, "{:,.1f}".format),
         "with the longest q and k tried, {more} is more blurred than {less}: in effect it reads {high} keys, "

@@ -122,7 +122,7 @@ def test_a_saved_run_supplies_the_timings(tmp_path, encoding):
         (own_run(ms=0), "damaged"),
         (own_run(length="long"), "damaged"),
         (own_run(backend=[]), "damaged"),
-        (own_run() | {"experiment": "recall"}, "timings come from throughput"),
+        (own_run() | {"experiment": "recall", "rows": []}, "timings come from throughput"),
         (own_run() | {"rows": []}, "no prefill timings"),
     ],
 )

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from linlens.core.experiments import run
-from linlens.core.experiments.facts.run import effective_rank
+from linlens.core.experiments.facts.hashing import effective_rank
 from linlens.core.mechanisms.table import MECHANISMS
 
 

@@ -47,12 +47,12 @@ def test_recall_against_pairs(mechanism, scale, expected):
     ("mechanism", "capacities", "exponent"),
     [
         ("identity", [25, 109, 395, 1325], 2),
-        ("elu_centred", [7, 32, 116, 420], 2),
         ("elu", [4, 6, 8, 11], 0.5),
         ("relu", [10, 22, 40, 71], 0.9),
-        ("dpfp", [28, 81, 199, 365], 1.2),
         ("delta", [20, 55, 134, 327], 1.3),
-        ("taylor", [61, 296, 928], 2),
+        pytest.param("elu_centred", [7, 32, 116, 420], 2, marks=pytest.mark.thorough),
+        pytest.param("dpfp", [28, 81, 199, 365], 1.2, marks=pytest.mark.thorough),
+        pytest.param("taylor", [61, 296, 928], 2, marks=pytest.mark.thorough),
     ],
 )
 def test_capacity_and_its_exponent(mechanism, capacities, exponent):

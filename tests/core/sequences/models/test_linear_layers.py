@@ -139,7 +139,11 @@ def test_threads_do_not_disturb_each_other_or_other_users_of_the_model():
         )
 
 
-@pytest.mark.parametrize("first", ["pass", "sys.modules['fla'] = None"], ids=["with", "without"])
+@pytest.mark.parametrize(
+    "first",
+    [pytest.param("pass", marks=pytest.mark.thorough), "sys.modules['fla'] = None"],
+    ids=["with", "without"],
+)
 def test_it_runs_with_and_without_fla_and_says_nothing_of_it(first):
     code = f"import linlens; print(*linlens.run('sharpness', model={tiny_model('qwen3_5')!r}).extra['maps'])"
     command = [sys.executable, "-c", f"import sys; {first}; {code}"]

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from linlens.core.experiments import run
-from linlens.core.experiments.model_options import MODELS
+from linlens.core.experiments.model_options import MODELS, ModelConfig
 from linlens.core.experiments.swap.swapping import Swap, untrained
 from linlens.core.mechanisms.mixer import SOFTMAX
 from linlens.core.runs.errors import InputError
@@ -52,7 +52,7 @@ def test_our_softmax_is_the_models_own(name):
     assert len(own.attentions) == len(sequence.layers)
 
     for spec in ("all", "1.1, 0.3"):
-        swap = Swap(named_heads(spec, model.layers, model.heads), untrained(SOFTMAX))
+        swap = Swap(named_heads(spec, model.layers, model.heads), untrained("softmax", ModelConfig()))
         assert (finish(model.logits(ids, swap, Progress(""))) - own.logits).abs().max() <= 1e-3
 
 

@@ -1,0 +1,7 @@
+"""A row for each stretch of steps."""
+
+from ..declaration import Declaration, record
+
+DECLARATION = Declaration(
+    rows=record(numbers="step loss"), arrays={"held_out": float}, folder="out", served=False
+)
