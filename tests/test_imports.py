@@ -2,9 +2,10 @@
 
 import ast
 import re
+import shutil
 import subprocess
 import sys
-import tomllib
+import zipfile
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -103,8 +104,11 @@ def test_only_mechanisms_ask_which_rule_a_row_has():
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [
-        ("import linlens", "torch gradio transformers plotly"),
-        ("import linlens.cli as c; c.parser()", "torch gradio transformers plotly numpy"),
+        ("import linlens", "torch gradio transformers plotly pydantic"),
+        (
+            "import linlens.cli as c; c.parser(); c.commands.recorded.load('decide')",
+            "torch gradio transformers plotly numpy pydantic",
+        ),
         (
             "from linlens.viz.ui import page, host, routes; routes.routes(page.Page(host.Host()))",
             "torch transformers",
@@ -116,8 +120,17 @@ def test_starting_leaves_heavy_libraries_alone(code, unwanted):
     assert subprocess.check_output([sys.executable, "-c", check], cwd=ROOT, text=True).strip() == ""
 
 
-def test_the_wheel_lists_every_package():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    sources = [path for top in ("core", "kernels", "viz") for path in (ROOT / top).rglob("*.py")]
-    found = {".".join(("linlens", *path.parent.relative_to(ROOT).parts)) for path in sources}
-    assert found - set(listed) == set()
+@pytest.mark.thorough
+def test_the_wheel_holds_every_module_and_its_data(tmp_path):
+    tops = ("core", "kernels", "viz", "linlens", "examples")
+    for top in tops:
+        shutil.copytree(ROOT / top, tmp_path / top, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "requirements.txt", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path)
+    files = [path.relative_to(tmp_path) for top in tops for path in (tmp_path / top).rglob("*.*")]
+    names = (path.as_posix().removeprefix("linlens/") for path in files if path.suffix != ".ipynb")
+    wanted = {f"linlens/{name}" for name in names}
+    build = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--quiet", "."]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if name.startswith("linlens/")} == wanted
