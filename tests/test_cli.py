@@ -107,6 +107,17 @@ def test_record_makes_a_marked_result_from_its_recipe(tmp_path):
     assert again.config.items() >= recorded.load("facts").config.items()
 
 
+def test_record_skips_what_it_cannot_make_unless_that_is_named(tmp_path, monkeypatch, capsys):
+    recipes = {"big": recorded.Recipe("facts", gpu=True), "read": recorded.Recipe("facts", reads=["absent"])}
+    monkeypatch.setattr(recorded, "recipes", lambda: recipes)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    record = ["record", "--folder", str(tmp_path)]
+    assert main(record) == 0 and capsys.readouterr().err.count("is left as it is") == 2
+    for asked, cause in [("big", "a GPU"), ("--gpu", "a GPU"), ("read", "the folder absent")]:
+        assert main([*record, asked]) == 2 and f"needs {cause}" in capsys.readouterr().err
+    assert main([*record, "--allow-cpu"]) == 0 and [path.name for path in tmp_path.iterdir()] == ["big.json"]
+
+
 @pytest.mark.parametrize("first", [True, False])
 def test_a_plugin_runs_before_the_flags_are_read(first, registry, capsys):
     plugin, command = ["--plugin", str(ROOT / "examples/plugin.py")], ["facts", "--mechanisms", "softplus"]

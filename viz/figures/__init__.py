@@ -128,7 +128,7 @@ def provenance_line(result: Result, calculated: bool = False) -> str:
     parts = [
         when,
         made.get("stopped") and STOPPED,
-        ", a ".join(str(made[key]) for key in ("model", "size") if key in made),
+        ", a ".join(str(made[key]) for key in ("model", "size") if made.get(key)),
         made.get("charset") and f"file read as {made['charset']}",
         _TRAINING.get(training := str(made.get("training", "")), training),
         "beta" in made and _beta(made),
