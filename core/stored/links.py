@@ -1,7 +1,35 @@
 """A link's parameters, from any release."""
 
+import re
 from typing import Any
+
+_ADDRESS = ("panel", "figure", "recording", "beside", "only")  # the rest are options
+_APPENDED = re.compile(r"utm_|__|fbclid$|gclid$")  # by mail and social sites, and by Gradio
+# Panels that are now part of another: that one, the recording that they opened with, and what they preset.
+_MERGED: dict[str, tuple[str, str, dict[str, str]]] = {
+    **{name: ("fits", f"recall_{name}", {"probe": name}) for name in ("pairs", "capacity", "bytes")},
+    **{
+        name: ("forgets", f"recall_{name}", {"probe": name})
+        for name in ("age", "overwrite", "update", "filler")
+    },
+    "needle": ("forgets", "recall_needle_gpu", {"probe": "needle"}),
+    "asked": ("facts", "facts_twins", {"model": "twins"}),
+    "decide": ("size", "decide", {"preset": ""}),
+    "saving": ("scores", "evaluate", {}),
+}
 
 
 def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
-    return stored
+    """Today a recording always has `only`: its mechanisms, `all`, or nothing for those that it opens with."""
+    link = {name: value for name, value in stored.items() if not _APPENDED.match(name)}
+    if "recording" in link:
+        link.setdefault("only", "all")
+    if link.get("panel") not in _MERGED:
+        return link
+    panel, recording, preset = _MERGED[link["panel"]]
+    beside = link.pop("beside", recording)
+    if "recording" in link:
+        return link | {"panel": panel}
+    if preset and link.keys() - _ADDRESS:
+        return preset | link | {"panel": panel}
+    return {"recording": beside, "only": ""} | link | {"panel": panel}

@@ -1,12 +1,12 @@
 // A panel's figures. The state says which result and which mechanisms, and the server draws them.
 (() => {
-  const { el, derive } = linlens;
+  const { el, button, derive } = linlens;
   const { panels: specs, stopped } = linlens.layout;
   const MOST_KEPT = 40;
   const BAR = 48; // px that the tabs cover
   const views = new Map(); // promises of the server's drawings, the oldest first
 
-  const keyOf = (name, side, only) => `${name}/${side.id}/${only}`;
+  const keyOf = (name, side, only) => `${name}/${side.id}/${specs[name].picker && only}`;
 
   function keep(key, view) {
     views.delete(key);
@@ -17,121 +17,116 @@
 
   // A view that came unasked, from a run or a file. Returns its result as the state holds it.
   linlens.keepView = (view) => {
-    const side = { ...view.summary, id: linlens.token(), packed: view.result };
-    keep(keyOf(view.panel, side, specs[view.panel].picker ? view.only : null), Promise.resolve(view));
+    const side = { ...view.side, id: linlens.token() };
+    keep(keyOf(view.panel, side, view.only), view);
     return side;
   };
 
   function viewOf(state, name, side) {
-    const only = specs[name].picker ? derive.only(state, name, side) : null;
-    const [key, query] = [keyOf(name, side, only), only ? `?${new URLSearchParams({ only })}` : ""];
+    const only = specs[name].picker && derive.only(state, name, side);
+    const key = keyOf(name, side, only);
     if (views.has(key)) return keep(key, views.get(key));
-    const asked = side.recording
-      ? linlens.answer(`linlens/recorded/${name}/${side.recording}${query}`)
-      : linlens.answer(`linlens/draw/${name}${query}`, { method: "POST", body: side.packed });
-    const view = asked.then((response) => response.json());
+    const view = linlens.postAbout(side, `linlens/draw/${name}`, only && { only }).then((response) => response.json());
     view.catch(() => views.delete(key));
     return keep(key, view);
   }
 
   linlens.fetchAhead = (state, name) => derive.sides(state.panels[name]).map((side) => viewOf(state, name, side));
 
-  linlens.Board = class {
-    constructor(name, element) {
-      this.name = name;
-      this.spec = specs[name];
-      this.cards = new Map();
-      this.root = element.appendChild(el("div", "ll-board"));
-      this.root.classList.toggle("ll-clickable", this.spec.clicks);
-      this.fold = element.appendChild(
-        Object.assign(el("button", "ll-quiet ll-fold"), { type: "button", hidden: true }),
-      );
-      const tell = (type, more) => linlens.dispatch({ type, panel: name, ...more });
-      this.fold.onclick = () => tell("unfold", { open: this.fold.ariaExpanded !== "true" });
-      this.root.addEventListener("ll-point", ({ target, detail }) => {
-        const figure = target.closest(".ll-card").content.name;
-        if (this.spec.clicks) tell("click", { change: { click: { ...detail, figure } } });
-      });
-      this.root.addEventListener("click", ({ target }) => {
-        const source = target.closest("[data-set]");
-        if (source) tell("click", { change: { set: JSON.parse(source.dataset.set) } });
-      });
-    }
-
-    async draw(state) {
-      const panel = state.panels[this.name];
-      const running = Boolean(panel.pending?.drew);
-      const onlys = derive.sides(panel).map((side) => keyOf(this.name, side, derive.only(state, this.name, side)));
-      const wanted = String([onlys, panel.figure, panel.unfolded, running]);
-      if (panel.pending && !panel.pending.drew) this.awaited = panel.pending;
-      if (wanted === this.wanted) return;
-      const turn = (this.turn = {});
-      this.wanted = wanted;
-      this.root.ariaBusy = true;
-      try {
-        const drawn = await Promise.all(linlens.fetchAhead(state, this.name));
-        if (turn === this.turn) await this.show(panel, drawn, running);
-      } catch (error) {
-        if (turn === this.turn) linlens.dispatch({ type: "failed", panel: this.name, message: error.message });
-      }
-      if (turn === this.turn) this.root.ariaBusy = false;
-    }
+  linlens.board = (name, element) => {
+    const { clicks, turns, lead, workbench, explains } = specs[name];
+    const tell = (type, more) => linlens.dispatch({ type, panel: name, ...more });
+    const root = el("div.ll-board");
+    const fold = button("ll-quiet ll-fold", "", () => tell("unfold", { open: fold.ariaExpanded !== "true" }));
+    const slots = new Map(); // a card for each figure, of the result and of its reference
+    let latest, awaited, reached;
+    fold.hidden = true;
+    element.append(root, fold);
+    root.addEventListener("ll-point", ({ target, detail }) => {
+      if (clicks) tell("click", { change: { click: { ...detail, figure: target.closest(".ll-card").content.name } } });
+    });
+    root.addEventListener("click", ({ target }) => {
+      const source = target.closest("[data-set]");
+      if (source) tell("click", { change: { set: JSON.parse(source.dataset.set) } });
+    });
 
     // The figures in sight: the one whose turn it is, or the leading ones, or all.
-    choose(panel, names) {
-      const { turns, lead } = this.spec;
-      if (Object.keys(turns).length) return [names.includes(panel.figure) ? panel.figure : names[0]];
-      const open = panel.unfolded || names.indexOf(panel.figure) >= lead;
-      this.fold.hidden = names.length <= lead;
-      this.fold.ariaExpanded = open;
-      this.fold.textContent = open ? "Fewer figures" : `More figures (${names.length - lead})`;
+    function choose({ figure, unfolded }, names) {
+      if (Object.keys(turns).length) return [names.includes(figure) ? figure : names[0]];
+      const open = unfolded || names.indexOf(figure) >= lead;
+      fold.hidden = names.length <= lead;
+      fold.ariaExpanded = open;
+      fold.textContent = open ? "Fewer figures" : `More figures (${names.length - lead})`;
       return open ? names : names.slice(0, lead);
     }
 
-    async show(panel, drawn, running) {
-      const sides = derive.sides(panel);
-      const all = drawn.flatMap((view, i) => view.cards.map((content) => ({ view, side: sides[i], content })));
-      const names = this.choose(panel, [...new Set(all.map(({ content }) => content.name))]);
-      const wanted = names.flatMap((name) => all.filter(({ content }) => content.name === name));
-      const slot = ({ side, content }) => `${side === panel.reference}/${content.name}`;
-      for (const [key, card] of this.cards) {
-        if (wanted.some((each) => slot(each) === key)) continue;
-        linlens.removeCard(card);
-        this.cards.delete(key);
-      }
-      this.root.classList.toggle("ll-paired", sides.length > 1);
-      // Every part of a run is marked as stopped, which it is not yet.
-      const worded = (content) =>
-        running ? { ...content, provenance: content.provenance.replace(stopped, "still running") } : content;
-      const cards = wanted.map((each, index) => this.place(slot(each), each, index));
-      await Promise.all(cards.map((card, index) => linlens.fillCard(card, worded(wanted[index].content))));
-      const goal =
-        !panel.pending && panel.figure !== this.reached && cards.find((card) => card.content.name === panel.figure);
-      if (goal && !this.spec.workbench) goal.scrollIntoView({ block: "nearest" });
-      if (goal) this.reached = panel.figure;
-      if (this.awaited && panel.shown?.run === this.awaited.id) this.reveal(cards, this.awaited);
+    function place({ slot, view, side }, index) {
+      if (!slots.has(slot)) slots.set(slot, linlens.addShare(linlens.createCard(Boolean(workbench))));
+      const card = Object.assign(slots.get(slot), { view, side });
+      card.dataset.origin = side.opened ? "opened" : side.recording ? "recorded" : "live";
+      card.querySelector(".ll-badge").textContent = card.dataset.origin;
+      if (root.children[index] !== card) root.insertBefore(card, root.children[index] ?? null);
+      return card;
     }
 
     // The answer to a button or a click must be seen. On a phone, the figures lie above the controls.
-    reveal(cards, { pause, linked, clicked }) {
-      this.awaited = null;
-      const answer = clicked ? cards.find((card) => card.content.name === this.spec.explains) : cards[0];
+    function reveal(cards, { pause, linked, clicked }) {
+      awaited = null;
+      const answer = clicked ? cards.find((card) => card.content.name === explains) : cards[0];
       if (!answer || pause || linked) return;
       const { top, bottom } = answer.querySelector(".ll-takeaway").getBoundingClientRect();
       if (top < BAR || bottom > innerHeight || (clicked && answer.getBoundingClientRect().bottom > innerHeight))
         answer.scrollIntoView({ block: "nearest" });
     }
 
-    place(key, { view, side }, index) {
-      if (!this.cards.has(key)) {
-        this.cards.set(key, linlens.createCard({ foldNote: Boolean(this.spec.workbench) }));
-        linlens.addShare(this.name, this.cards.get(key));
+    async function show(panel, drawn) {
+      const all = derive
+        .sides(panel)
+        .flatMap((side, i) =>
+          drawn[i].cards.map((content) => ({
+            slot: `${side === panel.reference}/${content.name}`,
+            view: drawn[i],
+            side,
+            content,
+          })),
+        );
+      const names = choose(panel, [...new Set(all.map(({ content }) => content.name))]);
+      const wanted = names.flatMap((figure) => all.filter(({ content }) => content.name === figure));
+      for (const [slot, card] of slots) {
+        if (wanted.some((each) => each.slot === slot)) continue;
+        linlens.removeCard(card);
+        slots.delete(slot);
       }
-      const card = Object.assign(this.cards.get(key), { view, side });
-      card.dataset.origin = side.opened ? "opened" : side.recording ? "recorded" : "live";
-      card.querySelector(".ll-badge").textContent = card.dataset.origin;
-      if (this.root.children[index] !== card) this.root.insertBefore(card, this.root.children[index] ?? null);
-      return card;
+      root.classList.toggle("ll-paired", drawn.length > 1);
+      // Every part of a run is marked as stopped, which it is not yet.
+      const worded = ({ provenance }) =>
+        panel.pending?.drew ? provenance.replace(stopped, "still running") : provenance;
+      const cards = wanted.map(place);
+      await Promise.all(
+        wanted.map(({ content }, i) => linlens.fillCard(cards[i], { ...content, provenance: worded(content) })),
+      );
+      const goal =
+        !panel.pending && panel.figure !== reached && cards.find((card) => card.content.name === panel.figure);
+      if (goal && !workbench) goal.scrollIntoView({ block: "nearest" });
+      if (goal) reached = panel.figure;
+      if (awaited && panel.shown?.run === awaited.id) reveal(cards, awaited);
     }
+
+    return async (state) => {
+      const panel = state.panels[name];
+      const keys = derive.sides(panel).map((side) => keyOf(name, side, derive.only(state, name, side)));
+      const turn = { wanted: String([keys, panel.figure, panel.unfolded, panel.pending?.drew]) };
+      if (panel.pending && !panel.pending.drew) awaited = panel.pending;
+      if (turn.wanted === latest?.wanted) return;
+      latest = turn;
+      root.ariaBusy = true;
+      try {
+        const drawn = await Promise.all(linlens.fetchAhead(state, name));
+        if (turn === latest) await show(panel, drawn);
+      } catch (error) {
+        if (turn === latest) tell("failed", { message: error.message });
+      }
+      if (turn === latest) root.ariaBusy = false;
+    };
   };
 })();

@@ -1,12 +1,11 @@
 // What follows from the view state: which controls show, which mechanisms are drawn, and every notice.
 // These are pure functions, as are state.js and links.js.
 (() => {
-  const { panels: specs, sections, mechanisms, story } = linlens.layout;
+  const { panels: specs, sections, mechanisms, story, usual } = linlens.layout;
   const CHIPS = 5;
 
   const identity = (value) => JSON.stringify(value?.path ?? value ?? ""); // an upload is known by its path
   const same = (a, b) => identity(a) === identity(b);
-  const unique = (names) => [...new Set(names)];
   const within = (names, allowed) => names.filter((name) => allowed.includes(name));
   const without = (names, others) => names.filter((name) => !others.includes(name));
   const listed = (names) => new Intl.ListFormat("en-GB").format(names.map((name) => mechanisms[name]?.label ?? name));
@@ -19,24 +18,19 @@
 
   // Controls
 
-  function visible(name, values) {
-    const { controls, when } = specs[name];
-    const holds = ([other, allowed]) => allowed.some((value) => same(value, values[other]));
-    return Object.keys(controls).filter((control) => Object.entries(when[control] ?? {}).every(holds));
-  }
+  const holds = (condition = {}, values) =>
+    Object.entries(condition).every(([control, allowed]) => allowed.some((value) => same(value, values[control])));
+  const visible = (name, values) =>
+    Object.keys(specs[name].controls).filter((control) => holds(specs[name].when[control], values));
+  const live = (name, values) => (specs[name].slow && holds(specs[name].slow, values) ? [] : specs[name].live);
+  const fileInUse = (name, values) =>
+    within(visible(name, values), specs[name].uploads)
+      .map((upload) => values[upload])
+      .find(Boolean);
 
-  // Pairs of an upload and the control whose place it takes.
-  function overridden(name, values) {
-    const shown = visible(name, values);
-    return Object.entries(specs[name].overrides).filter(([upload]) => values[upload] && shown.includes(upload));
-  }
-
-  // The controls in which the draft differs from `basis`, and which a run would heed.
+  // The controls in which the draft differs from `basis`, and which a run would heed. A file replaces typed text.
   function edited(name, draft, basis) {
-    const heeded = without(
-      visible(name, draft),
-      overridden(name, draft).map(([, control]) => control),
-    );
+    const heeded = without(visible(name, draft), fileInUse(name, draft) ? specs[name].boxes : []);
     return heeded.filter((control) => !same(draft[control], basis[control]));
   }
 
@@ -47,16 +41,34 @@
     return Boolean(pending || own);
   }
 
-  // What was typed into the panel's boxes and has since given way to an example or a link.
-  function displaced(state, name) {
-    const { own, draft } = state.panels[name];
-    return Object.keys(own).filter((box) => own[box].trim() && !same(own[box], draft[box]));
+  // The buttons above the figures: the probe's recordings, the presets of the controls in sight, the figures that
+  // take turns, and a way back to typed text that has given way to an example or a link.
+  function examples(state, panel) {
+    const { recorded, presets, turns } = specs[panel];
+    const { draft, own, shown, reference, figure } = state.panels[panel];
+    const recordings = Object.values(recorded).filter(({ label, options }) => label && options.probe === draft.probe);
+    const offered = Object.keys(presets).filter(
+      (label) => !without(Object.keys(presets[label]), visible(panel, draft)).length,
+    );
+    const turn = Object.hasOwn(turns, figure) ? figure : Object.keys(turns)[0];
+    const displaced = Object.keys(own).some((box) => own[box].trim() && !same(own[box], draft[box]));
+    return [
+      ...recordings.map(({ label, recording: name }) => [
+        label,
+        { type: "recording", panel, name },
+        name === (reference ?? shown).recording,
+      ]),
+      ...offered.map((label) => [label, { type: "preset", panel, label }]),
+      ...Object.entries(turns).map(([figure, label]) => [label, { type: "turn", panel, figure }, figure === turn]),
+      ...(displaced ? [["Put back what I typed", { type: "retype", panel }]] : []),
+    ];
   }
 
   // Mechanisms
 
   const sides = (panel) => [panel.shown, panel.reference].filter(Boolean);
   const picks = (state, name) => (specs[name].picker ? state.picked : null);
+  const takes = (name, values) => (holds(specs[name].when.mechanisms, values) ? specs[name].takes : []);
 
   // Those of a result that are drawn.
   function drawn(state, name, side) {
@@ -68,64 +80,54 @@
   // The same, as the server is asked for them. Null is the whole result.
   function only(state, name, side) {
     const names = drawn(state, name, side);
-    return names.length === side.held.length && (side.whole || !side.recording || !names.length) ? null : names;
+    return names.length === side.held.length && (!side.recording || !names.length) ? null : names;
   }
 
   function usable(state, name) {
-    const held = sides(state.panels[name]).flatMap((side) => side.held);
-    return specs[name].picker ? within(Object.keys(mechanisms), [...specs[name].takes, ...held]) : [];
+    const panel = state.panels[name];
+    const names = [...takes(name, panel.draft), ...sides(panel).flatMap((side) => side.held)];
+    return specs[name].picker ? within(Object.keys(mechanisms), names) : [];
   }
 
   // Picks that this panel could run, but has not.
   function waiting(state, name) {
-    const { shown, reference } = state.panels[name];
-    const side = shown ?? reference;
-    return without(within(picks(state, name) ?? [], specs[name].takes), [...side.held, ...(side.asked ?? [])]);
+    const [{ held, asked = [] }] = sides(state.panels[name]);
+    return without(within(picks(state, name) ?? [], takes(name, state.panels[name].draft)), [...held, ...asked]);
   }
 
   // Those of them that no pending run brings either.
   const unasked = (state, name) => without(waiting(state, name), state.panels[name].pending?.options.mechanisms ?? []);
 
-  function selected(state, name) {
-    const lines = sides(state.panels[name]).flatMap((side) => drawn(state, name, side));
-    return within(usable(state, name), [...lines, ...waiting(state, name)]);
-  }
-
-  // What the next run computes, or null to leave that to the panel.
-  function toRun(state, name) {
-    const { takes } = specs[name];
-    const { shown, reference } = state.panels[name];
-    const wanted = within(picks(state, name) ?? [], takes);
-    const names = wanted.length ? wanted : within((shown ?? reference).drawn, takes);
-    return names.length ? names : null;
+  // What the next run of these values computes, or null to leave that to the panel.
+  function toRun(state, name, values) {
+    const [side] = sides(state.panels[name]);
+    const choices = [picks(state, name) ?? [], within(side.drawn, takes(name, side.controls))];
+    return choices.map((names) => within(names, takes(name, values))).find((names) => names.length) ?? null;
   }
 
   function picker(state, name) {
-    const [all, chosen] = [usable(state, name), selected(state, name)];
-    const row = unique([...chosen, ...within(specs[name].usual, all), ...all]).slice(0, Math.max(CHIPS, chosen.length));
-    const unused = specs[name].workbench ? [] : without(state.picked ?? [], all);
-    const why = specs[name].takes.length ? "This question cannot use" : "This result does not have";
-    const { reference } = state.panels[name];
-    const unrecorded = reference ? without(within(state.picked ?? [], all), reference.held) : [];
-    return {
-      all,
-      chosen,
-      row: within(all, row),
-      waiting: waiting(state, name),
-      locked: chosen.length === 1 ? chosen : specs[name].baselines,
-      notice: [
-        unused.length &&
-          (all.length ? `${why} ${listed(unused)}.` : "This question does not use the picked mechanisms."),
-        unrecorded.length && `The recording does not have ${listed(unrecorded)}${elsewhere(name, unrecorded)}.`,
-      ]
-        .filter(Boolean)
-        .join(" "),
-    };
+    const panel = state.panels[name];
+    const [all, late] = [usable(state, name), waiting(state, name)];
+    const chosen = within(all, [...sides(panel).flatMap((side) => drawn(state, name, side)), ...late]);
+    const ranked = new Set(within([...chosen, ...sides(panel)[0].drawn, ...usual, ...all], all));
+    const inRow = [...ranked].slice(0, Math.max(CHIPS, chosen.length));
+    const locked = chosen.length === 1 ? chosen : specs[name].baselines;
+    const notice = [unused(state, name, all), unrecorded(state, name, all)].join(" ").trim();
+    return { all, chosen, inRow, waiting: late, locked, notice };
   }
 
-  function elsewhere(name, wanted) {
-    const other = Object.values(specs[name].recorded).find(({ held }) => !without(wanted, held).length);
-    return other ? `; “${other.label}” does` : "";
+  function unused(state, name, all) {
+    const names = specs[name].workbench ? [] : without(state.picked ?? [], all);
+    if (!names.length) return "";
+    if (!all.length) return "This question does not use the picked mechanisms.";
+    const runs = takes(name, state.panels[name].draft).length;
+    return `${runs ? "This question cannot use" : "This result does not have"} ${listed(names)}.`;
+  }
+
+  function unrecorded(state, name, all) {
+    const names = without(within(state.picked ?? [], all), state.panels[name].reference?.held ?? all);
+    const other = Object.values(specs[name].recorded).find(({ held }) => !without(names, held).length);
+    return names.length ? `The recording does not have ${listed(names)}${other ? `; “${other.label}” does` : ""}.` : "";
   }
 
   // Notices
@@ -135,10 +137,9 @@
     const { draft, pending, shown } = state.panels[name];
     if (edited(name, draft, pending?.from ?? shown?.basis ?? spec.values).length)
       return spec.run ? `Settings changed. Press ${spec.run} to apply them.` : "";
-    for (const [upload, control] of overridden(name, draft)) {
-      if (!same(draft[control], spec.values[control]))
-        return `${draft[upload].orig_name} is in use, so “${spec.controls[control]}” is not. Clear the file to use what you typed.`;
-    }
+    const [file, [box]] = [fileInUse(name, draft), within(spec.boxes, visible(name, draft))];
+    if (file && box && !same(draft[box], spec.values[box]))
+      return `${file.orig_name} is in use, so “${spec.controls[box]}” is not. Clear the file to use what you typed.`;
     const missing = spec.run ? unasked(state, name) : [];
     return missing.length ? `Press ${spec.run} to add ${listed(missing)}.` : "";
   }
@@ -146,38 +147,16 @@
   function status(state, name) {
     const { pending, outcome } = state.panels[name];
     const more = pending?.early ? "That was the last result; click again once this one is drawn." : notice(state, name);
-    const say = (kind, ...parts) => ({
-      kind,
-      message: parts.filter(Boolean).join(" "),
-      fraction: pending?.fraction ?? null,
-    });
+    const say = (kind, ...parts) => ({ kind, message: parts.join(" ").trim(), fraction: pending?.fraction ?? null });
+    const last = "The last result is still shown.";
     if (pending) return say("running", more ? sentence(pending.message) : pending.message, more);
-    if (outcome?.error)
-      return say("error", sentence(outcome.error), outcome.gone ? "" : "The last result is still shown.");
-    if (outcome)
-      return say(
-        "stopped",
-        "Cancelled.",
-        outcome.drew ? "The figures show the part that ran." : "The last result is still shown.",
-        more,
-      );
+    if (outcome?.error) return say("error", sentence(outcome.error), outcome.gone ? "" : last);
+    if (outcome) return say("stopped", "Cancelled.", outcome.drew ? "The figures show the part that ran." : last, more);
     return say(more ? "stale" : "done", more);
   }
 
+  const ofControls = { visible, live, edited, worked, examples };
+  const ofMechanisms = { sides, picks, drawn, only, unasked, toRun, picker };
   Object.assign(linlens, { same, within, without, sentence });
-  linlens.derive = {
-    here,
-    inSight,
-    visible,
-    edited,
-    worked,
-    displaced,
-    sides,
-    drawn,
-    only,
-    unasked,
-    toRun,
-    picker,
-    status,
-  };
+  linlens.derive = { here, inSight, status, ...ofControls, ...ofMechanisms };
 })();

@@ -10,21 +10,16 @@
     const request = { method: "POST", body: location.hash.slice(1) };
     const response = await fetch(`../linlens/export/${figure}.card${location.search}`, request);
     if (response.ok) return [await response.json()];
-    main.append(el("p", "ll-error", await response.text()));
+    main.append(el("p.ll-error", {}, await response.text()));
     return [];
   }
 
-  function fit() {
-    main.style.setProperty("--scale", Math.min(innerWidth / 1280, innerHeight / 720));
-  }
+  const fit = () => main.style.setProperty("--scale", Math.min(innerWidth / 1280, innerHeight / 720));
 
   function deck(cards) {
-    const pager = el("nav", "ll-pager");
-    const [back, count, next] = [el("button", "", "‹"), el("span"), el("button", "", "›")];
-    back.ariaLabel = "Previous slide";
-    next.ariaLabel = "Next slide";
-    pager.append(back, count, next);
-    main.append(pager);
+    const turn = (sign, ariaLabel, by) => el("button", { ariaLabel, onclick: () => go(at + by) }, sign);
+    const count = el("span");
+    main.append(el("nav.ll-pager", {}, turn("‹", "Previous slide", -1), count, turn("›", "Next slide", 1)));
     let at = 0;
     function go(index) {
       at = Math.max(0, Math.min(cards.length - 1, index));
@@ -41,8 +36,6 @@
       event.preventDefault();
       go(at + steps[event.key]);
     });
-    back.onclick = () => go(at - 1);
-    next.onclick = () => go(at + 1);
     const follow = () => go((parseInt(location.hash.slice(1)) || 1) - 1);
     addEventListener("hashchange", follow);
     follow();

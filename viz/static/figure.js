@@ -3,14 +3,17 @@
   const FACET_WIDTH = 220;
   const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false };
 
-  function el(tag, className, text) {
-    const node = document.createElement(tag);
-    if (className) node.className = className;
-    if (text !== undefined) node.textContent = text;
+  // el("a.wide.quiet", { href }, child, "text")
+  function el(selector, properties, ...children) {
+    const [tag, ...classes] = selector.split(".");
+    const node = Object.assign(document.createElement(tag), { className: classes.join(" ") }, properties);
+    node.append(...children);
     return node;
   }
 
+  const button = (className, label, onclick) => el("button", { type: "button", className, onclick }, label);
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+  const onSlide = () => document.body.classList.contains("ll-slides");
   const isDark = () => document.body.classList.contains("dark");
 
   // A deep copy, with colours swapped for their dark twins if asked: the same rule as theme.darken.
@@ -69,9 +72,9 @@
   }
 
   async function paint(node) {
-    const width = node.clientWidth;
+    const width = (node.paintedWidth = node.clientWidth);
     if (!node.plot || !width) return; // in a hidden tab: the observer paints it when it shows
-    const fixedHeight = document.body.classList.contains("ll-slides") ? node.clientHeight : undefined;
+    const fixedHeight = onSlide() ? node.clientHeight : undefined;
     const plot = { data: node.plot.data, layout: { template: linlens.theme.template, ...node.plot.layout } };
     const { data, layout } = themed(plot, isDark());
     layout.width = width;
@@ -82,7 +85,6 @@
     if (layout.meta?.facets) wrapFacets(layout, width, legend, fixedHeight);
     // Dragging would take the scroll from a finger.
     if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
-    node.paintedWidth = width;
     const painting = (node.painting = {}); // a newer paint of this node makes this one moot
     await linlens.plotlyReady;
     await turn(node);
@@ -91,10 +93,8 @@
     await node.scrub?.();
     node.style.minHeight = "";
     node.removeAllListeners("plotly_click");
-    node.on("plotly_click", ({ points: [point] }) => {
-      const { x, y, customdata, curveNumber: trace } = point;
-      const detail = { x, y, customdata, trace, mechanism: point.data.meta?.mechanism };
-      node.dispatchEvent(new CustomEvent("ll-point", { bubbles: true, detail }));
+    node.on("plotly_click", ({ points: [{ x, y, customdata }] }) => {
+      node.dispatchEvent(new CustomEvent("ll-point", { bubbles: true, detail: { x, y, customdata } }));
     });
   }
 
@@ -108,38 +108,27 @@
   new MutationObserver(() => {
     if (wasDark === isDark()) return;
     wasDark = isDark();
-    for (const node of document.querySelectorAll(".ll-plot")) {
-      node.paintedWidth = undefined;
-      paint(node);
-    }
+    document.querySelectorAll(".ll-plot").forEach(paint);
   }).observe(document.body, { attributeFilter: ["class"] });
 
   // Plotly's own slider cannot be reached by keyboard, so a figure's steps get a real one.
-  function scrubber(card, { steps, active, currentvalue }) {
-    const [label, text] = [el("label", "ll-scrub"), el("span")];
-    const input = Object.assign(el("input"), { type: "range", max: steps.length - 1, value: active });
-    const plot = card.querySelector(".ll-plot");
+  function scrubber(plot, { steps, active, currentvalue }) {
+    const [text, input] = [el("span"), el("input", { type: "range", max: steps.length - 1, value: active })];
     const word = () => (input.ariaValueText = text.textContent = currentvalue.prefix + steps[input.value].label);
     plot.scrub = () => Plotly.update(plot, ...structuredClone(steps[input.value].args));
     input.oninput = () => word() && plot.data && plot.scrub();
     word();
-    label.append(text, input);
-    return label;
+    return el("label.ll-scrub", {}, text, input);
   }
 
-  function createCard({ foldNote = false } = {}) {
-    const card = el("figure", "ll-card");
-    const head = el("div", "ll-card-head");
-    head.append(el("h3"));
-    const plot = el("div", "ll-plot");
-    plot.setAttribute("role", "img");
-    const foot = el("figcaption");
-    const note = foldNote ? el("details") : document.createDocumentFragment();
-    note.append(...(foldNote ? [el("summary", "", "How this was made")] : []), el("p", "ll-note"));
-    foot.append(note, el("p", "ll-provenance"));
-    card.append(head, el("p", "ll-takeaway"), el("div", "ll-view"), plot, foot);
+  function createCard(foldNote) {
+    const [head, plot] = [el("div.ll-card-head", {}, el("h3")), el("div.ll-plot", { role: "img" })];
+    const note = foldNote
+      ? el("details", {}, el("summary", {}, "How this was made"), el("p.ll-note"))
+      : el("p.ll-note");
+    const foot = el("figcaption", {}, note, el("p.ll-provenance"));
     sizes.observe(plot);
-    return card;
+    return el("figure.ll-card", {}, head, el("p.ll-takeaway"), el("div.ll-view"), plot, foot);
   }
 
   function fillView(view, markup) {
@@ -168,12 +157,11 @@
     if (text === card.plotText) return;
     card.plotText = text;
     // Room for a first plot, so that the page does not jump as plots arrive.
-    if (!before.plot && !document.body.classList.contains("ll-slides")) plot.style.minHeight = "300px";
+    if (!before.plot && !onSlide()) plot.style.minHeight = "300px";
     part(".ll-scrub")?.remove();
     plot.scrub = null;
-    if (content.plot?.layout.sliders) plot.after(scrubber(card, content.plot.layout.sliders[0]));
+    if (content.plot?.layout.sliders) plot.after(scrubber(plot, content.plot.layout.sliders[0]));
     plot.plot = content.plot;
-    plot.paintedWidth = undefined;
     await paint(plot);
   }
 
@@ -185,5 +173,5 @@
     card.remove();
   }
 
-  Object.assign(linlens, { el, sleep, isDark, createCard, fillCard, removeCard });
+  Object.assign(linlens, { el, button, sleep, isDark, createCard, fillCard, removeCard });
 })();

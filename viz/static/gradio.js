@@ -33,7 +33,7 @@
     constructor(name) {
       this.name = name;
       this.spec = linlens.layout.panels[name];
-      this.controls = Object.keys(this.spec.controls);
+      this.controls = this.spec.widgets;
       this.held = this.spec.values; // by the widgets, when Gradio last said
     }
 

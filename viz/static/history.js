@@ -8,11 +8,8 @@
   // `key` names this visit's saved state. A result from a file is the one thing that an address cannot hold.
   function entry(state) {
     const { shown } = state.panels[derive.here(state)] ?? {};
-    return {
-      linlens: derive.here(state),
-      key,
-      file: Boolean(shown?.opened || (!shown?.recording && shown?.files.length)),
-    };
+    const file = Boolean(shown?.opened || (!shown?.recording && shown?.files.length));
+    return { linlens: derive.here(state), key, file };
   }
 
   const url = (state) => location.pathname + links.address(state);
@@ -20,11 +17,8 @@
   // A link stays in the address while it runs, and if it is refused, so that it can be mended.
   function settle(state) {
     const { pending, outcome } = state.panels[derive.here(state)] ?? {};
-    history.replaceState(
-      entry(state),
-      "",
-      pending?.linked || outcome?.error || state.complaint ? undefined : url(state),
-    );
+    const stays = pending?.linked || outcome?.error || state.complaint;
+    history.replaceState(entry(state), "", stays ? undefined : url(state));
   }
 
   // Going to another tab or question makes an entry for Back to return from.
@@ -41,15 +35,10 @@
   // and then the largest results.
   function save() {
     const state = structuredClone(linlens.state);
-    const results = Object.values(state.panels)
-      .map(({ shown }) => shown)
-      .filter((side) => side?.packed);
+    const results = Object.values(state.panels).flatMap(({ shown }) => (shown?.packed ? [shown] : []));
     const onShow = (side) => Number(side === state.panels[derive.here(state)]?.shown);
-    for (const side of [
-      {},
-      ...results.sort((a, b) => onShow(a) - onShow(b) || b.packed.length - a.packed.length),
-      {},
-    ]) {
+    results.sort((a, b) => onShow(a) - onShow(b) || b.packed.length - a.packed.length);
+    for (const side of [{}, ...results, {}]) {
       try {
         return sessionStorage.setItem(key, JSON.stringify(state));
       } catch {
@@ -68,12 +57,15 @@
     }
   }
 
-  function followAddress() {
-    const link = links.readLink(location);
-    if (link) linlens.dispatch({ type: "link", link, outside: true });
+  // The server brings a link of any age into today's format.
+  async function followAddress() {
+    const body = (location.hash.includes("panel=") ? location.hash : location.search).slice(1);
+    if (!new URLSearchParams(body).get("panel")) return;
+    const answer = linlens.post("linlens/link", body).then((response) => response.json());
+    await answer.then((link) => linlens.dispatch({ type: "link", link, outside: true }), linlens.complain);
   }
 
-  function start(version) {
+  async function start(version) {
     const was = history.state?.linlens && history.state;
     key = was?.key?.startsWith(`${PREFIX}${version} `) ? was.key : `${PREFIX}${version} ${linlens.token()}`;
     const state = stored(() => JSON.parse(sessionStorage.getItem(key)));
@@ -82,10 +74,9 @@
       linlens.dispatch({ type: "restored", saved: state, outside: true });
       linlens.dispatch({ type: "go", panel: was.linlens, outside: true });
     } else {
-      followAddress();
+      await followAddress();
       if (["light", "dark"].includes(theme)) linlens.dispatch({ type: "theme", theme, outside: true });
-      if (was?.file)
-        linlens.dispatch({ type: "complain", message: "The file behind this view is gone. Open or upload it again." });
+      if (was?.file) linlens.complain({ message: "the file behind this view is gone. Open or upload it again" });
     }
     addEventListener("pagehide", save);
     addEventListener("popstate", ({ state: kept }) => {

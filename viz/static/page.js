@@ -9,7 +9,7 @@
   linlens.runners = each((name) => new linlens.Runner(name));
   linlens.plotlyReady =
     window.Plotly ?? new Promise((go) => document.getElementById("linlens-plotly").addEventListener("load", go));
-  const parts = each(() => ({})); // filled as Gradio builds each tab, when it is first opened
+  const parts = {}; // each draws itself from the state. They come as Gradio builds a tab, when it is first opened
   const rules = document.head.appendChild(el("style"));
 
   linlens.dispatch = (event) => {
@@ -25,11 +25,13 @@
     else if (state.tab === story && (state.tab !== before.tab || event.outside)) reachStep();
   };
 
+  linlens.complain = ({ message }) => linlens.dispatch({ type: "complain", message: linlens.sentence(message) });
+
   // A link or Back may lead to a step of the story. The steps above it have their height once they are drawn.
   async function reachStep() {
     const name = derive.here(linlens.state);
     if (name === Object.keys(sections)[0]) return;
-    const drawn = (step) => sections[step].tab !== story || parts[step].board?.root.ariaBusy === "false";
+    const drawn = (step) => sections[step].tab !== story || document.querySelector(`#panel-${step} [aria-busy=false]`);
     while (derive.here(linlens.state) === name && !Object.keys(specs).every(drawn)) await linlens.sleep(100);
     await linlens.sleep(50); // for the tab to open
     if (derive.here(linlens.state) === name) document.getElementById(`panel-${name}`).scrollIntoView();
@@ -37,93 +39,78 @@
 
   function draw() {
     const { state } = linlens;
-    const away = Object.keys(sections).filter(
-      (name) => sections[name].tab !== story && state.at[sections[name].tab] !== name,
-    );
-    const hidden = Object.entries(specs).flatMap(([name, { controls }]) =>
-      without(Object.keys(controls), derive.visible(name, state.panels[name].draft)).map(
-        (control) => `#${name}--${control}`,
-      ),
-    );
-    const css = `${[...away.map((name) => `#panel-${name}`), ...hidden]} {display: none !important}`;
-    if (rules.textContent !== css) rules.textContent = css;
+    const away = Object.entries(sections).filter(([name, { tab }]) => tab !== story && state.at[tab] !== name);
+    const unused = (name) => without(specs[name].widgets, derive.visible(name, state.panels[name].draft));
+    const hidden = Object.keys(specs).flatMap((name) => unused(name).map((control) => `#${name}--${control}`));
+    linlens.say(rules, `${[...away.map(([name]) => `#panel-${name}`), ...hidden]} {display: none !important}`);
     if (state.theme) gradio.showTheme(state.theme);
-    for (const button of document.querySelectorAll(".ll-questions button"))
-      button.ariaCurrent = !away.includes(button.dataset.panel);
-    const alert = document.querySelector(".ll-header .ll-error");
-    if (alert) alert.textContent = state.complaint;
-    for (const name in specs) drawPanel(state, name);
-  }
-
-  function drawPanel(state, name) {
-    const { picker, status, board } = parts[name];
-    if (!status || !board) return;
-    const panel = state.panels[name];
-    linlens.runners[name].follow(panel.pending);
-    status.draw(state);
-    if (!derive.inSight(state, name)) return;
-    linlens.wires[name].fill(panel.draft);
-    picker.draw(state);
-    board.draw(state);
-    const reading = document.querySelector(`#panel-${name} .ll-reading`);
-    if (reading && reading.textContent !== panel.shown.reading) reading.textContent = panel.shown.reading;
+    for (const part of Object.values(parts)) part(state);
   }
 
   async function openFile(file) {
-    try {
-      const path = `linlens/open?${new URLSearchParams({ name: file.name })}`;
-      const view = await (await linlens.answer(path, { method: "POST", body: file })).json();
-      linlens.dispatch({ type: "opened", panel: view.panel, side: linlens.keepView(view) });
-    } catch (error) {
-      linlens.dispatch({ type: "complain", message: linlens.sentence(error.message) });
-    }
+    const view = await (await linlens.post(`linlens/open?${new URLSearchParams({ name: file.name })}`, file)).json();
+    linlens.dispatch({ type: "opened", panel: view.panel, side: linlens.keepView(view) });
   }
 
   const mounts = {
     header(_, { element }) {
       const input = element.querySelector("input[type=file]");
-      input.onchange = () => openFile(input.files[0]).finally(() => (input.value = ""));
+      input.onchange = () =>
+        openFile(input.files[0])
+          .catch(linlens.complain)
+          .finally(() => (input.value = ""));
       if (input.files.length) input.onchange(); // chosen before this script ran
       element.addEventListener("click", ({ target }) => {
         const { action } = target.closest("button")?.dataset ?? {};
         if (action === "open") input.click();
         if (action === "theme") linlens.dispatch({ type: "theme", theme: linlens.isDark() ? "light" : "dark" });
       });
+      return (state) => linlens.say(element.querySelector(".ll-error"), state.complaint);
     },
 
-    questions(tab, { element }) {
-      const names = Object.keys(sections).filter((name) => sections[name].tab === tab);
-      const list = element.appendChild(Object.assign(el("nav", "ll-questions"), { ariaLabel: "Questions" }));
-      for (const panel of names.length > 1 ? names : []) {
-        const button = Object.assign(el("button", "", sections[panel].label), { type: "button" });
-        button.onclick = () => linlens.dispatch({ type: "go", panel });
-        list.appendChild(button).dataset.panel = panel;
-      }
-    },
+    questions: (tab, { element }) => linlens.questions(tab, element),
+    probes: (name, { element }) => linlens.probes(name, element),
 
     status(name, component) {
-      parts[name].picker = new linlens.Picker(name, component.element);
-      parts[name].status = new linlens.Status(name, component.element);
-      gradio.listen(component, (status) => linlens.runners[name].onStatus(status));
+      const [picker, status] = [linlens.picker(name, component.element), linlens.status(name, component.element)];
+      gradio.listen(component, (said) => linlens.runners[name].onStatus(said));
+      return (state) => {
+        status(state);
+        if (derive.inSight(state, name)) picker(state);
+      };
     },
 
     board(name, component) {
-      parts[name].board = new linlens.Board(name, component.element);
-      if (specs[name].run !== null) linlens.wires[name].connect(component);
-      gradio.listen(component, (view) => linlens.runners[name].onView(view));
+      const [board, wire, runner] = [
+        linlens.board(name, component.element),
+        linlens.wires[name],
+        linlens.runners[name],
+      ];
+      if (specs[name].widgets.length) wire.connect(component);
+      gradio.listen(component, (view) => runner.onView(view));
+      return (state) => {
+        const { pending, draft, shown } = state.panels[name];
+        runner.follow(pending);
+        if (!derive.inSight(state, name)) return;
+        wire.fill(draft);
+        board(state);
+        linlens.say(document.querySelector(`#panel-${name} .ll-reading`), shown?.reading);
+      };
     },
   };
 
-  let due;
+  // Nothing is drawn before the address has said what to open.
+  let started, due;
   linlens.mount = (part, name, component) => {
-    mounts[part](name, component);
-    due ??= Promise.resolve().then(() => draw((due = null)));
+    parts[`${part} ${name}`] = mounts[part](name, component);
+    due ??= started.then(() => draw((due = null)));
   };
 
   linlens.start = (version) => {
-    linlens.history.start(version);
     gradio.watchTabs((tab) => tab !== linlens.state.tab && linlens.dispatch({ type: "tab", tab }));
-    if (specs[derive.here(linlens.state)]) linlens.fetchAhead(linlens.state, derive.here(linlens.state));
-    draw();
+    started = linlens.history.start(version).then(() => {
+      if (specs[derive.here(linlens.state)]) linlens.fetchAhead(linlens.state, derive.here(linlens.state));
+      draw();
+    });
   };
 })();

@@ -1,60 +1,43 @@
 // The picker: five mechanisms in a row, and all of them by family behind one button.
 (() => {
-  const { el, derive } = linlens;
+  const { el, button, derive } = linlens;
   const { mechanisms } = linlens.layout;
 
-  linlens.Picker = class {
-    constructor(name, element) {
-      this.name = name;
-      this.root = element.appendChild(
-        Object.assign(el("div", "ll-picker"), { role: "group", ariaLabel: "Mechanisms" }),
-      );
-      this.row = el("span", "ll-picker-row");
-      this.more = el("details", "ll-popup");
-      this.menu = el("div", "ll-menu");
-      this.more.append(el("summary", "ll-quiet", "All mechanisms"), this.menu);
-      this.notice = Object.assign(el("span", "ll-picker-notice"), { role: "status" });
-      this.root.append(this.row, this.more, this.notice);
-      this.root.onclick = ({ target }) => {
-        const mechanism = target.closest("button")?.dataset.mechanism;
-        if (mechanism) linlens.dispatch({ type: "pick", panel: name, mechanism });
-      };
+  linlens.picker = (panel, element) => {
+    function chip(mechanism) {
+      const { label, gloss, colour } = mechanisms[mechanism];
+      const made = button("ll-chip", label, () => linlens.dispatch({ type: "pick", panel, mechanism }));
+      made.dataset.mechanism = mechanism;
+      made.prepend(el("i"));
+      return Object.assign(made, { title: gloss, style: `--colour: ${colour}` });
     }
 
-    chip(name) {
-      const { label, gloss, colour } = mechanisms[name];
-      const chip = Object.assign(el("button", "ll-chip", label), { type: "button", title: gloss });
-      chip.dataset.mechanism = name;
-      chip.prepend(el("i"));
-      chip.style.setProperty("--colour", colour);
-      return chip;
-    }
+    const row = el("span.ll-picker-row");
+    const menu = el("div.ll-menu");
+    const more = el("details.ll-popup", {}, el("summary.ll-quiet", {}, "All mechanisms"), menu);
+    const said = el("span.ll-picker-notice", { role: "status" });
+    const root = element.appendChild(el("div.ll-picker", { role: "group", ariaLabel: "Mechanisms" }, row, more, said));
+    let built;
 
-    build(all) {
-      this.row.replaceChildren(...all.map((name) => this.chip(name)));
-      this.menu.replaceChildren();
-      for (const family of new Set(all.map((name) => mechanisms[name].family))) {
-        this.menu.append(el("b", "", family));
-        for (const name of all.filter((each) => mechanisms[each].family === family)) {
-          this.menu.append(this.chip(name), el("span", "", mechanisms[name].gloss));
-        }
+    return (state) => {
+      const { all, chosen, inRow, waiting, locked, notice } = derive.picker(state, panel);
+      if (String(all) !== built) {
+        const entries = (names) => names.flatMap((name) => [chip(name), el("span", {}, mechanisms[name].gloss)]);
+        const families = Object.entries(Object.groupBy(all, (name) => mechanisms[name].family));
+        menu.replaceChildren(...families.flatMap(([family, names]) => [el("b", {}, family), ...entries(names)]));
+        row.replaceChildren(...all.map(chip));
+        built = String(all);
       }
-    }
-
-    draw(state) {
-      const { all, chosen, row, waiting, locked, notice } = derive.picker(state, this.name);
-      if (String(all) !== this.built) this.build(all);
-      this.built = String(all);
-      for (const chip of this.root.querySelectorAll(".ll-chip")) {
-        const name = chip.dataset.mechanism;
-        chip.ariaPressed = chosen.includes(name);
-        chip.ariaDisabled = locked.includes(name);
-        chip.classList.toggle("ll-waiting", waiting.includes(name));
-        if (chip.parentElement === this.row) chip.hidden = !row.includes(name);
+      for (const each of root.querySelectorAll(".ll-chip")) {
+        const name = each.dataset.mechanism;
+        each.ariaPressed = chosen.includes(name);
+        each.ariaDisabled = locked.includes(name);
+        each.classList.toggle("ll-waiting", waiting.includes(name));
+        each.hidden = each.parentElement === row && !inRow.includes(name);
       }
-      this.more.hidden = all.length === row.length && !this.more.open;
-      this.notice.textContent = notice;
-      this.root.hidden = !all.length && !notice;
-    }
+      more.hidden = all.length === inRow.length && !more.open;
+      said.textContent = notice;
+      root.hidden = !all.length && !notice;
+    };
   };
 })();

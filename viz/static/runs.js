@@ -9,8 +9,8 @@
 
   // Whether the server knows the run, or null if there is no server.
   async function ask(verb, { ticket }, query = "") {
-    const response = await fetch(`linlens/${verb}/${ticket}${query}`, { method: "POST" }).catch(() => null);
-    return response?.ok ? response.json() : null;
+    const response = await linlens.post(`linlens/${verb}/${ticket}${query}`).catch(() => null);
+    return response && response.json();
   }
 
   linlens.Runner = class {

@@ -9,8 +9,9 @@
 //     own          what was last typed into its boxes
 //     borrowed     what it took over from another panel's controls
 //     pending      the run that is wanted. `from` is what the controls held that it stands for
-//     shown        its result: a summary from ui/board.py, the `basis` that the controls held for it,
+//     shown        its result: a summary from ui/views.py, the `basis` that the controls held for it,
 //                  and either a recording's name or the result itself, `packed`
+//     aside        the draft and result of each probe that is not the open one
 //     reference    the recording beside that
 //     outcome      how the last run ended, if not well
 //     figure, unfolded   the figure that was asked for, and whether the secondary ones show
@@ -18,32 +19,24 @@
   const { same, within, without, derive } = linlens;
   const { panels: specs, sections, mechanisms, story } = linlens.layout;
   const PAUSE = { typed: 600, moved: 80, picked: 400 }; // ms of quiet before a run is sent
+  const IDLE = { pending: null, outcome: null };
 
   const mapped = (object, value) => Object.fromEntries(Object.entries(object).map(([k, v]) => [k, value(v, k)]));
-  const some = (object, names) => Object.fromEntries(names.map((name) => [name, object[name]]));
+  const some = (object, names) => Object.fromEntries(names.map((name) => [name, object[name] ?? null]));
   const change = (state, name, parts) => ({
     ...state,
     panels: { ...state.panels, [name]: { ...state.panels[name], ...parts } },
   });
 
-  function recording(name, source, whole = false) {
-    const { whole: rest, label, ...summary } = specs[name].recorded[source];
-    return { ...summary, ...(whole && rest), whole, recording: source, id: source, uploads: {} };
-  }
-
-  function opening(spec, name) {
-    const first = { ...recording(name, Object.keys(spec.recorded)[0]), basis: spec.values };
-    const results = spec.beside ? { shown: null, reference: first } : { shown: first, reference: null };
-    const quiet = { pending: null, outcome: null, figure: null, unfolded: false };
-    return { draft: spec.values, own: {}, borrowed: {}, ...results, ...quiet };
+  function opening({ recorded, values, beside }) {
+    const first = { ...Object.values(recorded)[0], basis: values };
+    const results = beside ? { shown: null, reference: first } : { shown: first, reference: null };
+    return { draft: values, own: {}, borrowed: {}, aside: {}, ...results, ...IDLE, figure: null, unfolded: false };
   }
 
   function initial() {
-    const at = Object.fromEntries(
-      Object.entries(sections)
-        .reverse()
-        .map(([name, { tab }]) => [tab, name]),
-    );
+    const at = {};
+    for (const [name, { tab }] of Object.entries(sections)) at[tab] ??= name;
     return { tab: story, at, theme: null, picked: null, complaint: "", runs: 0, panels: mapped(specs, opening) };
   }
 
@@ -51,19 +44,26 @@
   // `stay` are boxes that keep their text, of which the result may hold only the part that ran.
   function show(state, name, side, from, follows = true, stay = []) {
     const own = { ...from, ...side.controls, ...some(side.uploads, specs[name].uploads), ...some(from, stay) };
-    const basis = follows
-      ? {
-          ...from,
-          ...some(
-            mapped(own, (value) => value ?? null),
-            derive.visible(name, own),
-          ),
-        }
-      : from;
-    const draft = mapped(state.panels[name].draft, (value, control) =>
-      same(value, from[control]) ? basis[control] : value,
-    );
-    return change(state, name, { draft, shown: { ...side, basis } });
+    const basis = follows ? { ...from, ...some(own, derive.visible(name, own)) } : from;
+    const follow = (value, control) => (same(value, from[control]) ? basis[control] : value);
+    return change(state, name, { draft: mapped(state.panels[name].draft, follow), shown: { ...side, basis } });
+  }
+
+  // Each probe is found as it was left, or else with its first recording.
+  function toProbe(state, name, probe) {
+    const { draft, shown, aside } = state.panels[name];
+    if (probe === draft.probe || !Object.hasOwn(specs[name].probes, probe)) return state;
+    const left = change(state, name, { ...IDLE, figure: null, aside: { ...aside, [draft.probe]: { draft, shown } } });
+    const first = Object.values(specs[name].recorded).find(({ options }) => options.probe === probe);
+    return aside[probe] ? change(left, name, aside[probe]) : show(left, name, first, draft);
+  }
+
+  // A recording or a file ends a run, and comes with its own mechanisms.
+  function choose(state, name, side) {
+    const picked = specs[name].picker ? null : state.picked;
+    const idle = change(toProbe({ ...state, picked }, name, side.options.probe), name, IDLE);
+    if (specs[name].beside && side.recording) return change(idle, name, { reference: side });
+    return show(idle, name, side, idle.panels[name].draft);
   }
 
   // Requests. ui/request.py reads them.
@@ -75,7 +75,7 @@
   }
 
   function withPicks(state, name, options) {
-    const names = derive.toRun(state, name);
+    const names = derive.toRun(state, name, options);
     return names ? { ...options, mechanisms: names } : options;
   }
 
@@ -97,9 +97,7 @@
     const { changes: before = [], from = shown.basis, follows } = pending?.amends ? pending : {};
     const [last, next] = [before.at(-1), changes[0]];
     const all =
-      last?.set && next?.set
-        ? [...before.slice(0, -1), { set: { ...last.set, ...next.set } }]
-        : [...before, ...changes];
+      last?.set && next?.set ? before.with(-1, { set: { ...last.set, ...next.set } }) : [...before, ...changes];
     const request = { options: withPicks(state, name, options), changes: all, uploads: shown.uploads, from, follows };
     return ask(state, name, { ...request, amends: true, ...more });
   }
@@ -119,70 +117,58 @@
   // A quick panel runs the picks that it lacks. A slow one says so, and waits for its button.
   function followPicks(state, pause = 0) {
     const name = derive.here(state);
-    if (!specs[name]?.live.includes("mechanisms")) return state;
-    const { pending } = state.panels[name];
+    const { draft, shown, pending } = state.panels[name] ?? {};
+    if (!shown || !derive.live(name, draft).includes("mechanisms")) return state;
     if (!derive.unasked(state, name).length && !(pending && pause)) return state;
-    return pending && !pending.amends ? fromDraft(state, name, { pause }) : amend(state, name, [], { pause });
+    const afresh = pending ? !pending.amends : !derive.live(name, shown.basis).length;
+    return afresh ? fromDraft(state, name, { pause }) : amend(state, name, [], { pause });
   }
 
   // A panel that is opened takes over the user's input from another, unless it has some of its own.
   function borrow(state) {
     const name = derive.here(state);
-    for (const [source, controls] of Object.entries(specs[name]?.borrows ?? {})) {
-      const [{ draft, borrowed, shown, pending }, theirs] = [state.panels[name], state.panels[source].draft];
-      const differ = (a, b) => controls.some((control) => !same(a[control], b[control]));
-      const free = !pending && ((shown.recording && !differ(draft, shown.basis)) || !differ(draft, borrowed));
-      if (!free || state.panels[source].outcome?.error) continue;
-      if (![specs[source].values, borrowed, draft].every((other) => differ(theirs, other))) continue;
-      const next = change(state, name, {
-        draft: { ...draft, ...some(theirs, controls) },
-        borrowed: some(theirs, controls),
-      });
-      // A quick panel runs it at once, unless that would also run some other change, such as a model to download.
-      if (!specs[name].live.length || derive.edited(name, draft, shown.basis).length) return next;
-      const emptied = blanked(name, Object.values(specs[name].resets).flat());
-      return fromDraft(change(next, name, { draft: { ...next.panels[name].draft, ...emptied } }), name);
-    }
-    return state;
+    if (!specs[name]?.borrows) return state;
+    const [source, controls] = specs[name].borrows;
+    const { draft, borrowed, shown, pending } = state.panels[name];
+    const theirs = some(state.panels[source].draft, controls);
+    const differ = (a, b) => controls.some((control) => !same(a[control], b[control]));
+    const free = !pending && ((shown.recording && !differ(draft, shown.basis)) || !differ(draft, borrowed));
+    const fresh = [specs[source].values, borrowed, draft].every((other) => differ(theirs, other));
+    if (!free || !fresh || state.panels[source].outcome?.error) return state;
+    const taken = (more) => change(state, name, { draft: { ...draft, ...theirs, ...more }, borrowed: theirs });
+    // It runs at once, unless that would also run some other change, such as a model to download.
+    if (derive.edited(name, draft, shown.basis).length) return taken();
+    return fromDraft(taken(blanked(name, Object.values(specs[name].resets).flat())), name);
   }
 
+  const fill = (state, name, values) => change(state, name, { draft: { ...state.panels[name].draft, ...values } });
   const blanked = (name, controls) => mapped(some(specs[name].blank, controls), (value) => value ?? "");
   const go = (state, name) => ({ ...state, tab: sections[name].tab, at: { ...state.at, [sections[name].tab]: name } });
-  const current = (state, { panel, id }) => state.panels[panel].pending?.id === id;
-
-  function choose(state, name, source, whole) {
-    const side = recording(name, source, whole);
-    const idle = change(specs[name].picker ? { ...state, picked: null } : state, name, {
-      pending: null,
-      outcome: null,
-    });
-    return specs[name].beside
-      ? change(idle, name, { reference: side })
-      : show(idle, name, side, idle.panels[name].draft);
-  }
+  const note = (state, name, more) => change(state, name, { pending: { ...state.panels[name].pending, ...more } });
 
   // A step of the story that leads `onwards` brings its result, and leaves what was typed here in its box.
-  function followLink(state, { panel: name, recording: source, beside, only, figure, options }, onwards) {
+  function followLink(state, { panel: name, recording: source, beside, only, figure = null, ...options }, onwards) {
     if (!Object.hasOwn(sections, name))
       return { ...state, complaint: "This link names a panel that the page does not have." };
     let next = go(state, name);
     if (!specs[name]) return next;
-    next = change(next, name, { figure: figure ?? null });
+    const { recorded, values, run, picker } = specs[name];
     const named = source ?? beside;
-    if (named && !Object.hasOwn(specs[name].recorded, named)) {
+    if (named && !Object.hasOwn(recorded, named))
       return change(next, name, { outcome: { error: `this question has no recording “${named.slice(0, 60)}”` } });
-    }
-    // A link that names no mechanisms opens its recording whole.
-    if (named) next = choose(next, name, named, Boolean(source && !only && specs[name].picker));
+    if (named) next = choose(next, name, recorded[named]);
     if (source && specs[name].beside) next = change(next, name, { shown: null });
-    const runs = !source && specs[name].run !== null && Object.keys(options).length > 0;
-    const { draft, own: typed } = next.panels[name];
-    const kept = Object.keys(typed).filter((box) => onwards && same(typed[box], draft[box]) && box in options);
-    const from = { ...draft, ...some(options, kept) };
-    if (runs) next = ask(next, name, { options, from, follows: true, linked: true });
-    if (!specs[name].picker || !(runs || named)) return followPicks(next);
-    const own = source && String(only) === String(specs[name].recorded[source].drawn);
-    return { ...next, picked: only && !own ? only : null };
+    const runs = !source && run !== null && Object.keys(options).length > 0;
+    if (runs) {
+      next = toProbe(next, name, options.probe ?? values.probe);
+      const { draft, own } = next.panels[name];
+      const kept = Object.keys(own).filter((box) => onwards && same(own[box], draft[box]) && box in options);
+      next = ask(next, name, { options, from: { ...draft, ...some(options, kept) }, follows: true, linked: true });
+    }
+    next = change(next, name, { figure });
+    if (!picker || !(runs || named)) return followPicks(next);
+    const lines = only === "all" ? String(recorded[source]?.held ?? "") : only;
+    return { ...next, picked: lines && lines !== String(recorded[source]?.drawn) ? lines.split(",") : null };
   }
 
   const transitions = {
@@ -193,7 +179,13 @@
     complain: (state, { message }) => ({ ...state, complaint: message }),
     turn: (state, { panel, figure }) => change(state, panel, { figure }),
     unfold: (state, { panel, open }) => change(state, panel, { unfolded: open, figure: null }),
-    recording: (state, { panel, name }) => choose(state, panel, name),
+    retype: (state, { panel }) => fill(state, panel, state.panels[panel].own),
+    preset: (state, { panel, label }) => fromDraft(fill(state, panel, specs[panel].presets[label]), panel),
+    failed: (state, { panel, message }) => change(state, panel, { outcome: { error: message, gone: true } }),
+    opened: (state, { panel, side }) =>
+      choose({ ...go(state, panel), picked: null, complaint: "" }, panel, { ...side, opened: true, uploads: {} }),
+    recording: (state, { panel, name }) => choose(state, panel, specs[panel].recorded[name]),
+    probe: (state, { panel, probe }) => followPicks(toProbe(state, panel, probe)),
 
     pick(state, { panel, mechanism }) {
       const { chosen, all, locked } = derive.picker(state, panel);
@@ -204,7 +196,7 @@
     },
 
     edit(state, { panel: name, values }) {
-      const { live, typed, resets, boxes } = specs[name];
+      const { typed, resets, boxes } = specs[name];
       const { draft: before, own, outcome } = state.panels[name];
       const moved = Object.keys(values).filter((control) => !same(values[control], before[control]));
       if (!moved.length) return state;
@@ -214,70 +206,49 @@
         own: { ...own, ...some(values, within(moved, boxes)) },
         outcome: outcome?.error ? null : outcome,
       });
-      if (!within(moved, live).length) return next;
+      if (!within(moved, derive.live(name, next.panels[name].draft)).length) return next;
       return rerun(next, name, moved, within(moved, typed).length ? PAUSE.typed : PAUSE.moved);
     },
 
-    submit(state, { panel: name }) {
-      const quick = state.panels[name].shown && !specs[name].beside && specs[name].live.length;
-      return quick ? rerun(state, name, [], 0) : fromDraft(state, name);
-    },
-
-    retype: (state, { panel }) =>
-      change(state, panel, { draft: { ...state.panels[panel].draft, ...state.panels[panel].own } }),
-
-    preset: (state, { panel, label }) =>
-      fromDraft(state, panel, { changes: [{ set: specs[panel].presets[label] }], follows: true }),
+    submit: (state, { panel: name }) =>
+      derive.live(name, state.panels[name].draft).length ? rerun(state, name, [], 0) : fromDraft(state, name),
 
     // A run of other input goes on: the click was on a figure that it is about to replace.
     click(state, { panel, change: made }) {
       const { pending } = state.panels[panel];
       if (!specs[panel].run) return state;
-      if (pending && !pending.amends && !pending.drew && !pending.cancelled)
-        return change(state, panel, { pending: { ...pending, early: true } });
+      if (pending && !pending.amends && !pending.drew && !pending.cancelled) return note(state, panel, { early: true });
       return amend(state, panel, [made], { follows: true, clicked: true });
     },
 
-    cancel(state, { panel }) {
-      const { pending } = state.panels[panel];
-      return pending
-        ? change(state, panel, { pending: { ...pending, cancelled: true, message: "Cancelling" } })
-        : state;
+    cancel: (state, { panel }) =>
+      state.panels[panel].pending ? note(state, panel, { cancelled: true, message: "Cancelling" }) : state,
+
+    // These three are the server's answers to the pending request.
+
+    progress: (state, { panel, message, fraction }) =>
+      state.panels[panel].pending.cancelled ? state : note(state, panel, { message, fraction }),
+
+    drew(state, { panel, side }) {
+      const { id, options, uploads, amends, from, follows = false } = state.panels[panel].pending;
+      const asked = [options.mechanisms ?? []].flat();
+      const next = show(
+        state,
+        panel,
+        { ...side, run: id, uploads, asked },
+        from,
+        follows,
+        amends ? specs[panel].boxes : [],
+      );
+      return note(next, panel, { drew: true, early: false, from: next.panels[panel].shown.basis });
     },
 
-    progress(state, event) {
-      const { pending } = state.panels[event.panel];
-      if (!current(state, event) || pending.cancelled) return state;
-      return change(state, event.panel, { pending: { ...pending, message: event.message, fraction: event.fraction } });
-    },
-
-    drew(state, event) {
-      if (!current(state, event)) return state;
-      const { pending } = state.panels[event.panel];
-      const asked = [pending.options.mechanisms ?? []].flat();
-      const side = { ...event.side, run: pending.id, uploads: pending.uploads, asked };
-      const stay = pending.amends ? specs[event.panel].boxes : [];
-      const next = show(state, event.panel, side, pending.from, Boolean(pending.follows), stay);
-      return change(next, event.panel, {
-        pending: { ...pending, drew: true, early: false, from: next.panels[event.panel].shown.basis },
-      });
-    },
-
-    ended(state, event) {
-      if (!current(state, event)) return state;
-      const { drew } = state.panels[event.panel].pending;
-      const outcome = { done: null, stopped: { drew }, error: { error: event.message } }[event.how];
-      return change(state, event.panel, { pending: null, outcome });
-    },
-
-    failed: (state, { panel, message }) => change(state, panel, { outcome: { error: message, gone: true } }),
-
-    opened(state, { panel, side }) {
-      const next = change({ ...go(state, panel), picked: null, complaint: "" }, panel, {
+    ended(state, { panel, how, message }) {
+      const { drew } = state.panels[panel].pending;
+      return change(state, panel, {
         pending: null,
-        outcome: null,
+        outcome: { done: null, stopped: { drew }, error: { error: message } }[how],
       });
-      return show(next, panel, { ...side, opened: true, uploads: {} }, next.panels[panel].draft);
     },
 
     // After a reload no run is in flight, and a result may have been too large to keep.
@@ -289,12 +260,13 @@
     const stopped = pending && !pending.linked ? { pending: null, outcome: { drew: pending.drew } } : {};
     if (!shown || shown.recording || shown.packed) return { ...panel, ...stopped };
     const error = "this view was too large to keep over a reload, and is gone; run it or open its file again";
-    return { ...opening(specs[name], name), draft: panel.draft, own: panel.own, outcome: { error, gone: true } };
+    return { ...opening(specs[name]), draft: panel.draft, own: panel.own, outcome: { error, gone: true } };
   }
 
   // What is done in a step of the story makes that the step in the address.
   const touches = ["edit", "submit", "turn", "recording"];
   function next(state, event) {
+    if (event.id && event.id !== state.panels[event.panel].pending?.id) return state; // of a request that was replaced
     const changed = transitions[event.type](state, event);
     const step = changed !== state && touches.includes(event.type) && sections[event.panel].tab === story;
     return step ? { ...changed, at: { ...changed.at, [story]: event.panel } } : changed;

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import inspect
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,33 +20,21 @@ from .panel import Panel
 MOST_UPLOAD_BYTES = 64 * 2**20
 
 
-class Blocks(gr.Blocks):
-    """An endpoint takes its options by position, so a call that leaves out the last gets their defaults."""
-
-    async def preprocess_data(self, block_fn: Any, inputs: list[Any], *rest: Any, **more: Any) -> Any:
-        if block_fn.api_name in (*EXPERIMENTS, "stream"):
-            parameters = list(inspect.signature(block_fn.fn).parameters.values())
-            inputs = [*inputs, *(each.default for each in parameters[len(inputs) :])]
-        return await super().preprocess_data(block_fn, inputs, *rest, **more)
-
-
 def add_endpoints(host: Host, panels: Iterable[Panel]) -> None:
     uploadable = {(panel.experiment, name) for panel in panels for name in panel.uploads}
     for each in EXPERIMENTS.values():
         if each.name not in COMMAND_LINE_ONLY:
             gr.api(_endpoint(host, each), api_name=each.name, api_description=each.summary)
 
-    async def stream(experiment: str = "", options: dict = {}, files: dict = {}) -> AsyncIterator[dict]:  # noqa: B006
+    async def stream(experiment: str, options: dict, files: dict) -> AsyncIterator[dict]:
         """Progress and partial results. `files` maps an option to its file's `name` and base64 `data`."""
         with tempfile.TemporaryDirectory(prefix="linlens-") as folder:
             try:
                 if not (isinstance(experiment, str) and isinstance(files, dict)):
-                    raise InputError(
-                        "stream takes an experiment's name, its options, and its files by option"
-                    )
+                    raise InputError("stream takes an experiment's name, its options, and its files")
                 if not all((experiment, option) in uploadable for option in files):
                     raise InputError(f"{experiment} takes no such upload")
-                paths = await asyncio.to_thread(_saved, files, Path(folder))
+                paths = {name: await asyncio.to_thread(_saved, file, folder) for name, file in files.items()}
                 config = await asyncio.to_thread(host.admit, experiment, options, paths)
                 async for update in host.start(experiment, config, Result.to_json).watch():
                     yield {**vars(update.progress), "result": update.output}
@@ -63,7 +51,7 @@ def _endpoint(host: Host, experiment: Experiment) -> Any:
 
     async def run(*values: Any) -> AsyncIterator[dict]:
         try:
-            given = {each.name: value for each, value in zip(options, values, strict=False)}
+            given = {each.name: value for each, value in zip(options, values, strict=True)}
             config = await asyncio.to_thread(host.admit, experiment.name, given)
             job = host.start(experiment.name, config, Result.to_dict)
             async for update in job.watch():
@@ -72,35 +60,25 @@ def _endpoint(host: Host, experiment: Experiment) -> Any:
         except InputError as error:
             raise gr.Error(str(error), print_exception=False) from None
 
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    parameters = [
-        inspect.Parameter(
-            o.name, kind, default=list(o.default) if o.many and o.default else o.default, annotation=_type(o)
-        )
-        for o in options
-    ]
+    parameters = [_parameter(each) for each in options]
     run.__signature__ = inspect.Signature(parameters, return_annotation=dict)  # type: ignore[attr-defined]
-    run.__annotations__ = {**{each.name: _type(each) for each in options}, "return": dict}
+    run.__annotations__ = {each.name: each.annotation for each in parameters} | {"return": dict}
     return run
 
 
-def _type(option: Option) -> Any:
+def _parameter(option: Option) -> inspect.Parameter:
     kind: Any = list[option.kind] if option.many else option.kind  # type: ignore[name-defined]
-    return kind | None if option.optional else kind
+    default = list(option.default) if option.many and option.default else option.default
+    about = {"default": default, "annotation": kind | None if option.optional else kind}
+    return inspect.Parameter(option.name, inspect.Parameter.POSITIONAL_OR_KEYWORD, **about)
 
 
-def _saved(files: Mapping[str, Any], folder: Path) -> dict[str, str]:
-    paths = {}
-    for option, file in files.items():
-        try:
-            data = base64.b64decode(file["data"], validate=True)
-            if len(data) > MOST_UPLOAD_BYTES:
-                raise InputError(f"the upload is larger than the limit of {MOST_UPLOAD_BYTES >> 20} MiB")
-            path = folder / Path(file["name"]).name
+def _saved(file: Any, folder: str) -> str:
+    try:
+        path, data = Path(folder, Path(file["name"]).name), base64.b64decode(file["data"], validate=True)
+        if len(data) <= MOST_UPLOAD_BYTES:
             path.write_bytes(data)
-        except InputError:
-            raise
-        except (KeyError, TypeError, ValueError, OSError):
-            raise InputError(f"the upload for {option} needs a file name and base64 data") from None
-        paths[option] = str(path)
-    return paths
+            return str(path)
+    except (KeyError, TypeError, ValueError, OSError):
+        raise InputError("an upload needs a file name and base64 data") from None
+    raise InputError(f"the upload is larger than the limit of {MOST_UPLOAD_BYTES >> 20} MiB")

@@ -1,6 +1,8 @@
 """The Decide tab."""
 
 from ...core.experiments.decide.presets import GPUS, MODELS, OWN
+from .board import Board
+from .form import Form
 from .page import Page
 from .panel import Panel
 
@@ -13,67 +15,46 @@ _SOFTMAX_MODELS = {
     "Llama 3.1 8B": (32, 32, 8, 128, 131072),
     "Llama 3.1 70B": (80, 64, 8, 128, 131072),
 }
-
-PANELS = (
-    Panel(
-        "size",
-        "decide",
-        label="Your model",
-        lead=3,
-        title="What does this model cost at my context, and what would a hybrid save?",
-        intro="Pick a model, upload its config.json, or type its layers. Beside it stands the same shape "
-        "with softmax in every layer, and with three linear layers to each softmax one.",
-        shown=("preset", "stack", "config", "context", "batch", "budget", "active", "bandwidth"),
-        folded=("weight_bits",),
-        defaults={"stack": MODELS["qwen3-next"].stack.replace("; ", "\n")},
-        when={name: {"preset": (OWN,)} for name in ("stack", "config")},
-        choices={
-            "preset": {
-                **{key: each.name for key, each in MODELS.items()},
-                OWN: "Your own: config.json or layers",
-            },
-            "bandwidth": {float(rate): f"{name}, {rate:,} GB/s" for rate, name in GPUS.items()},
+_UNIFORM = {"preset": (None,)}  # no model: one shape, and one mechanism in every layer
+_FORM = Form(
+    ("preset", "stack", "config", *_SHAPE, "batch", "budget", "pairs", "active", "bandwidth"),
+    folded=("weight_bits", "timings", "file", "beta", "seed", "device"),
+    run="Size it",
+    live=True,
+    slow=_UNIFORM,
+    when={
+        **{name: {"preset": (OWN,)} for name in ("stack", "config")},
+        **{name: {"preset": (*MODELS, OWN)} for name in ("active", "bandwidth", "weight_bits")},
+        **dict.fromkeys((*_SHAPE[:-1], "pairs", "timings", "beta", "seed", "device", "mechanisms"), _UNIFORM),
+        "file": {**_UNIFORM, "timings": ("recorded",)},
+    },
+    defaults={"preset": "qwen3-next", "stack": MODELS["qwen3-next"].stack.replace("; ", "\n")},
+    presets={name: dict(zip(_SHAPE, shape, strict=True)) for name, shape in _SOFTMAX_MODELS.items()},
+    choices={
+        "preset": {
+            **{key: each.name for key, each in MODELS.items()},
+            OWN: "Your own: config.json or layers",
+            None: "One mechanism in every layer",
         },
-        uploads={"config": (".json",)},
-        overrides={"config": "stack"},
-        live=True,
-        recorded={"decide_model": "Qwen3-Next 80B"},
-        run="Size it",
-        picker=False,
-    ),
-    Panel(
-        "saving",
-        "evaluate",
-        label="What it costs in recall",
-        lead=2,
-        title="What does the saving cost?",
-        intro="No recall was measured for your model. These are the twins: small trained models that "
-        "differ only in their attention. The Twins tab runs them on your own text.",
-        figures=("recall", "copy"),
-        recorded={"evaluate": "The shipped twins"},
-        run=None,
-    ),
-    Panel(
-        "decide",
-        "decide",
-        label="One mechanism throughout",
-        title="What if every layer had one mechanism?",
-        intro="Start from a softmax model's shape or give your own. "
-        "Each number says whether it was measured, interpolated or calculated. "
-        "More settings can time your shape on this device.",
-        shown=(*_SHAPE, "batch", "budget", "pairs"),
-        folded=("timings", "file", "beta", "seed", "device"),
-        fixed={"preset": None, "stack": None, "config": None},
-        choices={"timings": {"recorded": "Recorded", "here": "Time it here"}},
-        uploads={"file": (".json",)},
-        when={"file": {"timings": ("recorded",)}},
-        recorded={"decide": "Llama 3.1 8B"},
-        presets={name: dict(zip(_SHAPE, shape, strict=True)) for name, shape in _SOFTMAX_MODELS.items()},
-        run="Compare",
-    ),
+        "bandwidth": {float(rate): f"{name}, {rate:,} GB/s" for rate, name in GPUS.items()},
+        "timings": {"recorded": "Recorded", "here": "Time it here"},
+    },
+    uploads={"config": (".json",), "file": (".json",)},
+    implies={"stack": {"preset": OWN}, "config": {"preset": OWN}},
 )
 
 
 def build(page: Page) -> None:
-    for panel in PANELS:
-        page.add(panel)
+    page.add(
+        Panel(
+            "size",
+            "decide",
+            "What does this model cost at my context, and what would a hybrid save?",
+            "Pick a model, upload its config.json, or type its layers. Beside it stands the same shape with "
+            "softmax in every layer, and with three linear layers to each softmax one. Or give every layer "
+            "one mechanism. What the saving costs in recall is on the Twins tab, under “On average”.",
+            {"decide_model": "A hybrid", "decide": "One mechanism in every layer"},
+            _FORM,
+            Board(lead=3),
+        )
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from string import Template
+from typing import Any
 
 import gradio as gr
 
@@ -16,14 +17,15 @@ from . import api, spec
 from .host import Host
 from .jobs import MOST_JOBS
 from .panel import Panel
-from .wiring import Wiring, mount
+from .wiring import lay_out, mount
 
 TABS = ("start", "sharpness", "memory", "twins", "speed", "decide", "method")
 STORY = "start"  # the one tab that shows all of its sections at once
 UPLOAD_SECONDS = 3600  # an upload is deleted this long after it came
 # These touch nothing outside themselves, so they are tested without a browser.
 PURE_SCRIPTS = ("derive.js", "state.js", "links.js")
-_SCRIPTS = ("gradio.js", "share.js", "runs.js", "picker.js", "status.js", "board.js", "history.js", "page.js")
+_PLUMBING = ("gradio.js", "server.js", "runs.js", "history.js")
+_PARTS = ("choices.js", "picker.js", "status.js", "board.js", "share.js", "page.js", "views/*.js")
 
 
 class Page:
@@ -33,8 +35,8 @@ class Page:
         self.host = host
         self.panels: dict[str, Panel] = {}
         self.sections: dict[str, dict[str, str]] = {}  # each one's tab, and its label in that tab's list
-        self.wiring = Wiring(host)
-        self.blocks = api.Blocks(
+        self.specs: dict[str, dict[str, Any]] = {}
+        self.blocks = gr.Blocks(
             title="linlens", analytics_enabled=False, fill_width=True, delete_cache=(300, UPLOAD_SECONDS)
         )
         with self.blocks:
@@ -58,17 +60,17 @@ class Page:
         with gr.Column(elem_id=f"panel-{name}", elem_classes="ll-step" if self._tab == STORY else "ll-panel"):
             yield
 
-    def add(self, panel: Panel) -> None:
-        with self.section(panel.name, panel.label or panel.title):
-            self.panels[panel.name] = panel
-            self.wiring.add(panel)
+    def add(self, *panels: Panel) -> None:
+        for panel in panels:
+            with self.section(panel.name, panel.label or panel.title):
+                self.panels[panel.name], self.specs[panel.name] = panel, lay_out(self.host, panel)
 
     def layout(self) -> str:
         """What the scripts must know of the page, as JSON."""
-        parts = {"sections": self.sections, "panels": self.wiring.specs, "mechanisms": spec.mechanisms()}
-        return script_json({**parts, "story": STORY, "stopped": STOPPED})
+        parts = {"sections": self.sections, "panels": self.specs, "mechanisms": spec.mechanisms()}
+        return script_json({**parts, "story": STORY, "stopped": STOPPED, "usual": spec.USUAL})
 
     def script(self) -> str:
         code = f"{assets.scripts()}\nlinlens.layout = {self.layout()};\n"
-        code += assets.read(*PURE_SCRIPTS, *_SCRIPTS, "views/*.js")
+        code += assets.read(*PURE_SCRIPTS, *_PLUMBING, *_PARTS)
         return f"{code}\nlinlens.start('{zlib.crc32(code.encode()):x}');\n"

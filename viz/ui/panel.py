@@ -1,84 +1,53 @@
-"""What a tab declares: panels, each an experiment with its controls and figures."""
+"""What a tab declares: panels, each a question that one experiment answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...core.experiments import experiment
 from ...core.runs.options import Option
-from ...core.runs.result import Result, Row
+from .board import Board
+from .form import READING, RUN, Form
 
 
-@dataclass(frozen=True)
-class Click:
-    """A click on a point of a plot."""
+class Probe(NamedTuple):
+    """One way of asking a panel's question, with its own controls and recordings."""
 
-    figure: str
-    x: Any = None
-    y: Any = None
-    customdata: Any = None
-    mechanism: str | None = None  # of a line drawn with `draw.line`
-    trace: int = 0
+    label: str
+    intro: str
+    controls: Mapping[str, Any] = {}  # in place of its recordings' settings, which may need a GPU
 
 
 @dataclass(frozen=True)
 class Panel:
-    """docs/extending.md describes each field."""
-
-    name: str
+    name: str  # links use it, so a change needs a row in core/stored/links.py
     experiment: str
     title: str
-    intro: str = ""
-    label: str = ""
-    figures: Sequence[str] | None = None
-    lead: int = 1
-    turns: Mapping[str, str] = field(default_factory=dict)
-    only: Sequence[str] | None = None
-    shown: Sequence[str] = ()
-    folded: Sequence[str] | None = None
-    fixed: Mapping[str, Any] = field(default_factory=dict)
-    defaults: Mapping[str, Any] = field(default_factory=dict)
-    when: Mapping[str, Mapping[str, Sequence[Any]]] = field(default_factory=dict)
-    choices: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
-    sliders: Mapping[str, tuple[float, float, float]] = field(default_factory=dict)
-    uploads: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    overrides: Mapping[str, str] = field(default_factory=dict)
-    resets: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    borrows: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    reading: str | None = None
-    live: bool | Sequence[str] = False
-    recorded: Mapping[str, str] = field(default_factory=dict)
-    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    beside: bool = False
-    run: str | None = "Run"
-    run_after: str | None = None
-    picker: bool = True
-    on_click: Callable[[Click, Any], Mapping[str, Any] | None] | None = None
-    explains: str | None = None
-    history: Callable[[Result], list[Row]] | None = None
-    workbench: str | None = None
+    intro: str
+    recorded: Mapping[str, str]  # {recording: label}. It opens with the first; several become buttons
+    form: Form = field(default_factory=lambda: Form(run=None))
+    board: Board = field(default_factory=Board)
+    label: str = ""  # in the tab's list of questions, by default the title
+    probes: Mapping[str, Probe] = field(default_factory=dict)  # by their value of the option `probe`
+    workbench: str | None = None  # of a step of the story: the section that it leads to
 
     @property
     def options(self) -> dict[str, Option]:
         return experiment(self.experiment).config.options()
 
     @property
+    def uploads(self) -> Mapping[str, Sequence[str]]:
+        return self.form.uploads
+
+    @property
     def picks(self) -> bool:
         """Whether a pick changes what runs. Otherwise it can only choose among what has run."""
-        free = "mechanisms" in self.options and "mechanisms" not in self.fixed
-        return self.picker and free and self.run is not None
+        free = "mechanisms" in self.options and "mechanisms" not in self.form.fixed
+        return self.board.picker and free and self.form.run is not None
 
     @property
     def controls(self) -> list[str]:
         """The options that have a widget: those in sight, then the folded ones."""
-        if self.run is None:
-            return []
-        rest = [
-            name
-            for name in (self.options if self.folded is None else self.folded)
-            if name not in self.shown
-            and name not in self.fixed
-            and (name in self.uploads or not self.options[name].local)
-            and not (name == "mechanisms" and self.picks)
-        ]
-        return [*self.shown, *rest]
+        rest = [name for name, option in self.options.items() if not option.local and name != "mechanisms"]
+        names = (*self.form.shown, *(rest if self.form.folded is None else self.form.folded))
+        return [name for name in dict.fromkeys(names) if name not in (READING, RUN)]

@@ -1,11 +1,13 @@
-"""Routes beside Gradio's own. None of them runs an experiment or keeps anything of a visitor's."""
+"""Routes beside Gradio's own. None of them runs an experiment, and any replica can answer each."""
 
 import gzip
 from collections.abc import Awaitable, Callable
 from functools import cache, lru_cache
 from typing import Any
+from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
@@ -13,14 +15,15 @@ from starlette.routing import Route
 from ...core.runs import recorded
 from ...core.runs.errors import InputError
 from ...core.runs.result import Result
+from ...core.stored import upgrade
 from ..export import assets, documents, files, slide
 from ..export.fitting import fitted
 from ..export.pack import MOST_BYTES, script_json, unpack
 from ..figures import Card, card
 from ..figures.only import checked
-from . import board
+from . import recent, views
 from .page import Page
-from .panel import Panel
+from .wiring import RUNNING
 
 Handler = Callable[[Request, bytes], Response]
 
@@ -28,52 +31,38 @@ Handler = Callable[[Request, bytes], Response]
 def routes(page: Page) -> list[Route]:
     script = page.script()
 
-    def panel(name: str) -> Panel:
-        if name not in page.panels:
-            raise InputError(f"there is no panel {name[:60]!r}")
-        return page.panels[name]
+    def drawing(name: str, result: Result, only: tuple[str, ...] | None) -> bytes:
+        if name not in page.panels or page.panels[name].experiment != result.experiment:
+            raise InputError(f"there is no panel {name[:60]!r} that draws this result")
+        return gzip.compress(script_json(views.drawing(page.panels[name], result, only)).encode(), 6)
 
     @lru_cache(maxsize=64)
     def recording(name: str, source: str, only: tuple[str, ...] | None) -> bytes:
-        return gzip.compress(script_json(board.view(panel(name), recorded.load(source), only)).encode(), 6)
+        return drawing(name, recorded.load(source), only)
 
     for each in page.panels.values():  # the first visitor should not wait for these
         if each.workbench:
             recording(each.name, next(iter(each.recorded)), None)
 
-    def draw_recording(request: Request, body: bytes) -> Response:
-        view = recording(request.path_params["panel"], request.path_params["name"], _only(request))
+    def draw(request: Request, body: bytes) -> Response:
+        name, source, only = request.path_params["panel"], _source(request), _only(request)
+        shipped = source in recorded.names()
+        drawn = recording(name, source, only) if shipped else drawing(name, _result(request, body), only)
         page.host.warm()
-        return _gzipped(view, "application/json", "no-cache")
-
-    def draw_packed(request: Request, body: bytes) -> Response:
-        target, result = panel(request.path_params["panel"]), unpack(body.decode("latin-1"))
-        if result.experiment != target.experiment:
-            raise InputError("this result belongs to another panel")
-        return _json(board.view(target, result, _only(request)))
+        return _gzipped(drawn, "application/json", "no-cache")
 
     def reopen(request: Request, body: bytes) -> Response:
         result = Result.from_json(body, request.query_params.get("name", "this file")[:80])
-        return _json(board.view(board.home(page.panels, result), result))
-
-    def stop(request: Request, body: bytes) -> Response:
-        job = page.wiring.running.get(request.path_params["ticket"])
-        if job is not None:
-            job.cancel(keep="keep" in request.query_params)
-        return _json(job is not None)
+        return _json(views.view(views.home(page.panels.values(), result), result))
 
     table: list[tuple[str, str, Handler]] = [
         ("GET", "/linlens/page.js", lambda *_: Response(script, media_type="text/javascript")),
         ("GET", "/linlens/plotly.js", lambda *_: _gzipped(_plotly(), "text/javascript", "max-age=86400")),
-        ("GET", "/linlens/recorded/{panel}/{name}", draw_recording),
-        ("POST", "/linlens/draw/{panel}", draw_packed),
+        ("POST", "/linlens/draw/{panel}", draw),
         ("POST", "/linlens/open", reopen),
-        ("POST", "/linlens/stop/{ticket}", stop),
-        (
-            "POST",
-            "/linlens/knows/{ticket}",
-            lambda r, _: _json(r.path_params["ticket"] in page.wiring.running),
-        ),
+        ("POST", "/linlens/link", _link),
+        ("POST", "/linlens/stop/{ticket}", _stop),
+        ("POST", "/linlens/knows/{ticket}", lambda sent, _: _json(sent.path_params["ticket"] in RUNNING)),
         ("POST", "/linlens/export/{figure}.{kind}", _export),
         ("GET", "/embed/{name}/{figure}", _embed_recorded),
         ("GET", "/embed/{figure}", _embed_carried),
@@ -96,6 +85,34 @@ def _endpoint(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
     return endpoint
 
 
+def _link(request: Request, body: bytes) -> Response:
+    """The parameters come in the body, since they hold what was typed."""
+    return _json(upgrade("link", dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))))
+
+
+def _stop(request: Request, body: bytes) -> Response:
+    if job := RUNNING.get(request.path_params["ticket"]):
+        job.cancel(keep="keep" in request.query_params)
+    return _json(job is not None)
+
+
+def _source(request: Request) -> str:
+    return request.query_params.get("result", "")
+
+
+def _result(request: Request, body: bytes) -> Result:
+    """The one packed in the body, or else the one that `result` names: a recording, or a hash."""
+    if body or not (source := _source(request)):
+        result = unpack(packed := body.decode("latin-1"))
+        recent.keep(packed)
+        return result
+    if source in recorded.names():
+        return recorded.load(source)
+    if kept := recent.find(source):
+        return unpack(kept)
+    raise HTTPException(404, "this server does not have that result; send it")
+
+
 def _style(request: Request) -> slide.Style:
     query = request.query_params
     return slide.Style(slide=query.get("style", "slide") == "slide", dark=query.get("theme") == "dark")
@@ -109,23 +126,21 @@ def _card(request: Request, result: Result) -> Card:
     """With `few`, nobody picked the lines that `only` names, so a slide may leave some out."""
     name, only = request.path_params["figure"], _only(request)
     chosen = checked(result, only) if only else None
-    return (
-        fitted(result, name, _style(request), chosen)
-        if "few" in request.query_params
-        else card(result, name, chosen)
-    )
+    if "few" in request.query_params:
+        return fitted(result, name, _style(request), chosen)
+    return card(result, name, chosen)
 
 
 def _export(request: Request, body: bytes) -> Response:
-    """A figure of the packed result in the body. The browser turns `image` and `vector` into files itself."""
-    result, kind, style = unpack(body.decode("latin-1")), request.path_params["kind"], _style(request)
+    """The browser makes a PNG or SVG itself, from the plot."""
+    result, kind, style = _result(request, body), request.path_params["kind"], _style(request)
     drawn = _card(request, result)
-    if kind in ("image", "vector"):
-        return _json(files.drawing(drawn, "png" if kind == "image" else "svg", style))
+    if kind in ("png", "svg"):
+        return _json(files.drawing(drawn, kind, style))
     if kind == "card":
         return _json(slide.staged(drawn, style))
     if kind not in ("html", "csv", "json"):
-        raise InputError("the formats are html, csv and json")
+        raise InputError("the formats are png, svg, html, csv and json")
     return Response(files.render(result, drawn, kind, style), media_type="application/octet-stream")
 
 

@@ -6,42 +6,23 @@ from typing import Any
 from ...core.experiments.model_options import HYBRID_MODEL
 from ...core.experiments.sharpness.config import MOST_SCALE, SharpnessConfig
 from ..figures.sharpness.heads import MEASURES
-from .models import model_labels
+from .board import Board, Click
+from .form import RUN, Form, model_labels
 from .page import Page
-from .panel import Click, Panel
+from .panel import Panel
 
+TEXTS = {"sharpness_fact": "A fact", "sharpness_list": "A list", "sharpness_code": "Code"}
 _SOURCES = {"needle": "Planted needle", "random": "Random vectors", "text": "Your text", "file": "Your file"}
-_LAYOUTS = {
-    "auto": "From the shape",
-    "hnd": "[H, N, D]",
-    "nhd": "[N, H, D]",
-    "bhnd": "[B, H, N, D]",
-    "bnhd": "[B, N, H, D]",
-}
-_VIEWING = ("scale", "hide_first", "measure")
+_LAYOUTS = {order: f"[{', '.join(order.upper())}]" for order in ("hnd", "nhd", "bhnd", "bnhd")}
+_VIEWING = ("layer", "head", "scale", "hide_first", "measure")
+_GATES = ("gamma", "beta", "window")
 _APPLIES = {
-    "length": ("needle", "random"),
-    "dim": ("needle", "random"),
-    "depth": ("needle",),
-    "text": ("text",),
-    "model": ("text", "file"),
-    "layer": ("text", "file"),
-    "truncate": ("text", "file"),
-    "charset": ("file",),
-    "file": ("file",),
-    "layout": ("file",),
+    ("needle", "random"): ("length", "dim"),
+    ("needle",): ("depth",),
+    ("text",): ("text",),
+    ("text", "file"): ("model", "layer", "truncate"),
+    ("file",): ("file", "layout", "charset"),
 }
-
-
-def build(page: Page) -> None:
-    for panel in panels():
-        page.add(panel)
-
-
-def panels() -> list[Panel]:
-    models = model_labels()
-    softmax = {name: label for name, label in models.items() if name != HYBRID_MODEL} or models
-    return [_weights(models), _swap(softmax), _induction(softmax)]
 
 
 def clicked(click: Click, config: SharpnessConfig) -> Mapping[str, Any] | None:
@@ -55,72 +36,72 @@ def clicked(click: Click, config: SharpnessConfig) -> Mapping[str, Any] | None:
     return {"query": int(click.x)} if click.figure == "position" else None
 
 
-def _weights(models: dict[str, str]) -> Panel:
-    return Panel(
-        "weights",
-        "sharpness",
-        label="Weights",
-        run_after="length",
-        lead=2,
-        title="Can it point at one token?",
-        intro="Every mechanism gets the same queries and keys. Softmax can put nearly all of its weight on "
-        "one key; see what the others do, on a planted needle or on your own words in a real model.",
-        shown=("source", "text", "file", "model", "length", "layer", "head", *_VIEWING),
+def _weights(models: dict[str, str]) -> Form:
+    head = ("layer", "head")  # another model or file has other layers and heads
+    return Form(
+        ("source", "text", "file", "model", "length", RUN, *_VIEWING),
         # The query has no widget: a click sets it, and a new sequence forgets it.
-        folded=("dim", "depth", "layout", "charset", "truncate", "gamma", "beta", "window", "seed", "device"),
-        when={name: {"source": sources} for name, sources in _APPLIES.items()},
+        folded=("dim", "depth", "layout", "charset", "truncate", *_GATES, "seed", "device"),
+        live=("depth", *_VIEWING, *_GATES, "mechanisms"),
+        when={name: {"source": sources} for sources, names in _APPLIES.items() for name in names},
+        defaults={"source": "needle", "model": next(iter(models))},
         choices={
             "source": _SOURCES,
             "model": models,
-            "layout": _LAYOUTS,
+            "layout": {"auto": "From the shape", **_LAYOUTS},
             "measure": {name: measure.label for name, measure in MEASURES.items()},
         },
         sliders={"scale": (0.1, MOST_SCALE, 0.1)},
         uploads={"file": (".txt", ".md", ".py", ".npz", ".safetensors")},
-        # Another model or file has other layers and heads.
-        resets={
-            **dict.fromkeys(("source", "model"), ("layer", "head")),
-            "file": ("layer", "head", "layout", "charset"),
-        },
-        live=("depth", "layer", "head", *_VIEWING, "gamma", "beta", "window", "mechanisms"),
-        recorded={
-            "sharpness": "A needle",
-            "sharpness_fact": "A fact",
-            "sharpness_list": "A list",
-            "sharpness_code": "Code",
-        },
-        defaults={"model": next(iter(models))},
-        on_click=clicked,
+        resets={"source": head, "model": head, "file": (*head, "layout", "charset")},
     )
 
 
-def _swap(models: dict[str, str]) -> Panel:
-    return Panel(
-        "swap",
-        "swap",
-        label="Swap it in",
-        title="What does it do to the model?",
-        intro="Take softmax out of some heads, and ask the model for the next token.",
-        shown=("text", "model", "heads"),
-        folded=("top", "truncate", "gamma", "beta", "window", "seed", "device"),
-        choices={"model": models},
-        recorded={"swap": "A fact"},
-        defaults={"model": next(iter(models))},
-        run="Swap",
-    )
-
-
-def _induction(models: dict[str, str]) -> Panel:
-    return Panel(
-        "induction",
-        "induction",
-        label="Fit it",
-        title="Can a fitted feature map win it back?",
-        intro="The induction test: the model reads random tokens twice, and can predict the repeat only by "
-        "looking back. Fitting takes about a minute on a laptop.",
-        shown=("model", "heads", "lengths", "fit"),
-        choices={"model": models},
-        recorded={"induction": "distilgpt2"},
-        defaults={"model": next(iter(models))},
-        run="Test",
+def build(page: Page) -> None:
+    models = model_labels()
+    softmax = {name: label for name, label in models.items() if name != HYBRID_MODEL} or models
+    choices, defaults = {"model": softmax}, {"model": next(iter(softmax))}
+    page.add(
+        Panel(
+            "weights",
+            "sharpness",
+            "Can it point at one token?",
+            "Every mechanism gets the same queries and keys. Softmax can put nearly all of its weight on one "
+            "key; see what the others do, on a planted needle or on your own words in a real model.",
+            {"sharpness": "A needle", **TEXTS},
+            _weights(models),
+            Board(lead=2, on_click=clicked),
+            label="Weights",
+        ),
+        Panel(
+            "swap",
+            "swap",
+            "What does it do to the model?",
+            "Take softmax out of some heads, and ask the model for the next token.",
+            {"swap": ""},
+            Form(
+                ("text", "model", "heads"),
+                ("top", "truncate", *_GATES, "seed", "device"),
+                "Swap",
+                choices=choices,
+                defaults=defaults,
+            ),
+            label="Swap it in",
+        ),
+        Panel(
+            "induction",
+            "induction",
+            "Can a fitted feature map win it back?",
+            "The induction test: the model reads random tokens twice, and can predict the repeat only by "
+            "looking back. Fitting takes about a minute on a laptop.",
+            {"induction": ""},
+            Form(
+                ("model", "heads", "lengths", "fit"),
+                None,
+                "Test",
+                choices=choices,
+                defaults={**defaults, "samples": 1024},
+            ),
+            label="Fit it",
+        ),
     )

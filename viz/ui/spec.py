@@ -7,11 +7,11 @@ from ...core.runs import recorded
 from ..figures import theme
 from ..figures.glossary import GLOSSES, family
 from ..figures.only import BASELINES, few, widest
-from . import board, controls
+from . import views, widgets
 from .panel import Panel
 
-# What fills a picker's row, after the mechanisms that its panel opens with.
-_USUAL = ("softmax", "elu", "gated", "delta", "gated_deltanet", "identity", HYBRID)
+# What fills a picker's row, after the mechanisms that its result opens with.
+USUAL = ("softmax", "elu", "gated", "delta", "gated_deltanet", "identity", HYBRID)
 
 
 def mechanisms() -> dict[str, Any]:
@@ -26,46 +26,41 @@ def mechanisms() -> dict[str, Any]:
     }
 
 
-def values(panel: Panel) -> dict[str, Any]:
-    """What the widgets hold at first: the options of what is drawn."""
-    config = widest(recorded.load(next(iter(panel.recorded)))).config
-    return controls.opening(panel) | {name: config[name] for name in ("dims",) if name in config}
-
-
-def of(panel: Panel, typed: list[str], boxes: list[str]) -> dict[str, Any]:
-    """`typed` are the controls that are typed into, and `boxes` those of them that take several lines."""
-    options = panel.options
-    recordings = {name: _recording(panel, name, label) for name, label in panel.recorded.items()}
-    first = next(iter(recordings.values()))
-    opening = controls.shown_values(panel, values(panel))
-    live = [*panel.controls, "mechanisms"] if panel.live is True else list(panel.live or ())
+def of(panel: Panel) -> dict[str, Any]:
+    form, board, options = panel.form, panel.board, panel.options
+    recordings = {name: _recording(panel, name) for name in panel.recorded}
+    controls = [*panel.controls, "probe"] if panel.probes else panel.controls
+    blank = {name: options[name].default for name in controls}
+    opening = blank if board.beside else blank | next(iter(recordings.values()))["options"]
     takes = options["mechanisms"].choices or () if panel.picks else ()
     return {
-        "controls": {name: options[name].label for name in panel.controls},
-        "values": dict.fromkeys(panel.controls) | opening,
-        "blank": {name: options[name].default for name in panel.controls if name not in panel.uploads},
+        "controls": {name: options[name].label for name in controls},
+        "widgets": panel.controls,
+        "values": blank | widgets.held(panel, opening | dict(form.defaults)),
+        "blank": blank,
         "uploads": list(panel.uploads),
-        "live": [name for name in live if name not in boxes],
-        "typed": typed,
-        "boxes": boxes,
+        "live": [*panel.controls, "mechanisms"] if form.live is True else form.live or (),
+        "presets": {label: widgets.held(panel, values) for label, values in form.presets.items()},
         "recorded": recordings,
+        "probes": {name: {"label": each.label, "intro": each.intro} for name, each in panel.probes.items()},
         "takes": [name for name in takes if name in MECHANISMS],
-        "baselines": BASELINES.get(panel.experiment, ()) if panel.picker else (),
-        "usual": list(dict.fromkeys([*first["drawn"], *_USUAL])),
-        "clicks": panel.on_click is not None,
-        **{
-            name: getattr(panel, name)
-            for name in ("when", "overrides", "resets", "borrows", "presets", "turns")
-        },
-        **{
-            name: getattr(panel, name)
-            for name in ("beside", "picker", "lead", "run", "workbench", "explains")
-        },
+        "baselines": BASELINES.get(panel.experiment, ()) if board.picker else (),
+        "clicks": board.on_click is not None,
+        "workbench": panel.workbench,
+        **{name: getattr(form, name) for name in ("run", "slow", "when", "resets", "borrows")},
+        **{name: getattr(board, name) for name in ("lead", "turns", "picker", "beside", "explains")},
     }
 
 
-def _recording(panel: Panel, name: str, label: str) -> dict[str, Any]:
+def _recording(panel: Panel, name: str) -> dict[str, Any]:
     result = recorded.load(name)
-    found = board.summary(panel, widest(result), few(result))
-    whole = {key: value for key, value in board.summary(panel, result).items() if value != found[key]}
-    return {**found, "label": label, "whole": whole}
+    found = views.summary(panel, widest(result), few(result))
+    if panel.probes:
+        found["controls"] |= widgets.held(panel, panel.probes[result.config["probe"]].controls)
+    return found | {
+        "label": panel.recorded[name],
+        "recording": name,
+        "source": name,
+        "id": name,
+        "uploads": {},
+    }

@@ -1,66 +1,59 @@
 """The Start tab: the story's steps, each with one control and a way into the workbench."""
 
 import html
-from typing import Any
 
 from ...core.runs import recorded
 from ..figures.story import STEPS, headline
+from .board import Board
+from .form import Form
 from .page import Page
 from .panel import Panel
+from .sharpness import TEXTS
 from .wiring import static
 
-_CONTROLS: dict[str, dict[str, Any]] = {
-    "name": {
-        "workbench": "compare",
-        "shown": ("text", "distance"),
-        "sliders": {"distance": (0, 960, 16)},
-        "live": ("distance",),
-        "fixed": {"mechanisms": STEPS["name"].only},
-        "run": "Run",
-    },
-    "regrouping": {"workbench": "equations"},  # its figure has a slider
-    "sharpness": {
-        "workbench": "weights",
-        "recorded": {"sharpness_fact": "A fact", "sharpness_list": "A list", "sharpness_code": "Code"},
-    },
-    "capacity": {
-        "workbench": "pairs",
-        "shown": ("dims",),
-        "sliders": {"dims": (8, 128, 8)},
-        "live": True,
-        "fixed": {"probe": "pairs", "mechanisms": STEPS["capacity"].only},
-        "run": "",
-    },
-    "repairs": {
-        "workbench": "scores",
-        "turns": {"won": "Words that need recall", "won-others": "All other words"},
-    },
-    "speed": {
-        "workbench": "speed",
-        "turns": {"prefill": "Reading a prompt", "train": "Training", "decode": "Writing a token"},
-    },
+_WORKBENCH = {
+    "name": "compare",
+    "regrouping": "equations",
+    "sharpness": "weights",
+    "capacity": "fits",
+    "repairs": "scores",
+    "speed": "speed",
+}
+# A step's control is a form, a choice of figure or of recording, or a slider of its figure's own.
+_FORMS = {
+    "name": Form(
+        ("text", "distance"),
+        live=("distance",),
+        fixed={"mechanisms": STEPS["name"].only},
+        sliders={"distance": (0, 960, 16)},
+    ),
+    "capacity": Form(
+        ("dims",),
+        run="",
+        live=True,
+        fixed={"probe": "pairs", "mechanisms": STEPS["capacity"].only},
+        sliders={"dims": (8, 128, 8)},
+    ),
+}
+_TURNS = {
+    "repairs": {"won": "Words that need recall", "won-others": "All other words"},
+    "speed": {"prefill": "Reading a prompt", "train": "Training", "decode": "Writing a token"},
 }
 
 
 def build(page: Page) -> None:
     static(f'<h1 class="ll-headline">{html.escape(headline())}</h1>')
     for name, step in STEPS.items():
-        own = _CONTROLS[name]
-        usual: dict[str, Any] = {
-            "figures": None if "turns" in own else (step.figure,),
-            "recorded": {step.recording: "Recorded"},
-            "run": None,
-        }
-        kind = recorded.load(step.recording).experiment
+        turns = _TURNS.get(name, {})
         page.add(
             Panel(
                 f"start-{name}",
-                kind,
+                recorded.load(step.recording).experiment,
                 step.question,
                 f"{step.lead} {step.terms}".strip(),
-                only=step.only,
-                folded=(),
-                picker=False,
-                **usual | own,
+                TEXTS if name == "sharpness" else {step.recording: ""},
+                _FORMS.get(name, Form(run=None)),
+                Board(list(turns) or [step.figure], turns=turns, picker=False, only=step.only),
+                workbench=_WORKBENCH[name],
             )
         )

@@ -2,69 +2,68 @@
 
 from ...core.experiments.compare.config import PRESETS
 from ...core.mechanisms.table import NATIVE
-from ...core.sequences.twins import TWINS
+from ...core.sequences.twins import PREFIX, TWINS
 from ..figures import theme
-from .models import model_labels, twin_labels
+from .board import Board
+from .form import READING, Form, model_labels, twin_labels
 from .page import Page
 from .panel import Panel
 from .sharpness import clicked
 
 
 def build(page: Page) -> None:
-    for panel in panels():
-        page.add(panel)
-
-
-def panels() -> list[Panel]:
-    labels = {name: theme.label(name) for name in TWINS}
-    return [
+    compare = Form(
+        ("text", READING, "distance", "shade"),
+        folded=("truncate", "device"),
+        live=("distance", "shade"),
+        fixed={"mechanisms": list(TWINS)},  # all of them run, and a pick chooses among them
+        presets={label: {"text": text} for label, text in PRESETS.items()},
+        choices={"shade": {name: theme.label(name) for name in TWINS if name != "softmax"}},
+        sliders={"distance": (0, 960, 16)},
+    )
+    inside = Form(
+        ("text", "model", "layer", "head"),
+        folded=("hide_first", "truncate", "device"),
+        live=("layer", "head", "hide_first"),
+        fixed={"source": "text", "mechanisms": [NATIVE]},
+        defaults={"model": f"{PREFIX}gated_deltanet", "measure": "induction"},
+        choices={"model": twin_labels() | model_labels()},
+        resets={"model": ("layer", "head")},
+        borrows=("compare", ("text", "truncate")),
+    )
+    page.add(
         Panel(
             "compare",
             "compare",
+            "Your text through trained models",
+            "These small language models are twins: the same size, trained on the same text, and different "
+            "only in their attention. End your text on something that it has already said, then push the "
+            "question away from the fact.",
+            {"compare": ""},
+            compare,
+            Board(lead=3),
             label="Your text",
-            lead=3,
-            title="Your text through trained models",
-            intro="These small language models are twins: the same size, trained on the same text, and "
-            "different only in their attention. End your text on something that it has already said, then "
-            "push the question away from the fact.",
-            shown=("text", "distance", "shade"),
-            folded=("truncate", "device"),
-            fixed={"mechanisms": TWINS},  # all of them run, and a pick chooses among them
-            choices={"shade": {k: v for k, v in labels.items() if k != "softmax"}},
-            sliders={"distance": (0, 960, 16)},
-            live=("distance", "shade"),
-            recorded={"compare": "A name"},
-            presets={label: {"text": text, "token": None} for label, text in PRESETS.items()},
-            reading="text",
         ),
         Panel(
             "scores",
             "evaluate",
+            "What holds on average?",
+            "The same twins on prose that they never saw, and on two tests of memory.",
+            {"evaluate": ""},
+            board=Board(("gap", "recall", "copy")),
             label="On average",
-            figures=("gap", "recall", "copy"),
-            title="What holds on average?",
-            intro="The same twins on prose that they never saw, and on two tests of memory.",
-            recorded={"evaluate": "The shipped twins"},
-            run=None,
         ),
         Panel(
             "inside",
             "sharpness",
-            label="Look inside",
-            lead=2,
-            picker=False,
-            resets={"model": ("layer", "head")},
-            borrows={"compare": ("text", "truncate")},
-            title="Look inside a trained model",
-            intro="The weights that a twin or a real hybrid uses on your text, which of its layers do the "
+            "Look inside a trained model",
+            "The weights that a twin or a real hybrid uses on your text, which of its layers do the "
             "recalling, and what its gates learned to forget.",
-            figures=("tokens", "gates", "half_life", "weights", "heads"),
-            shown=("text", "model", "layer", "head"),
-            folded=("hide_first", "truncate", "device"),
-            fixed={"source": "text", "mechanisms": (NATIVE,)},
-            choices={"model": twin_labels() | model_labels()},
-            live=("layer", "head", "hide_first"),
-            recorded={"sharpness_twin": "Gated DeltaNet", "sharpness_hybrid": "Hybrid"},
-            on_click=clicked,
+            {"sharpness_twin": "Gated DeltaNet", "sharpness_hybrid": "Hybrid"},
+            inside,
+            Board(
+                ("tokens", "gates", "half_life", "weights", "heads"), lead=2, picker=False, on_click=clicked
+            ),
+            label="Look inside",
         ),
-    ]
+    )

@@ -88,8 +88,15 @@ class Visit {
 
   // Another visitor, who follows this one's link.
   shared(side = this.panel.shown) {
-    const { search, hash } = new URL(links.link(this.state, this.name, side), "http://host/");
-    return new Visit(this.name).do("link", { link: links.readLink({ search, hash }) });
+    return new Visit(this.name).follow(links.describe(this.state, this.name, side));
+  }
+
+  follow(link) {
+    return this.do("link", { link });
+  }
+
+  get examples() {
+    return derive.examples(this.state, this.name).map(([label]) => label);
   }
 }
 
@@ -98,7 +105,7 @@ test("every panel opens with nothing to run and nothing to say", () => {
     const visit = new Visit(name);
     assert.deepEqual([visit.panel.pending, visit.status.message, visit.picker.notice], [null, "", ""], name);
     assert.ok(
-      visit.picker.row.length <= 5 && visit.picker.chosen.every((each) => visit.picker.row.includes(each)),
+      visit.picker.inRow.length <= 5 && visit.picker.chosen.every((each) => visit.picker.inRow.includes(each)),
       name,
     );
   }
@@ -161,7 +168,7 @@ test("typed facts are said not to count while a file does", () => {
 });
 
 test("a refused value is sent again with the next one", () => {
-  const visit = new Visit("age").edit({ pairs: "0" }).end("error", "pairs must be at least 1");
+  const visit = new Visit("forgets").edit({ pairs: "0" }).end("error", "pairs must be at least 1");
   assert.equal(visit.status.message, "Pairs must be at least 1. The last result is still shown.");
   assert.equal(visit.edit({ gamma: 0.9 }).asked.pairs, "0");
 });
@@ -185,11 +192,14 @@ test("a click adds or removes one mechanism, and runs only what is missing", () 
 
 test("other questions follow the picks, or say why not", () => {
   const { state } = new Visit("weights").do("pick", { mechanism: "kda" });
-  assert.deepEqual(new Visit("age", state).asked.mechanisms, ["softmax", "elu", "kda"]);
+  assert.deepEqual(new Visit("forgets", state).asked.mechanisms, ["softmax", "elu", "kda"]);
   assert.equal(new Visit("speed", state).status.message, "Press Time it here to add Kimi Delta Attention.");
   assert.equal(new Visit("scores", state).picker.notice, "This result does not have Kimi Delta Attention.");
   assert.equal(new Visit("size", state).picker.notice, "This question does not use the picked mechanisms.");
-  assert.deepEqual(new Visit("decide", state).do("preset", { label: "GPT-2" }).asked.mechanisms, ["elu", "kda"]);
+  assert.deepEqual(new Visit("size", state).edit({ preset: "" }).do("preset", { label: "GPT-2" }).asked.mechanisms, [
+    "elu",
+    "kda",
+  ]);
   assert.deepEqual(new Visit("weights", state).do("recording", { name: "sharpness_code" }).picker.chosen, [
     "softmax",
     "elu",
@@ -199,22 +209,64 @@ test("other questions follow the picks, or say why not", () => {
 test("a link restores a live run beside its recording, and a recording with its picks", () => {
   const speed = new Visit("speed").do("recording", { name: "throughput_layers" }).edit({ dim: 32 }).run().shared();
   assert.deepEqual([speed.panel.reference.recording, speed.asked.dim], ["throughput_layers", "32"]);
-  const bytes = new Visit("bytes").do("pick", { mechanism: "taylor" });
-  assert.deepEqual(bytes.shared().picker.chosen, bytes.picker.chosen);
-  const old = new Visit("bytes").do("link", {
-    link: links.readLink({ search: "?panel=bytes&recording=recall_bytes", hash: "" }),
-  });
-  assert.equal(old.picker.chosen.length, 14);
+  const bytes = new Visit("fits").do("probe", { probe: "bytes" }).do("pick", { mechanism: "taylor" });
+  assert.deepEqual([bytes.shared().picker.chosen, bytes.shared().panel.draft.probe], [bytes.picker.chosen, "bytes"]);
+  const lines = (only) => new Visit("fits").follow({ panel: "fits", recording: "recall_bytes", only }).picker.chosen;
+  assert.deepEqual(
+    ["all", "", "softmax,taylor"].map((only) => lines(only).length),
+    [14, 4, 2],
+  );
+});
+
+test("a probe has its own controls and recordings, follows the picks, and is found as it was left", () => {
+  const visit = new Visit("forgets").edit({ pairs: "99" }).draw().end();
+  const mine = visit.panel.shown;
+  assert.deepEqual(visit.do("probe", { probe: "filler" }).examples, ["Gates and the delta rule", "Today's layers"]);
+  assert.deepEqual(
+    [visit.panel.shown.recording, visit.panel.draft.pairs, visit.status.kind],
+    ["recall_filler", "32", "done"],
+  );
+  assert.deepEqual([visit.edit({ gamma: 0.9 }).asked.probe, visit.asked.writes], ["filler", null]);
+  visit.do("probe", { probe: "age" });
+  assert.deepEqual(
+    [visit.panel.pending, visit.panel.shown, visit.panel.draft.pairs, visit.examples],
+    [null, mine, "99", []],
+  );
+  visit.do("pick", { mechanism: "kda" }).do("probe", { probe: "update" });
+  assert.deepEqual([visit.asked.probe, visit.asked.mechanisms.at(-1)], ["update", "kda"]);
+  visit.follow({ panel: "forgets", probe: "overwrite", writes: "0" }).end("error", "writes must be at least 1");
+  assert.equal(visit.panel.shown.recording, "recall_overwrite");
+});
+
+test("a needle, a trained model and one mechanism throughout wait for the button", () => {
+  const needle = new Visit("forgets").do("probe", { probe: "needle" }).edit({ gamma: 0.9 });
+  const asked = new Visit("facts").edit({ text: "a: b" }).edit({ model: "twins" }).edit({ separator: ":" });
+  const uniform = new Visit("size").edit({ preset: "" }).edit({ batch: 2 });
+  for (const visit of [needle, asked, uniform])
+    assert.deepEqual([visit.panel.pending, visit.status.kind], [null, "stale"]);
+  assert.equal(needle.do("submit").asked.lengths, "64, 256, 1024, 4096, 16384"); // the recording's need a GPU
+  assert.deepEqual([asked.do("submit").asked.text, asked.asked.mechanisms], ["a: b", undefined]);
+  assert.deepEqual([uniform.examples.includes("GPT-2"), new Visit("size").examples.includes("GPT-2")], [true, false]);
+});
+
+test("among the twins a pick runs nothing, and a state does not take over their mechanisms", () => {
+  const visit = new Visit("facts").do("recording", { name: "facts_twins" });
+  const { asked } = new Visit("facts", visit.state).edit({ model: "" });
+  assert.deepEqual([asked.model, asked.mechanisms], ["", undefined]);
+  assert.deepEqual([visit.do("pick", { mechanism: "window" }).panel.pending, visit.picker.chosen.length], [null, 6]);
 });
 
 test("another file is read afresh", () => {
-  for (const name of ["facts", "asked"]) {
-    const visit = new Visit(name).edit({ file: FILE }).edit({ header: "yes", key_column: "2", charset: "cp1250" });
+  for (const model of ["", "twins"]) {
+    const visit = new Visit("facts")
+      .edit({ model })
+      .edit({ file: FILE })
+      .edit({ header: "yes", key_column: "2", charset: "cp1250" });
     const { header, key_column, charset } = visit
       .run()
       .edit({ file: { path: "/uploads/b" } })
       .do("submit").asked;
-    assert.deepEqual([header, key_column, charset], ["auto", "", ""], name);
+    assert.deepEqual([header, key_column, charset], ["auto", "", ""], model);
   }
 });
 
@@ -230,7 +282,7 @@ test("a click does not discard a run of other input, and Run keeps a picked toke
 
 test("neither the story's link nor an example loses what was typed", () => {
   const follow = ({ state }) => {
-    const link = links.readLink(new URL(links.onwards(state, "start-name"), "http://host/"));
+    const link = links.onwards(state, "start-name");
     return new Visit("compare", linlens.next(state, { type: "link", link, onwards: true }));
   };
   const { state } = new Visit("compare").edit({ text: "mine" });
@@ -238,17 +290,20 @@ test("neither the story's link nor an example loses what was typed", () => {
   const led = follow(new Visit("start-name", state).edit({ text: "from the story" }).run());
   assert.deepEqual([led.asked.text, led.draw().end().panel.draft.text], ["from the story", "mine"]);
   led.do("preset", { label: "Code" }).draw().end();
-  assert.deepEqual(derive.displaced(led.state, "compare"), ["text"]);
+  assert.equal(led.examples.at(-1), "Put back what I typed");
   assert.equal(led.do("retype").panel.draft.text, "mine");
 });
 
 test("every step of the story leads to a question, and every recording has a link", () => {
   for (const [name, { workbench, recorded }] of Object.entries(layout.panels)) {
     const visit = new Visit(name);
-    if (workbench) assert.equal(new URLSearchParams(links.onwards(visit.state, name)).get("panel"), workbench);
+    if (workbench) assert.equal(links.onwards(visit.state, name).panel, workbench);
     for (const source in recorded) {
       const { shown, reference } = visit.do("recording", { name: source }).panel;
-      assert.match(links.link(visit.state, name, reference ?? shown), new RegExp(`^\\?.*recording=${source}`));
+      assert.match(
+        links.spelled(links.describe(visit.state, name, reference ?? shown)),
+        new RegExp(`^\\?.*recording=${source}`),
+      );
     }
   }
 });
@@ -260,8 +315,6 @@ test("a question takes over the user's input from its neighbour, unless it has i
   assert.equal(new Visit("inside", own.state).panel.draft.text, "its own");
   const refused = new Visit("compare").edit({ text: " " }).do("submit").end("error", "the text is empty");
   assert.equal(new Visit("inside", refused.state).panel.pending, null);
-  const asked = new Visit("asked", new Visit("facts").edit({ text: "a: b" }).state);
-  assert.deepEqual([asked.panel.pending, asked.do("submit").asked.text], [null, "a: b"]);
 });
 
 test("a pick that the recording lacks is named", () => {

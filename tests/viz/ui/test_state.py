@@ -17,7 +17,7 @@ from linlens.viz.export.fitting import count_lines
 from linlens.viz.export.pack import unpack
 from linlens.viz.figures import cards, markup, only
 from linlens.viz.figures.glossary import GLOSSES
-from linlens.viz.ui import board
+from linlens.viz.ui import views
 from linlens.viz.ui.host import Host
 from linlens.viz.ui.messages import labelled
 from linlens.viz.ui.page import PURE_SCRIPTS, Page
@@ -44,19 +44,19 @@ def test_the_transitions(page, tmp_path):
 def test_no_figure_opens_with_more_than_five_lines(page):
     for panel in page.panels.values():
         for result in map(recorded.load, panel.recorded):
-            drawn = cards(result, panel.figures, panel.only or only.few(result))
+            drawn = cards(result, panel.board.figures, panel.board.only or only.few(result))
             assert max(map(count_lines, drawn)) <= 5, result.provenance["recorded"]
 
 
 def test_changes_apply_in_order_and_an_idle_click_runs_nothing(page):
     def config(*changes):
-        return Request(changes=list(changes)).config(page.host, page.panels["weights"], {})
+        return Request.read(json.dumps({"changes": changes})).config(page.host, page.panels["weights"], {})
 
     row, cell = ({"click": {"figure": name, "x": 2, "y": 0}} for name in ("weights", "heads"))
     found = config({"set": {"query": 9, "head": 1}}, row, cell)
     assert (found.query, found.head) == (0, 2)
     assert config({"click": {"figure": "score"}}) is None
-    for broken in ({"click": {"figure": "heads"}}, {"set": 1}, {}, 5):
+    for broken in ({"click": {"figure": "heads"}}, {"set": 1}, {"click": {}}, 5):
         with pytest.raises(InputError, match="malformed"):
             config(broken)
 
@@ -64,19 +64,19 @@ def test_changes_apply_in_order_and_an_idle_click_runs_nothing(page):
 @pytest.mark.parametrize("text", ["", "[]", '{"options": []}', '{"other": 1}', None])
 def test_a_malformed_request_is_refused(text):
     with pytest.raises(InputError, match="malformed"):
-        Request.parse(text)
+        Request.read(text)
 
 
 @pytest.mark.parametrize(
     ("panel", "message", "said"),
     [
         (
-            "decide",
+            "size",
             "heads (12) must be a multiple of kv_heads (5)",
             "Heads (12) must be a multiple of “Key-value heads” (5)",
         ),
         (
-            "pairs",
+            "fits",
             "the state of taylor at d = 256 is large",
             "the state of Linear, Taylor at d = 256 is large",
         ),
@@ -117,7 +117,9 @@ def test_a_view_keeps_its_buttons_and_loses_what_could_run_or_fetch():
 )
 def test_a_file_of_the_first_format_opens_with_all_its_mechanisms(page, path):
     result = Result.load(path)
-    view = board.view(board.home(page.panels, result), result)
+    view = views.view(views.home(page.panels.values(), result), result)
     assert (
-        view["cards"] and view["summary"]["drawn"] == only.held(result) and unpack(view["result"]) == result
+        view["cards"]
+        and view["side"]["drawn"] == only.held(result)
+        and unpack(view["side"]["packed"]) == result
     )

@@ -1,14 +1,7 @@
 // The Method tab's step-through. Every number on show is computed by method-forms.js.
 (() => {
-  if (customElements.get("linlens-stepper")) return;
-
   const { N, D, range, tokens, score, frames } = linlens.forms;
-
-  function element(tag, className, ...children) {
-    const made = Object.assign(document.createElement(tag), { className });
-    made.append(...children);
-    return made;
-  }
+  const element = (tag, className, ...children) => linlens.el(tag, { className }, ...children);
 
   function cell(className, strength, text = "") {
     const made = element("span", className, text);
