@@ -55,7 +55,7 @@ def in_workbench(number: int) -> Task:
     if number % 3 == 0:
         return "weights", {"source": "needle", "length": 64, "seed": number}
     if number % 3 == 1:
-        return "pairs", {"dims": [32], "pairs": [4, 16, 64, 256], "seed": number}
+        return "fits", {"dims": [32], "pairs": [4, 16, 64, 256], "seed": number}
     return "facts", {"text": "\n".join(f"key {i} of {number}: value {i}" for i in range(12)), "seed": number}
 
 

@@ -1,7 +1,17 @@
+import asyncio
+from contextlib import contextmanager
+
 import pytest
 from playwright.sync_api import sync_playwright
 
+from linlens.viz.ui.host import Host
+from linlens.viz.ui.page import Page
 from tests.viz.ui.driver import App, Server, launch
+
+
+@pytest.fixture(scope="session")
+def page():
+    return Page(Host())
 
 
 @pytest.fixture(scope="session")
@@ -10,37 +20,47 @@ def server():
         yield running
 
 
-# Not for the session: while Playwright runs, its event loop keeps other tests from starting their own.
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        chromium = launch(playwright)
-        yield chromium
-        chromium.close()
+@contextmanager
+def running(loop):
+    """Playwright leaves its event loop marked as running, which keeps other tests from starting their own."""
+    asyncio._set_running_loop(loop)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(None)
 
 
-@pytest.fixture(scope="module")
-def visitor(browser, server):
-    """One for a module, so that its tests find the page's scripts in the browser's cache."""
-    return App(browser, server.url)
+@pytest.fixture(scope="session")
+def chromium(server):
+    """One browser and one visitor for all tests, since the page takes seconds to load."""
+    with running(None):
+        playwright = sync_playwright().start()
+        loop, visitor = asyncio.get_running_loop(), App(launch(playwright), server.url)
+    yield loop, visitor
+    with running(loop):
+        visitor.context.browser.close()
+        playwright.stop()
 
 
 @pytest.fixture
-def app(visitor):
+def app(chromium):
+    loop, visitor = chromium
+    with running(loop):
+        yield visitor
+        assert visitor.tidy() == []
+
+
+@pytest.fixture
+def other(app):
+    """A second visitor, with a blank page."""
+    visitor = App(app.context.browser, app.url)
     yield visitor
-    assert visitor.start_afresh() == []
-
-
-@pytest.fixture(scope="module")
-def opened(browser, server, request):
-    visitor = App(browser, server.url)
-    yield visitor.open(request.module.TAB)
     visitor.context.close()
+    assert visitor.errors == []
 
 
 @pytest.fixture
-def tab(opened):
-    """The module's `TAB`, loaded once, since that takes seconds. A test sets all that it depends on."""
-    yield opened
-    errors, opened.errors[:] = list(opened.errors), []
-    assert errors == []
+def offline(other):
+    """A page for exported files."""
+    other.context.set_offline(True)
+    return other.page

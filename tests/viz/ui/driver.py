@@ -7,10 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+from playwright.sync_api import TimeoutError as TimedOut
 from playwright.sync_api import expect
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -22,6 +23,28 @@ _IDLE = """name => {
     const running = linlens.state.panels[name].pending || linlens.runners[name].flying;
     return board?.ariaBusy === "false" && !running && !linlens.wires[name].filling;
 }"""
+
+_STOP = """() => {
+    for (const [panel, {pending}] of Object.entries(window.linlens?.state?.panels ?? {}))
+        if (pending) linlens.dispatch({type: "cancel", panel});
+}"""
+_AFRESH = """([tab, dark]) => {
+    const saved = {...linlens.initial(), runs: linlens.state.runs, tab: tab ?? linlens.state.tab};
+    linlens.dispatch({type: "restored", saved, outside: true});
+    linlens.gradio.showTheme(dark ? "dark" : "light");
+    for (const popup of document.querySelectorAll(".ll-popup")) popup.open = false;
+    for (const more of document.querySelectorAll(".ll-more > button.open")) more.click();
+    scrollTo(0, 0);
+}"""
+_FOLLOW = """parameters => new Promise((followed) => {
+    const {dispatch} = linlens;
+    linlens.dispatch = (event) => {
+        dispatch(event);
+        if (event.type === "link") followed(void (linlens.dispatch = dispatch));
+    };
+    location.hash = parameters;
+})"""
+_HEARD = "([p, o, before]) => !linlens.same(linlens.state.panels[p].draft[o], before)"
 
 expect.set_options(timeout=30_000)
 
@@ -102,23 +125,41 @@ class App:
         self.context.set_default_timeout(30_000)
         self.page = self.context.new_page()
         self.errors = []
+        self.requests = []
         self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
+        self.page.on("request", lambda request: self.requests.append(request))
 
-    def start_afresh(self):
-        """Swap all pages for a blank one. Returns the script errors that they had."""
-        *used, self.page = *self.context.pages, self.context.new_page()
-        for page in used:
+    def tidy(self):
+        """End a test's runs and close its other pages. Returns the script errors that it had."""
+        for page in self.context.pages[1:]:
             page.close()
-        self.context.set_offline(False)
+        self.page.evaluate(_STOP)
         errors, self.errors = self.errors, []
         return errors
 
-    def open(self, tab=None, *, width=1440, height=900, dark=False, url=None):
+    def load(self, address="", *, width=1440, height=900, dark=False):
+        """A first visit, which takes seconds."""
+        self.page.goto("about:blank")
         self.page.set_viewport_size({"width": width, "height": height})
         self.page.emulate_media(color_scheme="dark" if dark else "light")
-        self.page.goto(url or self.url)
+        self.requests.clear()
+        self.page.goto(self.url + address)
         self.page.locator(".ll-header").wait_for(timeout=PATIENCE)
+        return self
+
+    def open(self, tab=None, *, width=1440, height=900, dark=False):
+        """The page in its first state. All that it shows follows from the state, so it need not load again."""
+        if not self.page.locator(".ll-header").count():
+            self.load()
+        self.page.set_viewport_size({"width": width, "height": height})
+        self.page.evaluate(_AFRESH, [tab and tab.lower(), dark])
+        self.requests.clear()
         return self.tab(tab) if tab else self
+
+    def follow(self, parameters):
+        """Put a link into the address bar of the open page."""
+        self.page.evaluate(_FOLLOW, parameters)
+        return self
 
     def reload(self):
         self.page.reload()
@@ -127,7 +168,8 @@ class App:
 
     def tab(self, name):
         tab = self.page.get_by_role("tab", name=name)
-        tab.click()
+        if tab.get_attribute("aria-selected") != "true":
+            tab.click()
         expect(tab).to_have_attribute("aria-selected", "true")
         return self
 
@@ -138,8 +180,11 @@ class App:
             self.page.locator(f'.ll-questions [data-panel="{name}"]').click()
         return self
 
-    def panel(self, name):
-        return PanelDriver(self.question(name).page, name).settle()
+    def panel(self, name, probe=None):
+        panel = PanelDriver(self.question(name).page, name)
+        if probe:
+            panel.root.locator(".ll-probes").get_by_role("button", name=probe).click()
+        return panel.settle()
 
 
 class PanelDriver:
@@ -179,6 +224,10 @@ class PanelDriver:
         chips = self.root.locator('.ll-picker-row [aria-pressed="true"]')
         return chips.evaluate_all("chips => chips.map(chip => chip.dataset.mechanism)")
 
+    @property
+    def probe(self):
+        return self.root.locator('.ll-probes [aria-pressed="true"]').inner_text()
+
     def unfold(self):
         fold = self.root.locator('.ll-fold[aria-expanded="false"]')
         if fold.is_visible():
@@ -196,12 +245,10 @@ class PanelDriver:
     def set(self, option, value):
         """Type, choose by label or value, tick, or upload. If the control is live, wait for its run."""
         control = self.control(option)
-        self.settle()
-        if control.locator("input[type=file]").count():
+        before = self.settle().page.evaluate(f"linlens.state.panels['{self.name}'].draft.{option}")
+        uploads = control.locator("input[type=file]").count()
+        if uploads:
             control.locator("input[type=file]").set_input_files(value)
-            self.page.wait_for_function(
-                "([p, o]) => linlens.state.panels[p].draft[o]", arg=[self.name, option]
-            )
         elif control.locator("input[type=radio]").count():
             by_value = control.locator(f'input[value="{value}"]')
             (by_value if by_value.count() else control.get_by_label(str(value), exact=True)).check()
@@ -211,13 +258,17 @@ class PanelDriver:
             for box in control.locator("label:has(input[type=checkbox])").all():
                 names = {box.inner_text().strip(), box.locator("input").get_attribute("name")}
                 box.locator("input").set_checked(bool(names & set(map(str, value))))
+            self.page.wait_for_timeout(200)  # for Gradio to report the last of them
         elif control.locator("input[role=listbox], input[role=combobox]").count():
             control.locator("input").click()
             self.page.get_by_role("option", name=str(value)).first.click()
         else:
             text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
             control.locator("textarea, input[type=text], input[type=number]").first.fill(text)
-        self.page.wait_for_timeout(200)  # for Gradio to report the change
+        with suppress(TimedOut):  # the control may have held that value already
+            self.page.wait_for_function(
+                _HEARD, arg=[self.name, option, before], timeout=30_000 if uploads else 1000
+            )
         return self.settle()
 
     def run(self):

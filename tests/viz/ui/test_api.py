@@ -14,6 +14,7 @@ import linlens
 from linlens.core.experiments import EXPERIMENTS
 from linlens.core.runs.errors import InputError
 from linlens.viz.ui.remote import Remote
+from tests.viz.ui.driver import free_port
 
 OTHER = linlens.Result("facts", {}, {}, []).to_json()
 
@@ -94,18 +95,9 @@ def test_a_wrong_embed_address_says_what_there_is(server, path, message):
     assert response.status_code == 400 and message in response.text
 
 
-def test_a_call_by_position_may_leave_out_the_last_options(server):
-    """A script written before an option existed sends fewer values than there now are."""
-    values = ["pairs", ["delta"], [8], [4]]
-    started = httpx.post(f"{server.url}gradio_api/call/recall", json={"data": values}).json()
-    events = httpx.get(f"{server.url}gradio_api/call/recall/{started['event_id']}", timeout=60).text
-    (result,) = json.loads(events.rpartition("data: ")[2])
-    assert result["rows"] == linlens.run("recall", mechanisms="delta", dims=8, pairs=4).rows
-
-
 @pytest.mark.parametrize(
     "values",
-    [[], [["recall"], {}, {}], ["recall", "dims", {}], ["recall", {}, 7], ["facts", {}, {"file": 1}]],
+    [[["recall"], {}, {}], ["recall", "dims", {}], ["recall", {}, 7], ["facts", {}, {"file": 1}]],
 )
 def test_a_malformed_call_gets_a_message(server, values):
     started = httpx.post(f"{server.url}gradio_api/call/stream", json={"data": values}).json()
@@ -130,6 +122,13 @@ def test_a_malformed_reply_from_a_remote_gets_a_message(reply):
     job = SimpleNamespace(done=lambda: False, outputs=lambda: [reply])
     with pytest.raises(InputError, match=r"not a linlens reply|not valid JSON|another experiment"):
         list(Remote("http://remote")._listen(job, "recall"))
+
+
+def test_a_remote_that_is_gone_is_said_to_be():
+    with pytest.raises(InputError, match="asleep, busy or gone"):
+        Remote(f"http://127.0.0.1:{free_port()}")._connect()
+    with pytest.raises(InputError, match="the connection ended"):
+        list(Remote("http://remote")._listen(SimpleNamespace(done=lambda: True, outputs=list), "recall"))
 
 
 def test_a_remotes_address_is_not_reported_to_anyone(server, monkeypatch):

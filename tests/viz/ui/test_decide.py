@@ -18,7 +18,7 @@ def cell(panel, mechanism, heading):
 
 
 def test_a_preset_and_then_a_budget(app):
-    panel = app.open("Decide").panel("decide")
+    panel = app.open("Decide").panel("size").example("One mechanism in every layer")
     assert "cache of 16 GiB is over the budget of 8 GiB" in panel.takeaway("verdict")
     panel.example("GPT-2")
     assert "cache of 36 MiB fits" in panel.takeaway("verdict")
@@ -33,7 +33,7 @@ def test_a_preset_and_then_a_budget(app):
 
 def test_an_uploaded_run_at_the_same_shape_is_measured(app):
     row = recorded.load("throughput").rows[0]
-    panel = app.open("Decide").panel("decide")
+    panel = app.open("Decide").panel("size").example("One mechanism in every layer")
     panel.set("batch", row["batch"]).set("heads", row["heads"]).set("kv_heads", 1).set("dim", row["dim"])
     panel.set("context", 1024).set("file", recorded.FOLDER / "throughput.json").run()
     assert cell(panel, "elu+1", "Prefill speed at this context").endswith("softmax measured")
@@ -53,30 +53,33 @@ def test_a_preset_then_typed_layers_then_an_upload(app, tmp_path):
     (path := tmp_path / "config.json").write_text(json.dumps({"model_type": "jamba", "num_hidden_layers": 4}))
     assert "Cannot size config.json" in panel.set("config", path).message
 
-    panel = app.open(url=link).panel("size")
+    panel = app.open().follow(link.partition("#")[2]).panel("size")
     panel.card("verdict").get_by_text("Your model keeps 1 GiB").wait_for()
     path.write_text(json.dumps({"model_type": "mamba2", "num_hidden_layers": 4}))
     assert "any context fits" in panel.settle().set("config", path).takeaway("memory")
 
 
 @pytest.mark.parametrize("recording", ["decide", "decide_model"])
-def test_the_table_fits_a_plain_embed(app, recording):
-    app.page.set_viewport_size({"width": 960, "height": 540})
-    app.page.goto(f"{app.url}embed/{recording}/verdict?style=plain")
-    table, note = (app.page.locator(part).bounding_box() for part in ("table.verdict", "figcaption"))
+def test_the_table_fits_a_plain_embed(other, recording):
+    other.page.set_viewport_size({"width": 960, "height": 540})
+    other.page.goto(f"{other.url}embed/{recording}/verdict?style=plain")
+    table, note = (other.page.locator(part).bounding_box() for part in ("table.verdict", "figcaption"))
     assert table["x"] + table["width"] <= 960
     assert table["y"] + table["height"] <= note["y"] and note["y"] + note["height"] <= 540
     overflowing = "cells => cells.filter(each => each.scrollWidth > each.clientWidth).length"
-    assert app.page.locator(".ll-view, td, th").evaluate_all(overflowing) == 0
+    assert other.page.locator(".ll-view, td, th").evaluate_all(overflowing) == 0
 
 
 @pytest.mark.parametrize(("rows", "least_pixels"), [(3, 18), (6, 14), (8, 11)])
-def test_a_table_fills_a_slide_in_type_that_can_be_read(app, rows, least_pixels):
+def test_a_table_fills_a_slide_in_type_that_can_be_read(other, rows, least_pixels):
     names = ["elu", "delta", "gla", "gated_deltanet", "kda", "elu_gated", "identity"][: rows - 2]
     result = linlens.run("decide", mechanisms=names, dim=8, context=2**22, device="cpu")
-    app.page.set_viewport_size({"width": 1280, "height": 720})
-    app.page.set_content(documents.page([card(result, "verdict")], Style(slide=True)))
-    cells, note = app.page.locator(".annotation-text:visible"), app.page.locator("figcaption").bounding_box()
+    other.page.set_viewport_size({"width": 1280, "height": 720})
+    other.page.set_content(documents.page([card(result, "verdict")], Style(slide=True)))
+    cells, note = (
+        other.page.locator(".annotation-text:visible"),
+        other.page.locator("figcaption").bounding_box(),
+    )
     cells.first.wait_for()
     boxes = [each.bounding_box() for each in cells.all()]
     assert all(box["x"] + box["width"] <= 1280 and box["y"] + box["height"] <= note["y"] for box in boxes)
@@ -85,6 +88,5 @@ def test_a_table_fills_a_slide_in_type_that_can_be_read(app, rows, least_pixels)
 
 
 def test_the_tables_png_is_a_slide(app, tmp_path):
-    for name in ("size", "decide"):
-        panel = (app.open("Decide") if name == "size" else app).panel(name)
-        assert Image.open(panel.download("verdict", "png", tmp_path)).size == (2560, 1440)
+    panel = app.open("Decide").panel("size")
+    assert Image.open(panel.download("verdict", "png", tmp_path)).size == (2560, 1440)

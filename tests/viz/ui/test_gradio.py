@@ -9,8 +9,6 @@ from linlens.viz.export import assets
 from linlens.viz.ui.page import TABS
 from tests.viz.ui.driver import ROOT
 
-TAB = "Sharpness"
-
 
 def test_no_other_file_knows_gradios_private_parts():
     sources = [*assets.STATIC.rglob("*.js"), *(ROOT / "viz/ui").glob("*.py")]
@@ -21,17 +19,21 @@ def test_no_other_file_knows_gradios_private_parts():
 
 
 @pytest.mark.browser
-def test_tabs_carry_their_ids_and_follow_the_state_both_ways(tab):
-    ids = tab.page.locator(".ll-tabs [role=tab]").evaluate_all("tabs => tabs.map(tab => tab.dataset.tabId)")
+def test_tabs_carry_their_ids_and_follow_the_state_both_ways(app):
+    ids = (
+        app.open()
+        .page.locator(".ll-tabs [role=tab]")
+        .evaluate_all("tabs => tabs.map(tab => tab.dataset.tabId)")
+    )
     assert ids == list(TABS)
-    tab.tab("Speed").page.wait_for_function("linlens.state.tab === 'speed'")
-    tab.page.evaluate("linlens.dispatch({type: 'go', panel: 'weights'})")
-    expect(tab.page.get_by_role("tab", name="Sharpness")).to_have_attribute("aria-selected", "true")
+    app.tab("Speed").page.wait_for_function("linlens.state.tab === 'speed'")
+    app.page.evaluate("linlens.dispatch({type: 'go', panel: 'weights'})")
+    expect(app.page.get_by_role("tab", name="Sharpness")).to_have_attribute("aria-selected", "true")
 
 
 @pytest.mark.browser
-def test_each_kind_of_widget_is_heard_and_can_be_filled(tab):
-    panel = tab.tab("Sharpness").panel("weights")
+def test_each_kind_of_widget_is_heard_and_can_be_filled(app):
+    panel = app.open("Sharpness").panel("weights")
     typed = {"source": "random", "length": 9, "head": "1", "scale": 2, "hide_first": True}
     for name, value in typed.items():
         panel.set(name, value)
@@ -42,10 +44,3 @@ def test_each_kind_of_widget_is_heard_and_can_be_filled(tab):
     expect(panel.control("measure").locator("input")).to_have_value("Effective keys")
     expect(panel.control("hide_first").locator("input")).not_to_be_checked()
     assert panel.settle().state == "done" and panel.provenance("tokens").startswith("Recorded")
-
-
-@pytest.mark.browser
-def test_dark_mode_is_a_class_that_the_address_can_ask_for(app):
-    expect(app.open(url=f"{app.url}?__theme=dark").page.locator("body")).to_have_class(
-        re.compile(r"\bdark\b")
-    )

@@ -1,19 +1,17 @@
 import pytest
 from playwright.sync_api import expect
 
-from linlens.core.experiments.facts.config import EXAMPLE_FACTS
 from linlens.core.runs import recorded
 
 pytestmark = pytest.mark.browser
-TAB = "Memory"
 
 
 def curve(panel, figure, mechanism):
     return next(t["y"] for t in panel.traces(figure) if t.get("meta", {}).get("mechanism") == mechanism)
 
 
-def test_the_gate_moves_what_is_kept(tab):
-    panel = tab.panel("age")
+def test_the_gate_moves_what_is_kept(app):
+    panel = app.open("Memory").panel("forgets")
     band = 5  # ages 64 to 127
     assert curve(panel, "age", "gated")[band] == pytest.approx(0.15, abs=0.06)
     panel.set("gamma", 0.995)
@@ -21,8 +19,8 @@ def test_the_gate_moves_what_is_kept(tab):
     assert panel.provenance("age").startswith("Live")
 
 
-def test_a_failed_read_shows_what_came_back_and_what_leaked(tab):
-    panel = tab.panel("facts")
+def test_a_failed_read_shows_what_came_back_and_what_leaked(app):
+    panel = app.open("Memory").panel("facts")
     panel.set("text", "\n".join(f"<b>key {i}</b>: value {i}" for i in range(20))).run().set("dim", 8)
     assert panel.config["dim"] == 8
     row = panel.card("reads").locator("tbody tr:has(td:last-child .wrong)").nth(2)
@@ -38,24 +36,24 @@ def test_a_failed_read_shows_what_came_back_and_what_leaked(tab):
     pushes = panel.traces("leaks")[0]["x"]
     assert len(pushes) == 10 and sum(pushes) > 0
 
-    tab.page.keyboard.press("ArrowLeft")
+    app.page.keyboard.press("ArrowLeft")
     with panel.updating():
-        tab.page.keyboard.press("Enter")
+        app.page.keyboard.press("Enter")
     assert f"“{key}”, linear attention (identity)" in panel.takeaway("leaks")
 
 
-def test_scrubbing_shows_the_state_at_that_moment(tab):
-    panel = tab.panel("facts").set("dim", 16).set("text", EXAMPLE_FACTS).run()
+def test_scrubbing_shows_the_state_at_that_moment(app):
+    panel = app.open("Memory").panel("facts")
     full = panel.traces("state")[0]["z"]
     panel.card("state").get_by_role("slider").press("Home")
     panel.plot("state").get_by_text("effective rank 1.0, 100% recalled").first.wait_for()
     assert panel.traces("state")[0]["z"] != full
 
 
-def test_an_upload_is_read_and_a_bad_line_keeps_the_result(tab, tmp_path):
+def test_an_upload_is_read_and_a_bad_line_keeps_the_result(app, tmp_path):
     path = tmp_path / "mine.csv"
     path.write_bytes("My list;\r\n;\r\npin;1234\r\ndoor;Zoë\r\npin;9876\r\n".encode("utf-8-sig"))
-    panel = tab.panel("facts").set("text", EXAMPLE_FACTS).run()
+    panel = app.open("Memory").panel("facts")
     panel.set("text", "a: 1\nb: 2\nc").run()
     assert "Line 3" in panel.message and "32 against" in panel.takeaway("reads")
     panel.set("file", path)
@@ -69,8 +67,8 @@ def test_an_upload_is_read_and_a_bad_line_keeps_the_result(tab, tmp_path):
     assert panel.config["file"] == "mine.csv" and "Line 3" in panel.message  # the box is read again
 
 
-def test_a_model_trains_in_the_page(tab):
-    panel = tab.panel("train")
+def test_a_model_trains_in_the_page(app):
+    panel = app.open("Memory").panel("train")
     panel.set("steps", 60).set("mechanism", "Softmax").run()
     losses = curve(panel, "loss", "softmax")
     assert len(losses) == 60 and losses[-1] < losses[0] / 2
@@ -84,28 +82,36 @@ def test_a_model_trains_in_the_page(tab):
     assert len(bars["x"]) == 2 and marks["x"] == [sweep["selective"], sweep["softmax"]]
 
 
-def test_the_table_of_facts_fits_a_laptop(tab):
-    tab.page.set_viewport_size({"width": 1280, "height": 800})
-    table = tab.panel("facts").card("reads").locator(".facts")
+def test_the_table_of_facts_fits_a_laptop(app):
+    table = app.open("Memory", width=1280, height=800).panel("facts").card("reads").locator(".facts")
     assert table.evaluate("table => table.scrollWidth <= table.clientWidth")
-    tab.page.set_viewport_size({"width": 1440, "height": 900})
 
 
-def test_beta_is_a_control_that_each_recording_sets_and_each_figure_prints(tab):
-    pairs = tab.panel("pairs")
+def test_beta_is_a_control_that_each_recording_sets_and_each_figure_prints(app):
+    pairs = app.open("Memory").panel("fits")
     for label, beta in (("β = 0.1", "0.1"), ("β = 1", "1")):
         assert f"{label} " in pairs.example(label).provenance("pairs")
         expect(pairs.control("beta").locator("input[type=number]")).to_have_value(beta)
-    update = tab.panel("update")
+    update = app.panel("forgets", "A few updates")
     assert "The delta rule does best at changing" in update.takeaway("update")
     assert "Nothing here is good at changing" in update.set("beta", 0.05).takeaway("update")
 
 
 def test_facts_in_a_twins_prompt(app):
-    panel = app.open("Memory").panel("asked")
+    panel = app.open("Memory").panel("facts").example("In the twins")
     assert panel.figures == ["count", "position", "answers"] and "Recorded" in panel.provenance("count")
     panel.set("text", "cat: Pepper\ndog: Rufus\nowl: <b>Milo").set("model", "Twin: Hybrid").set(
         "reads", 3
     ).run()
     assert panel.takeaway("count").startswith("From the longest list drawn, the hybrid recalls")
     assert "owl: <b>Milo" in panel.card("answers").inner_text()
+
+
+def test_a_probe_has_its_own_controls_and_is_found_as_it_was_left(app):
+    panel = app.open("Memory").panel("forgets", "Overwritten keys").set("writes", [1, 2])
+    assert curve(panel, "overwrite", "delta") and not panel.root.locator("#forgets--filler").is_visible()
+    app.panel("forgets", "A needle").set("lengths", [64])
+    assert panel.state == "stale" and panel.provenance("needle").startswith("Recorded")
+    assert panel.run().config["lengths"] == [64] and not panel.root.locator("#forgets--pairs").is_visible()
+    assert app.panel("forgets", "Overwritten keys").config["writes"] == [1, 2]
+    expect(panel.control("writes").locator("textarea")).to_have_value("1, 2")

@@ -2,24 +2,21 @@ import pytest
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
-TAB = "Method"
 
 
-def test_the_equations_are_typeset_offline_and_fit_a_phone(tab):
-    page = tab.page
-    page.set_viewport_size({"width": 390, "height": 900})
+def test_the_equations_are_typeset_offline_and_fit_a_phone(app):
+    page = app.open("Method", width=390).page
     expect(page.locator(".method-card .katex-display")).to_have_count(8, timeout=60_000)
     assert page.locator(".katex-error").count() == 0
     assert "$" not in "".join(page.locator(".method-card").all_inner_texts())
     assert page.evaluate("document.fonts.load('italic 16px KaTeX_Math').then(fonts => fonts.length)") > 0
-    tab.question("stepper")
+    app.question("stepper")
     stepper, outputs = (page.locator(f"linlens-stepper {part}").bounding_box() for part in ("", ".outputs"))
     assert outputs["x"] + outputs["width"] <= stepper["x"] + stepper["width"] <= 390
-    page.set_viewport_size({"width": 1440, "height": 900})
 
 
-def test_the_step_through_gives_one_result_three_ways(tab):
-    stepper = tab.question("stepper").page.locator("linlens-stepper")
+def test_the_step_through_gives_one_result_three_ways(app):
+    stepper = app.open("Method").question("stepper").page.locator("linlens-stepper")
     stepper.get_by_label("Chunked").check()
     stepper.get_by_label("4", exact=True).check()
     results = {}
@@ -39,22 +36,22 @@ def test_the_step_through_gives_one_result_three_ways(tab):
     assert len(set.union(*results.values())) == 3
 
 
-def test_it_steps_by_button_and_by_key(tab):
-    stepper = tab.question("stepper").page.locator("linlens-stepper")
+def test_it_steps_by_button_and_by_key(app):
+    stepper = app.open("Method").question("stepper").page.locator("linlens-stepper")
     stepper.get_by_label("Chunked").check()
     stepper.get_by_label("6", exact=True).check()
     stepper.get_by_label("Step").press("Home")
     stepper.get_by_role("button", name="Next").click()
     expect(stepper.locator(".caption")).to_contain_text("Score the 21 pairs among tokens 1–6")
-    tab.page.keyboard.press("ArrowRight")
-    tab.page.keyboard.press("PageDown")
+    app.page.keyboard.press("ArrowRight")
+    app.page.keyboard.press("PageDown")
     expect(stepper.locator(".held")).to_have_text("The state holds tokens 1–6")
     stepper.get_by_role("button", name="Play").click()
     expect(stepper.locator(".held")).to_have_text("The state holds tokens 1–12", timeout=60_000)
 
 
-def test_the_check_runs_live(tab):
-    panel = tab.panel("agreement").pick("gated_delta", "elu", "elu_gated", "delta", "kda")
+def test_the_check_runs_live(app):
+    panel = app.open("Method").panel("agreement").pick("gated_delta", "elu", "elu_gated", "delta", "kda")
     panel.set("length", 70).set("dim", 16).run()
     errors = [x for trace in panel.traces("errors") if trace["mode"] == "markers" for x in trace["x"]]
     assert len(errors) == 4 or "Triton is not installed" in panel.card("errors").inner_text()

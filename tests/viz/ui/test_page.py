@@ -9,14 +9,12 @@ import linlens
 from linlens.core.runs import recorded
 from linlens.viz import figures
 from linlens.viz.figures import theme
-from linlens.viz.ui.memory import PANELS
-from tests.viz.ui.driver import App
 
 pytestmark = pytest.mark.browser
 TABS = {
     "Start": "start-name",
     "Sharpness": "weights",
-    "Memory": "pairs",
+    "Memory": "fits",
     "Speed": "speed",
     "Decide": "size",
     "Method": "agreement",
@@ -37,7 +35,7 @@ def test_a_visitor_types_a_text_and_runs_each_tab(app):
         assert sum(weight or 0 for weight in row) == pytest.approx(1, abs=0.01)
     assert weights.provenance("weights").startswith("Live run")
 
-    pairs = app.tab("Memory").panel("pairs").set("dims", [16]).set("pairs", [4, 64])
+    pairs = app.tab("Memory").panel("fits").set("dims", [16]).set("pairs", [4, 64])
     wanted = linlens.run("recall", dims=[16], pairs=[4, 64]).rows
     for name, trace in lines(pairs.traces("pairs")).items():
         assert trace["x"] == [4, 64]
@@ -49,7 +47,7 @@ def test_a_visitor_types_a_text_and_runs_each_tab(app):
     assert all(rate > 0 for trace in timed.values() for rate in trace["y"])
     assert speed.provenance("prefill", "recorded").startswith("Recorded")
 
-    decide = app.tab("Decide").panel("decide").example("GPT-2")
+    decide = app.tab("Decide").panel("size").example("One mechanism in every layer").example("GPT-2")
     assert "36 MiB" in decide.card("verdict").inner_text()  # 12 layers × 12 heads × 1,024 × 2 × 64 × 2 bytes
 
     check = app.tab("Method").panel("agreement").set("length", 20).set("interpret", False).run()
@@ -57,10 +55,8 @@ def test_a_visitor_types_a_text_and_runs_each_tab(app):
 
 
 @pytest.mark.parametrize(("width", "dark"), [(1440, False), (390, True)])
-def test_every_tab_opens_filled_and_fits_without_a_run(app, width, dark):
-    requests = []
-    app.page.on("request", lambda request: requests.append(request.url))
-    app.open(width=width, dark=dark)
+def test_every_tab_opens_filled_and_fits_without_a_run(app, page, width, dark):
+    app.load(width=width, dark=dark) if dark else app.open("Start")
     expect(app.page.locator("h1")).to_contain_text(", but ")
     for tab, name in TABS.items():
         plot = app.tab(tab).panel(name).root.locator(".ll-plot:visible").first
@@ -71,9 +67,16 @@ def test_every_tab_opens_filled_and_fits_without_a_run(app, width, dark):
         assert paper == (theme.DARK[theme.PAPER] if dark else theme.PAPER)
         assert app.page.evaluate("document.documentElement.scrollWidth") <= width
     app.tab("Memory")
-    for each in PANELS.values():
-        assert app.panel(each.name).root.locator(".ll-provenance").first.text_content().startswith("Recorded")
-    assert not [url for url in requests if "queue/join" in url]
+    for name in ("fits", "forgets", "facts", "sweep", "train") if dark else ():
+        for probe in [each.label for each in page.panels[name].probes.values()] or [None]:
+            assert (
+                app.panel(name, probe)
+                .root.locator(".ll-provenance")
+                .first.text_content()
+                .startswith("Recorded")
+            )
+            assert app.page.evaluate("document.documentElement.scrollWidth") <= width
+    assert not [each for each in app.requests if "queue/join" in each.url]
 
 
 def test_bad_input_is_named_and_the_last_result_stays(app):
@@ -102,7 +105,7 @@ def test_the_picker_sets_the_mechanisms_of_every_tab(app):
     )
     assert weights.pick("delta", "kda").config["mechanisms"] == ["softmax", "elu", "delta", "kda"]
     assert [trace["name"] for trace in weights.pick("elu", "softmax").traces("weights")] == ["delta", "kda"]
-    drawn = lines(app.tab("Memory").panel("pairs").traces("pairs"))
+    drawn = lines(app.tab("Memory").panel("fits").traces("pairs"))
     assert {name: trace["line"]["color"] for name, trace in drawn.items()} == {
         name: theme.look(name).colour for name in ("delta", "kda")
     }
@@ -113,13 +116,13 @@ def test_the_picker_sets_the_mechanisms_of_every_tab(app):
     )
 
 
-def test_a_timing_run_streams_lets_a_short_run_by_queues_another_and_can_be_cancelled(app, browser, server):
-    other = App(browser, server.url).open("Sharpness")
-    speed = app.open("Speed").panel("speed").set("lengths", list(range(1000, 7000, 200)))
+def test_a_timing_run_streams_lets_a_short_run_by_queues_another_and_can_be_cancelled(app, other):
+    app.open("Sharpness")
+    speed = other.load("?panel=speed").panel("speed").set("lengths", list(range(1000, 7000, 200)))
     speed.root.locator(".ll-run").click()
     speed.card("prefill", "live").wait_for()
-    assert other.panel("weights").run().state == "done" and speed.state == "running"
-    waiting = other.tab("Speed").panel("speed").set("lengths", [64])
+    assert app.panel("weights").run().state == "done" and speed.state == "running"
+    waiting = app.tab("Speed").panel("speed").set("modes", ["Prefill"]).set("lengths", [64])
     with waiting.updating():
         waiting.root.locator(".ll-run").click()
         expect(waiting.status).to_contain_text("number 1 in the queue")
@@ -129,20 +132,21 @@ def test_a_timing_run_streams_lets_a_short_run_by_queues_another_and_can_be_canc
 
     speed.root.locator(".ll-run").click()  # and a closed tab frees the device as well
     expect(speed.status).to_have_attribute("data-state", "running")
-    app.page.wait_for_timeout(500)
-    app.page.close()
+    other.page.wait_for_timeout(500)
+    other.page.close()
     assert waiting.run().state == "done"
-    other.context.close()
 
 
 def test_a_saved_result_reopens_and_a_newer_format_is_refused(app, tmp_path):
-    result = linlens.run("recall", probe="age", dims=[8], pairs=[64], gamma=0.9)
+    result = linlens.run("recall", probe="filler", dims=[8], filler=[0, 8], gamma=0.9)
     result.save(tmp_path / "mine.json")
     chooser = app.open().page.get_by_label("A saved result")
     chooser.set_input_files(tmp_path / "mine.json")
-    expect(app.page.locator("#panel-age [data-origin=opened]").first).to_be_visible()
-    panel = app.panel("age")
-    assert panel.takeaway("age") == figures.card(result, "age").chart.takeaway
+    expect(app.page.locator("#panel-forgets [data-origin=opened]").first).to_be_visible()
+    panel = app.panel("forgets")
+    assert (
+        panel.probe == "Filler" and panel.takeaway("filler") == figures.card(result, "filler").chart.takeaway
+    )
     expect(panel.control("gamma").locator("input[type=number]")).to_have_value("0.9")
 
     (tmp_path / "new.json").write_text(json.dumps({**recorded.load("facts").to_dict(), "format": 2}))
@@ -167,15 +171,15 @@ def test_the_keyboard_reaches_run_and_export(app):
     expect(panel.root.get_by_role("button", name="PNG")).to_be_hidden()
 
 
-def test_progress_stays_in_sight_in_a_frame_that_never_scrolls(app):
+def test_progress_stays_in_sight_in_a_frame_that_never_scrolls(other):
     """As on a Space, where the outer page scrolls."""
-    app.page.goto(app.url.replace("127.0.0.1", "localhost") + "linlens/page.js")
-    app.page.set_content(
-        f'<iframe src="{app.url}?panel=weights" style="width:1200px;height:9000px;border:0"></iframe>'
+    other.page.goto(other.url.replace("127.0.0.1", "localhost") + "linlens/page.js")
+    other.page.set_content(
+        f'<iframe src="{other.url}?panel=weights" style="width:1200px;height:9000px;border:0"></iframe>'
     )
-    weights = app.page.frame_locator("iframe").locator("#panel-weights")
+    weights = other.page.frame_locator("iframe").locator("#panel-weights")
     expect(weights.locator(".ll-status")).to_have_attribute("data-state", "done", timeout=60_000)
     weights.locator("#weights--length input").fill("20")
-    app.page.evaluate("scrollTo(0, 600)")
+    other.page.evaluate("scrollTo(0, 600)")
     expect(weights.locator(".ll-message")).to_contain_text("Settings changed")
     expect(weights.locator(".ll-message")).to_be_in_viewport()

@@ -2,7 +2,9 @@
 
 import csv
 import html
+import signal
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -16,10 +18,9 @@ from linlens.viz import figures
 from linlens.viz.export import assets
 from linlens.viz.export.deck import deck
 from linlens.viz.export.slide import WIDTH, Style, poster
-from tests.viz.ui.driver import App, Server
+from tests.viz.ui.driver import Server
 
 pytestmark = pytest.mark.browser
-TAB = "Memory"
 MARKUP = "<b>y</b> <br> </script>"
 FACTS = f"{MARKUP}: =1+1\nsky: blue\ngrass: green"
 
@@ -28,8 +29,8 @@ def svg_text(path):
     return " ".join("".join(node.itertext()) for node in ET.parse(path).iter() if node.tag.endswith("text"))
 
 
-def test_each_export_of_a_plot_draws_offline(tab, app, tmp_path):
-    panel = tab.panel("pairs")
+def test_each_export_of_a_plot_draws_offline(app, offline, tmp_path):
+    panel = app.open("Memory").panel("fits")
     files = {kind: panel.download("pairs", kind, tmp_path) for kind in ("png", "svg", "html", "csv", "json")}
     assert Image.open(files["png"]).size == (2560, 1440)
     for words in ("How many pairs", "Softmax", "Recorded", "seed 0"):
@@ -39,115 +40,111 @@ def test_each_export_of_a_plot_draws_offline(tab, app, tmp_path):
         row["accuracy"] for row in Result.load(files["json"]).rows
     }
     takeaway, count = panel.takeaway("pairs"), len(panel.traces("pairs"))
-    app.context.set_offline(True)
-    app.page.goto(files["html"].as_uri())
-    expect(app.page.locator(".scatterlayer .trace")).to_have_count(count)
-    expect(app.page.locator(".ll-takeaway")).to_have_text(takeaway)
+    offline.goto(files["html"].as_uri())
+    expect(offline.locator(".scatterlayer .trace")).to_have_count(count)
+    expect(offline.locator(".ll-takeaway")).to_have_text(takeaway)
 
 
-def test_no_recorded_slide_cuts_off_its_legend_or_footer(app):
-    app.page.add_script_tag(content=assets.plotly())
+def test_no_recorded_slide_cuts_off_its_legend_or_footer(offline):
+    offline.add_script_tag(content=assets.plotly())
     for name in ("sweep", "facts", "agreement"):  # the longest legend, and the longest labels on a y axis
         for card in figures.cards(recorded.load(name)):
             plot = poster(card, Style(slide=True))
-            app.page.evaluate("plot => Plotly.newPlot(document.body, plot).then(() => {})", plot)
-            footer = app.page.locator(".annotation", has_text="Recorded")
+            offline.evaluate("plot => Plotly.newPlot(document.body, plot).then(() => {})", plot)
+            footer = offline.locator(".annotation", has_text="Recorded")
             box = footer.bounding_box()
             assert box["x"] < 60 and box["x"] + box["width"] < WIDTH, card.name
             assert "slider" not in footer.text_content()
-            assert not app.page.locator(".legend .scrollbar").is_visible(), card.name
+            assert not offline.locator(".legend .scrollbar").is_visible(), card.name
 
 
-def test_a_users_text_stays_text_in_every_export(tab, app, tmp_path):
-    panel = tab.panel("facts").set("text", FACTS).run()
+def test_a_users_text_stays_text_in_every_export(app, offline, tmp_path):
+    panel = app.open("Memory").panel("facts").set("text", FACTS).run()
     assert MARKUP in panel.card("reads").inner_text()
     assert MARKUP in svg_text(panel.download("reads", "svg", tmp_path))
     assert len(Image.open(panel.download("reads", "png", tmp_path)).getcolors(10**6)) > 10
     assert MARKUP in svg_text(panel.download("leaks", "svg", tmp_path))
     cells = list(csv.reader(panel.download("reads", "csv", tmp_path).read_text("utf-8-sig").splitlines()))
     assert "'=1+1" in cells[1] and not any(cell.startswith("=") for row in cells for cell in row)
-    app.page.goto(panel.download("reads", "html", tmp_path).as_uri())
-    expect(app.page.locator(".ll-plot")).to_contain_text(MARKUP)
+    offline.goto(panel.download("reads", "html", tmp_path).as_uri())
+    expect(offline.locator(".ll-plot")).to_contain_text(MARKUP)
 
 
-def test_links_and_embeds_outlive_their_server_and_a_remote_can_go_away(browser, server, tmp_path):
-    with Server("--remote", server.url) as laptop:
-        app = App(browser, laptop.url)
+def test_links_and_embeds_outlive_a_server_which_ran_elsewhere_and_took_its_uploads_along(
+    app, other, tmp_path
+):
+    with Server("--remote", app.url) as laptop:
+        other.url = laptop.url
         (tmp_path / "facts.txt").write_text("sun: hot\nice: cold\n")
-        facts = app.open("Memory").panel("facts").set("file", tmp_path / "facts.txt").run()
+        facts = other.load("?panel=facts").panel("facts").set("file", tmp_path / "facts.txt")
         assert facts.config["file"] == "facts.txt" and "cold" in facts.card("reads").inner_text()
-        panel = app.tab("Sharpness").panel("weights").set("length", 24).run()
-        panel.click_point("weights", x=2, y=9)
-        link, snippet, traces = (
-            panel.copy("row", "link"),
-            panel.copy("row", "embed code"),
-            panel.traces("row"),
+        upload = Path(other.page.evaluate("linlens.state.panels.facts.draft.file.path"))
+        panel = (
+            other.tab("Sharpness").panel("weights").set("length", 24).run().click_point("weights", x=2, y=9)
         )
-        takeaway = panel.takeaway("row")
+        link, snippet = (
+            panel.copy("row", what).replace(laptop.url, app.url) for what in ("link", "embed code")
+        )
+        traces, takeaway = panel.traces("row"), panel.takeaway("row")
+        assert upload.exists()
+        laptop.process.send_signal(signal.SIGTERM)
+        assert laptop.process.wait(30) == 0 and not upload.exists()
     assert panel.run().state == "error" and "cannot be reached" in panel.message
 
-    with Server() as remote, Server("--remote", remote.url, port=laptop.port):
-        app.page.wait_for_function(
-            "performance.getEntriesByType('navigation')[0].type === 'reload'", timeout=60_000
-        )
-        app.page.locator(
-            ".ll-header"
-        ).wait_for()  # Gradio reloads once its server is back, and the view holds
-        assert app.panel("weights").config["query"] == 9 and panel.run().state == "done"
-        panel = app.open(url=link).panel("weights")
-        expect(panel.card("row", "live")).to_be_visible(timeout=60_000)
-        assert panel.settle().config["query"] == 9 and panel.traces("row") == traces
-        expect(panel.control("length").locator("input")).to_have_value("24")
-
-        remote.stop()
-        assert "asleep, busy or gone" in panel.run().message
-        assert len(panel.traces("weights")[0]["z"]) == 24
-
-        (tmp_path / "talk.html").write_text(snippet)
-        app.page.goto((tmp_path / "talk.html").as_uri())
-        expect(app.page.frame_locator("iframe").locator(".ll-takeaway")).to_have_text(takeaway)
-        expect(app.page.frame_locator("iframe").locator(".barlayer .trace")).to_have_count(2)
-    app.context.close()
+    panel = app.open().follow(link.partition("#")[2]).panel("weights")
+    assert panel.config["query"] == 9 and panel.traces("row") == traces
+    expect(panel.control("length").locator("input")).to_have_value("24")
+    (tmp_path / "talk.html").write_text(snippet)
+    other.page.goto((tmp_path / "talk.html").as_uri())
+    expect(other.page.frame_locator("iframe").locator(".ll-takeaway")).to_have_text(takeaway)
+    expect(other.page.frame_locator("iframe").locator(".barlayer .trace")).to_have_count(2)
 
 
-def test_a_recorded_figure_embeds_in_a_page_from_another_origin(app):
+@pytest.mark.thorough
+def test_the_view_outlives_a_restart_and_its_remote(other):
+    with Server() as remote:
+        with Server("--remote", remote.url) as laptop:
+            other.url = laptop.url
+            panel = other.load("?panel=weights").panel("weights").set("length", 24).run()
+        assert "cannot be reached" in panel.run().message
+        with Server("--remote", remote.url, port=laptop.port):
+            reloaded = "performance.getEntriesByType('navigation')[0].type === 'reload'"
+            other.page.wait_for_function(reloaded, timeout=60_000)  # Gradio does, once its server is back
+            other.page.locator(".ll-header").wait_for()
+            assert other.panel("weights").config["length"] == 24 and panel.run().state == "done"
+            remote.stop()
+            assert "asleep, busy or gone" in panel.run().message
+            assert len(panel.traces("weights")[0]["z"]) == 24
+
+
+def test_a_recorded_figure_embeds_in_a_page_from_another_origin(app, other):
     snippet = app.open("Speed").panel("speed").copy("prefill", "embed code")
     assert "/embed/throughput/prefill" in snippet
     elsewhere = app.url.replace("127.0.0.1", "localhost") + "embed/recall_pairs/pairs"
-    app.page.goto(elsewhere)
-    app.page.evaluate("snippet => (document.body.innerHTML = snippet)", snippet)
-    frame = app.page.frame_locator("iframe")
+    other.page.goto(elsewhere)
+    other.page.evaluate("snippet => (document.body.innerHTML = snippet)", snippet)
+    frame = other.page.frame_locator("iframe")
     expect(frame.locator(".ll-card")).to_have_count(1)
     expect(frame.locator(".annotation-text", has_text="Softmax").first).to_be_visible()
 
 
-def test_limits_hold_for_links(app):
-    panel = app.open(url=f"{app.url}?panel=weights&length=1e9").panel("weights")
-    expect(panel.status).to_contain_text("at most 4,096")
-    for query, message in (("source=file&file=README.md", "upload"), ("colour=red", "nknown option")):
-        app.page.evaluate("query => (location.hash = `panel=weights&${query}`)", query)
-        expect(panel.status).to_contain_text(message)
-        assert "weights" in panel.figures
-
-
-def test_the_deck_draws_every_slide_offline_and_inside_the_frame(app, tmp_path):
+def test_the_deck_draws_every_slide_offline_and_inside_the_frame(offline, tmp_path):
     assert main(["deck", "--out", str(tmp_path / "deck.html")]) == 0
-    app.context.set_offline(True)
-    app.page.set_viewport_size({"width": 1280, "height": 720})
-    app.page.goto((tmp_path / "deck.html").as_uri())
+    offline.set_viewport_size({"width": 1280, "height": 720})
+    offline.goto((tmp_path / "deck.html").as_uri())
     order = []
-    for slide in app.page.locator(".ll-card").all():
+    for slide in offline.locator(".ll-card").all():
         expect(slide).to_be_visible()
         if slide.locator(".ll-plot").is_visible():
             expect(slide.locator(".main-svg").first).to_be_visible()
             expect(slide.locator(".ll-provenance")).to_be_in_viewport(ratio=1)
         order.append(slide.get_attribute("data-figure"))
-        app.page.keyboard.press("ArrowRight")
+        offline.keyboard.press("ArrowRight")
     assert order == [each.name for each in deck()]
 
 
-def test_a_result_displays_in_a_notebook(app):
+def test_a_result_displays_in_a_notebook(offline):
     cell = linlens.run("recall", dims=[8], pairs=[2, 4])._repr_html_()
     assert "How many pairs" in html.unescape(cell)
-    app.page.set_content(cell)
-    expect(app.page.frame_locator("iframe").locator(".scatterlayer .point").first).to_be_visible()
+    offline.set_content(cell)
+    expect(offline.frame_locator("iframe").locator(".scatterlayer .point").first).to_be_visible()

@@ -12,7 +12,7 @@ from linlens.core.runs.errors import InputError
 from linlens.core.sequences.presets import PRESETS
 from linlens.viz.export.pack import script_json
 from linlens.viz.figures import theme
-from linlens.viz.ui import board, sharpness
+from linlens.viz.ui import views
 from linlens.viz.ui.host import Host
 from tests.tiny_models import tiny_model
 
@@ -182,9 +182,9 @@ def test_a_visitor_gets_only_the_hosts_models(monkeypatch, experiment):
 
 @model
 @pytest.mark.parametrize("mechanisms", [["softmax", "elu"], list(MECHANISMS)], ids=["two", "all"])
-def test_an_update_at_1024_tokens_stays_under_one_and_a_half_megabytes(mechanisms):
+def test_an_update_at_1024_tokens_stays_under_one_and_a_half_megabytes(page, mechanisms):
     text = " ".join(map(str, np.random.default_rng(0).integers(0, 999, 1100)))
     result = run("sharpness", text=text, truncate=True, mechanisms=mechanisms)
-    view = board.view(sharpness.panels()[0], result)
+    view = views.view(page.panels["weights"], result)
     assert len(result.extra["tokens"]) == 1024
     assert len(json.dumps(script_json(view))) < 1_500_000  # a string within Gradio's own JSON

@@ -8,6 +8,9 @@ from pathlib import Path
 import playwright
 import pytest
 
+import linlens
+from linlens.core.experiments.decide.presets import OWN
+from linlens.core.experiments.recall.config import PROBES
 from linlens.core.mechanisms.table import MECHANISMS
 from linlens.core.runs import recorded
 from linlens.core.runs.errors import InputError
@@ -18,18 +21,12 @@ from linlens.viz.export.pack import unpack
 from linlens.viz.figures import cards, markup, only
 from linlens.viz.figures.glossary import GLOSSES
 from linlens.viz.ui import views
-from linlens.viz.ui.host import Host
 from linlens.viz.ui.messages import labelled
-from linlens.viz.ui.page import PURE_SCRIPTS, Page
+from linlens.viz.ui.page import PURE_SCRIPTS
 from linlens.viz.ui.request import Request
 from tests.viz.ui.driver import ROOT
 
 NODE = next(Path(playwright.__file__).with_name("driver").glob("node*"))  # Playwright brings its own
-
-
-@pytest.fixture(scope="module")
-def page():
-    return Page(Host())
 
 
 def test_the_transitions(page, tmp_path):
@@ -123,3 +120,23 @@ def test_a_file_of_the_first_format_opens_with_all_its_mechanisms(page, path):
         and view["side"]["drawn"] == only.held(result)
         and unpack(view["side"]["packed"]) == result
     )
+
+
+def test_every_recording_is_in_the_page_and_opens_as_a_file_where_it_is_an_example(page):
+    examples = {
+        source: each for each in page.panels.values() if not each.workbench for source in each.recorded
+    }
+    assert sorted(set(recorded.names()) - examples.keys()) == [
+        "throughput_128x512",
+        "throughput_64x8",
+    ]  # Decide's
+    for source, panel in examples.items():
+        assert views.home(page.panels.values(), recorded.load(source)) is panel, source
+    probes = [probe for each in page.panels.values() for probe in each.probes]
+    assert sorted(probes) == sorted(PROBES)
+
+
+def test_a_saved_model_of_ones_own_sets_the_controls_that_show_it(page):
+    result = linlens.run("decide", stack="2 full heads=4 dim=8", pairs=4)
+    controls = views.summary(page.panels["size"], result)["controls"]
+    assert (controls["preset"], controls["stack"]) == (OWN, "2 full heads=4 dim=8")

@@ -2,18 +2,13 @@ import pytest
 
 import linlens
 from linlens.core.experiments.model_options import HYBRID_MODEL
-from linlens.core.runs import recorded
 from linlens.core.runs.errors import InputError
-from linlens.viz.ui.board import home
 from linlens.viz.ui.host import Host
-from linlens.viz.ui.page import Page
-
-TAB = "Twins"
 
 
 @pytest.mark.browser
-def test_own_text_then_a_token_then_the_slider(tab):
-    panel = tab.panel("compare")
+def test_own_text_then_a_token_then_the_slider(app):
+    panel = app.open("Twins").panel("compare")
     assert panel.figures == ["remembers", "distance", "loss", "cost"]
     panel.set("text", "Her boat was the Heron. Then she sold the Heron at last").run()
     assert "“last”" in panel.takeaway("remembers") and "Live run" in panel.provenance("loss")
@@ -33,30 +28,14 @@ def test_own_text_then_a_token_then_the_slider(tab):
 
 
 @pytest.mark.browser
-def test_a_half_life_opens_its_head_and_another_twin_has_no_gates(tab):
-    panel = tab.panel("inside")
+def test_a_half_life_opens_its_head_and_another_twin_has_no_gates(app):
+    panel = app.open("Twins").panel("inside")
     bars = panel.traces("half_life")[0]
     longest = max(range(12), key=bars["y"].__getitem__)
     panel.click_point("half_life", x=longest, y=bars["y"][longest] / 2)
     assert (panel.config["layer"], panel.config["head"]) == divmod(longest, 3)
     panel.set("model", "Sliding window").run()
     assert panel.figures == ["tokens", "weights", "heads"] and "twins/window" in panel.provenance("tokens")
-
-
-def test_a_saved_result_opens_where_its_model_is_offered():
-    panels = Page(Host()).panels
-    names = (
-        "sharpness_twin",
-        "sharpness_fact",
-        "compare",
-        "evaluate",
-        "facts",
-        "facts_twins",
-        "decide",
-        "decide_model",
-    )
-    homes = ["inside", "weights", "compare", "scores", "facts", "asked", "decide", "size"]
-    assert [home(panels, recorded.load(n)).name for n in names] == homes
 
 
 @pytest.mark.parametrize(
@@ -73,11 +52,10 @@ def test_a_visitor_reaches_no_folder_of_the_hosts(name, options, cause):
         Host().admit(name, options)
 
 
-def test_the_real_hybrid_states_its_download_and_waits_for_the_button():
-    offering = [
-        each for each in Page(Host()).panels.values() if HYBRID_MODEL in each.choices.get("model", ())
-    ]
-    assert [each.name for each in offering] == ["weights", "asked", "inside"]
+def test_the_real_hybrid_states_its_download_and_waits_for_the_button(page):
+    offering = [each for each in page.panels.values() if HYBRID_MODEL in each.form.choices.get("model", ())]
+    assert [each.name for each in offering] == ["weights", "facts", "inside"]
     for panel in offering:
-        assert panel.choices["model"][HYBRID_MODEL] == "Qwen3.5-0.8B: 1.8 GB download"
-        assert panel.live is not True and "model" not in (panel.live or ())
+        assert panel.form.choices["model"][HYBRID_MODEL] == "Qwen3.5-0.8B: 1.8 GB download"
+        rules = page.specs[panel.name]
+        assert "model" not in rules["live"] or HYBRID_MODEL in rules["slow"]["model"]

@@ -25,7 +25,7 @@ def selected(app):
 
 
 def test_start_tells_six_steps_and_the_first_answers_on_the_first_screen(app):
-    first = app.open(width=1280, height=800).panel("start-name")
+    first = app.open("Start", width=1280, height=800).panel("start-name")
     for part in (first.root.locator(".ll-run"), first.control("distance"), first.card("remembers")):
         expect(part).to_be_in_viewport(ratio=1)
     for step in app.page.locator(".ll-step").all():
@@ -64,17 +64,16 @@ def test_a_reload_keeps_the_tab_theme_file_and_every_result_and_back_returns(app
     expect(selected(app)).to_have_text("Memory")
     app.tab("Method").question("papers").page.get_by_label("Switch between light and dark").click()
 
-    requests = []
-    app.page.on("request", lambda request: requests.append(request.url))
+    app.requests.clear()
     expect(app.reload().page.locator("#panel-papers table")).to_be_visible()
     app.page.go_back()
     expect(app.page.locator("#panel-equations")).to_be_visible()
     app.page.go_back()
     expect(selected(app)).to_have_text("Memory")
-    age = app.panel("age")
+    age = app.panel("forgets")
     assert age.card("age", "opened").is_visible() and len(age.picked) == 6
     assert age.plot("age").evaluate("plot => plot._fullLayout.paper_bgcolor") == theme.DARK[theme.PAPER]
-    assert not [url for url in requests if "queue/join" in url]
+    assert not [each for each in app.requests if "queue/join" in each.url]
     weights = app.tab("Sharpness").panel("weights")
     expect(weights.control("file")).to_contain_text("own")
     assert weights.click_point("weights", x=1, y=4).config.items() >= {"file": "own.npz", "query": 4}.items()
@@ -99,22 +98,22 @@ def test_two_quick_clicks_both_count(app):
 
 
 def test_a_cancelled_probe_keeps_its_points_and_exports_say_so(app, tmp_path):
-    query = "panel=pairs&dims=128&reads=16384&pairs=2,4,8,4096,8192,16384,32768&mechanisms=identity,delta"
-    panel = app.open(url=f"{app.url}?{query}").page.locator("#panel-pairs")
+    query = "panel=fits&dims=128&reads=16384&pairs=2,4,8,4096,8192,16384,32768&mechanisms=identity,delta"
+    panel = app.open().follow(query).page.locator("#panel-fits")
     expect(panel.locator(".ll-provenance")).to_contain_text("still running", timeout=120_000)
     panel.get_by_role("button", name="Cancel").click()
-    panel = app.panel("pairs")
+    panel = app.panel("fits")
     assert "the part that ran" in panel.message and "stopped early" in panel.provenance("pairs")
     saved = Result.load(panel.download("pairs", "json", tmp_path))
     assert saved.provenance["stopped"] and 2 <= len(saved.rows) < 14
 
 
 def test_a_phone_shows_a_figure_first_and_no_labels_collide(app):
-    app.open(width=390, height=844)
+    app.open("Start", width=390, height=844)
     firsts = {
         "Start": "start-name",
         "Sharpness": "weights",
-        "Memory": "pairs",
+        "Memory": "fits",
         "Twins": "compare",
         "Speed": "speed",
         "Decide": "size",
