@@ -9,7 +9,6 @@ Each run is the request that a browser sends, so the server also draws every fig
 import argparse
 import json
 import os
-import socket
 import statistics
 import subprocess
 import sys
@@ -60,26 +59,12 @@ def in_workbench(number: int) -> Task:
 
 
 @contextmanager
-def server() -> Iterator[tuple[str, psutil.Process]]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [sys.executable, "app.py", "--host", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+def python(*arguments: str) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(
+        [sys.executable, *arguments], cwd=ROOT, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
-            assert process.stdout is not None
-            if not any("linlens is at" in line for line in process.stdout):
-                sys.exit("the server did not start")
-            yield f"http://127.0.0.1:{port}", psutil.Process(process.pid)
-        finally:
-            process.kill()
-
-
-@contextmanager
-def busy_core() -> Iterator[None]:
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
-        try:
-            yield
+            yield process
         finally:
             process.kill()
 
@@ -145,7 +130,9 @@ def main() -> int:
     flags = parser.parse_args()
     task = on_start if flags.start else in_workbench
     with ExitStack() as stack:
-        url, process = stack.enter_context(server())
+        server = stack.enter_context(python("app.py", "--host", "127.0.0.1"))
+        said = next((line for line in server.stdout or () if "linlens is at" in line), None)
+        url, process = (said or sys.exit("the server did not start")).split()[-1], psutil.Process(server.pid)
         http = stack.enter_context(httpx.Client(base_url=url, timeout=300, trust_env=False))
         events = run_events(http)
         for number in range(3):  # imports are not load
@@ -153,7 +140,7 @@ def main() -> int:
         if flags.timing:
             stack.enter_context(timing_run(http, events))
         if flags.busy:
-            stack.enter_context(busy_core())
+            stack.enter_context(python("-c", "while True: pass"))
 
         def timed(number: int) -> tuple[str, float, float]:
             start = time.perf_counter()

@@ -4,15 +4,13 @@ Run as `python -m benchmarks.repaint`. It starts the page, so it needs the dev e
 """
 
 import json
-from pathlib import Path
 from statistics import median
 
 from playwright.sync_api import sync_playwright
 
 from linlens.core.experiments import run
-from tests.viz.ui.driver import App, PanelDriver, Server, launch
+from tests.viz.ui.driver import ROOT, App, Server, launch
 
-ROOT = Path(__file__).resolve().parent.parent
 CLICKS = 7
 
 
@@ -22,19 +20,15 @@ def prose() -> list[str]:
     return run("swap", text=words, truncate=True, heads="0.0", mechanisms="softmax").extra["tokens"]
 
 
-def repaint(panel: PanelDriver, change: dict[str, int]) -> dict[str, float]:
-    return panel.page.evaluate((ROOT / "benchmarks" / "repaint.js").read_text(), change)
-
-
 def main() -> None:
-    labels = prose()
+    labels, script = prose(), (ROOT / "benchmarks" / "repaint.js").read_text()
     with Server() as server, sync_playwright() as playwright:
         panel = App(launch(playwright), server.url).open("Sharpness").panel("weights").set("source", "text")
         for tokens in (128, 1024):
             panel.set("text", "".join(labels[:tokens])).run().unfold().plot("weights")
             # A query moves by a whole pooled cell, or the heatmaps would have nothing to repaint.
             for option, first, step in (("head", 1, 1), ("query", tokens - 60, 8)):
-                runs = [repaint(panel, {option: first + step * i}) for i in range(CLICKS)]
+                runs = [panel.page.evaluate(script, {option: first + step * i}) for i in range(CLICKS)]
                 medians = {name: round(median(each[name] for each in runs), 3) for name in runs[0]}
                 print(json.dumps({"tokens": tokens, "change": option, **medians}))
 

@@ -10,6 +10,7 @@ from .pack import script_json
 
 STATIC = Path(__file__).resolve().parents[1] / "static"
 _ROLES = ("INK", "MUTED", "GRID", "PAPER", "ACCENT", "GOOD", "BAD")
+plotly = cache(get_plotlyjs)  # it matches the installed plotly, which the one inside Gradio does not
 
 
 def read(*patterns: str) -> str:
@@ -31,9 +32,3 @@ def scripts(*patterns: str) -> str:
     """The theme as data, the script that draws figures, and then `patterns`."""
     shared = script_json({"dark": theme.DARK, "template": theme.template()})
     return f"window.linlens = {{theme: {shared}}};\n" + read("figure.js", *patterns)
-
-
-@cache
-def plotly() -> str:
-    """The plotly.js that matches the installed plotly, which the one inside Gradio does not."""
-    return get_plotlyjs()

@@ -17,32 +17,22 @@ from .slide import Style
 TITLE = "What linear attention gains and loses"
 _MOST_LESSONS = 8
 _SLIDE = Style(slide=True)
-_STEPS = STEPS | {
-    "induction": Step(
-        "What does the blur cost a real model?",
-        "The model reads random tokens twice, and can predict the repeat only by pointing back.",
-        "induction",
-        "accuracy",
-    ),
-    "chunks": Step(
-        "How does a GPU compute it?",
-        "The kernel scores pairs of tokens only inside a chunk, and carries the rest in the state.",
-        "throughput",
-        "chunks",
-    ),
-}
-ORDER = (
-    "title",
-    "name",
-    "regrouping",
-    "sharpness",
+_INDUCTION = Step(
+    "What does the blur cost a real model?",
+    "The model reads random tokens twice, and can predict the repeat only by pointing back.",
     "induction",
-    "capacity",
-    "repairs",
-    "speed",
-    "chunks",
-    "summary",
+    "accuracy",
 )
+_CHUNKS = Step(
+    "How does a GPU compute it?",
+    "The kernel scores pairs of tokens only inside a chunk, and carries the rest in the state.",
+    "throughput",
+    "chunks",
+)
+# The slides that the Start tab lacks, by the step that they follow.
+_AFTER = {"sharpness": [("induction", _INDUCTION)], "speed": [("chunks", _CHUNKS)]}
+_STEPS = dict(each for name, step in STEPS.items() for each in [(name, step), *_AFTER.get(name, ())])
+ORDER = ("title", *_STEPS, "summary")
 
 
 def deck(

@@ -25,9 +25,3 @@ def page(cards: Sequence[Card], style: Style, *, title: str = "", plotly_at: str
         cards=script_json(shown),
         scripts=assets.scripts("document.js"),
     )
-
-
-def frame(cards: Sequence[Card]) -> str:
-    """The cards for a notebook, in a frame that keeps their scripts and styles apart from its own."""
-    source = html.escape(page(cards, Style()))
-    return f'<iframe srcdoc="{source}" title="linlens" style="width:100%;height:560px;border:0"></iframe>'

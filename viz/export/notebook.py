@@ -1,5 +1,7 @@
 """Results and figures in a notebook."""
 
+from html import escape
+
 import plotly.graph_objects as go
 
 from ...core.runs.result import Result
@@ -16,5 +18,8 @@ def figure(result: Result, name: str | None = None, *, slide: bool = False, dark
 
 
 def html(result: Result) -> str | None:
-    drawn = cards(result)
-    return documents.frame(drawn) if drawn else None
+    """Its figures, in a frame that keeps their scripts and styles apart from the notebook's."""
+    if not (drawn := cards(result)):
+        return None
+    source = escape(documents.page(drawn, Style()))
+    return f'<iframe srcdoc="{source}" title="linlens" style="width:100%;height:560px;border:0"></iframe>'

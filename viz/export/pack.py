@@ -5,7 +5,7 @@ import json
 import zlib
 from typing import Any
 
-from plotly.io.json import to_json_plotly
+from plotly.utils import PlotlyJSONEncoder
 
 from ...core.runs.errors import InputError
 from ...core.runs.result import Result
@@ -34,8 +34,4 @@ def unpack(text: str) -> Result:
 
 def script_json(value: Any) -> str:
     """JSON that may hold NumPy values, and that no text inside can break out of a `<script>` with."""
-    try:
-        text = json.dumps(value, allow_nan=False, separators=(",", ":"))
-    except (TypeError, ValueError):
-        text = to_json_plotly(value, engine="json")
-    return text.replace("<", "\\u003c")
+    return json.dumps(value, cls=PlotlyJSONEncoder, separators=(",", ":")).replace("<", "\\u003c")

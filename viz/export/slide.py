@@ -53,9 +53,8 @@ def poster(card: Card, style: Style) -> Plot:
     elif in_legend(plot):  # markers and bars keep a legend, above the plot
         top += size
     if card.chart.table:
-        layout |= tables.picture(card.chart.table, width - 2 * edge, height - top - bottom, 1.2 * size)[
-            "layout"
-        ]
+        table = tables.picture(card.chart.table, width - 2 * edge, height - top - bottom, 1.2 * size)
+        layout |= table["layout"]
     if "grid" in layout:
         layout["grid"] = {"xgap": 0.3, "ygap": 0.4, **layout["grid"]}
     right = max(edge, layout.get("margin", {}).get("r", 0))
@@ -117,12 +116,7 @@ def _legend_aside(plot: Plot, size: int, plot_height: float) -> None:
         # Plotly gives an entry 1.3 lines and 3 px, and the column 10 px more.
         font = {"size": max(10, min(size, int(((plot_height - 10) / entries - 3) / 1.3) - 2))}
         place = {"orientation": "v", "x": 1.02, "y": 1, "yref": "paper", "yanchor": "top", "tracegroupgap": 0}
-        plot["layout"]["legend"] = {
-            **plot["layout"].get("legend", {}),
-            **place,
-            "font": font,
-            "borderwidth": 0,
-        }
+        plot["layout"].setdefault("legend", {}).update(place, font=font, borderwidth=0)
 
 
 def _enlarge(plot: Plot, plot_height: float) -> bool:

@@ -22,7 +22,7 @@ def picture(table: Sequence[Sequence[Cell]], width: float, height: float, size: 
     letters = [_letters(*column) for column in zip(head, *body, strict=True)]
     starts = [0, *accumulate(count + 2 for count in letters)]
     body += [[Cell(f"{more + 1:,} more rows are in the CSV", colour=theme.MUTED)]] * (more > 0)
-    texts = [[_heading(cell, count) for cell, count in zip(head, letters, strict=True)]]
+    texts = [[_lines(textwrap.wrap(cell.text, n), cell.small) for cell, n in zip(head, letters, strict=True)]]
     texts += [[_lines([shortened(cell.text, _LONGEST)], cell.small) for cell in row] for row in body]
     depths = list(accumulate(max(text.count("<br>") for text in row) + 1.4 for row in texts))
     size = min(size, width / starts[-1] / _LETTER, height / depths[-1] / 1.3)
@@ -43,10 +43,6 @@ def _letters(heading: Cell, *cells: Cell) -> int:
     """A column's width. Its heading may take three lines."""
     wanted = [max(len(cell.text), _SMALL * len(cell.small)) for cell in cells]
     return round(min(_LONGEST, max(*wanted, *map(len, heading.text.split()), len(heading.text) / 2.4, 6)))
-
-
-def _heading(cell: Cell, letters: int) -> str:
-    return _lines(textwrap.wrap(cell.text, letters), cell.small)
 
 
 def _lines(lines: list[str], small: str) -> str:

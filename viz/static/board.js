@@ -80,16 +80,14 @@
     }
 
     async function show(panel, drawn) {
-      const all = derive
-        .sides(panel)
-        .flatMap((side, i) =>
-          drawn[i].cards.map((content) => ({
-            slot: `${side === panel.reference}/${content.name}`,
-            view: drawn[i],
-            side,
-            content,
-          })),
-        );
+      const all = derive.sides(panel).flatMap((side, i) =>
+        drawn[i].cards.map((content) => ({
+          slot: `${side === panel.reference}/${content.name}`,
+          view: drawn[i],
+          side,
+          content,
+        })),
+      );
       const names = choose(panel, [...new Set(all.map(({ content }) => content.name))]);
       const wanted = names.flatMap((figure) => all.filter(({ content }) => content.name === figure));
       for (const [slot, card] of slots) {

@@ -22,13 +22,8 @@
   linlens.questions = (tab, element) => {
     const names = Object.keys(sections).filter((name) => sections[name].tab === tab);
     const row = element.appendChild(el("nav.ll-questions", { ariaLabel: "Questions", hidden: names.length < 2 }));
-    const choice = (state, panel) => [sections[panel].label, { type: "go", panel }, panel === state.at[tab]];
-    return (state) =>
-      linlens.choices(
-        row,
-        "",
-        names.map((panel) => choice(state, panel)),
-      );
+    const choices = (open) => names.map((panel) => [sections[panel].label, { type: "go", panel }, panel === open]);
+    return (state) => linlens.choices(row, "", choices(state.at[tab]));
   };
 
   linlens.probes = (panel, element) => {

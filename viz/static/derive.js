@@ -20,13 +20,11 @@
 
   const holds = (condition = {}, values) =>
     Object.entries(condition).every(([control, allowed]) => allowed.some((value) => same(value, values[control])));
-  const visible = (name, values) =>
-    Object.keys(specs[name].controls).filter((control) => holds(specs[name].when[control], values));
+  const shows = (name, values) => (control) => holds(specs[name].when[control], values);
+  const visible = (name, values) => Object.keys(specs[name].controls).filter(shows(name, values));
   const live = (name, values) => (specs[name].slow && holds(specs[name].slow, values) ? [] : specs[name].live);
   const fileInUse = (name, values) =>
-    within(visible(name, values), specs[name].uploads)
-      .map((upload) => values[upload])
-      .find(Boolean);
+    values[specs[name].uploads.filter(shows(name, values)).find((key) => values[key])];
 
   // The controls in which the draft differs from `basis`, and which a run would heed. A file replaces typed text.
   function edited(name, draft, basis) {
@@ -47,17 +45,12 @@
     const { recorded, presets, turns } = specs[panel];
     const { draft, own, shown, reference, figure } = state.panels[panel];
     const recordings = Object.values(recorded).filter(({ label, options }) => label && options.probe === draft.probe);
-    const offered = Object.keys(presets).filter(
-      (label) => !without(Object.keys(presets[label]), visible(panel, draft)).length,
-    );
+    const offered = Object.keys(presets).filter((label) => Object.keys(presets[label]).every(shows(panel, draft)));
+    const open = (reference ?? shown).recording;
     const turn = Object.hasOwn(turns, figure) ? figure : Object.keys(turns)[0];
     const displaced = Object.keys(own).some((box) => own[box].trim() && !same(own[box], draft[box]));
     return [
-      ...recordings.map(({ label, recording: name }) => [
-        label,
-        { type: "recording", panel, name },
-        name === (reference ?? shown).recording,
-      ]),
+      ...recordings.map(({ label, recording: name }) => [label, { type: "recording", panel, name }, name === open]),
       ...offered.map((label) => [label, { type: "preset", panel, label }]),
       ...Object.entries(turns).map(([figure, label]) => [label, { type: "turn", panel, figure }, figure === turn]),
       ...(displaced ? [["Put back what I typed", { type: "retype", panel }]] : []),
@@ -68,7 +61,7 @@
 
   const sides = (panel) => [panel.shown, panel.reference].filter(Boolean);
   const picks = (state, name) => (specs[name].picker ? state.picked : null);
-  const takes = (name, values) => (holds(specs[name].when.mechanisms, values) ? specs[name].takes : []);
+  const takes = (name, values) => (shows(name, values)("mechanisms") ? specs[name].takes : []);
 
   // Those of a result that are drawn.
   function drawn(state, name, side) {
@@ -137,7 +130,7 @@
     const { draft, pending, shown } = state.panels[name];
     if (edited(name, draft, pending?.from ?? shown?.basis ?? spec.values).length)
       return spec.run ? `Settings changed. Press ${spec.run} to apply them.` : "";
-    const [file, [box]] = [fileInUse(name, draft), within(spec.boxes, visible(name, draft))];
+    const [file, [box]] = [fileInUse(name, draft), spec.boxes.filter(shows(name, draft))];
     if (file && box && !same(draft[box], spec.values[box]))
       return `${file.orig_name} is in use, so “${spec.controls[box]}” is not. Clear the file to use what you typed.`;
     const missing = spec.run ? unasked(state, name) : [];

@@ -1,7 +1,8 @@
 // Draws a card (question, takeaway, view, plot, provenance), in the page and in exported files.
 (() => {
   const FACET_WIDTH = 220;
-  const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false };
+  // Plotly would tie its clip paths to the address, and the browser fetch that whenever it has changed.
+  const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false, _baseUrl: "" };
 
   // el("a.wide.quiet", { href }, child, "text")
   function el(selector, properties, ...children) {
@@ -53,22 +54,13 @@
   }
 
   // Plots take turns, those in sight first, so that each shows when it is ready and the page answers between them.
-  const waiting = [];
-  function turn(node) {
-    return new Promise((go) => waiting.push({ node, go }) === 1 && queueMicrotask(next));
-  }
-
-  function next() {
-    const inSight = ({ node }) => {
-      const { top, bottom } = node.getBoundingClientRect();
-      return top < innerHeight && bottom >= 0;
-    };
-    const chosen = waiting.find(inSight) ?? waiting[0];
-    chosen.go();
-    setTimeout(() => {
-      waiting.splice(waiting.indexOf(chosen), 1);
-      if (waiting.length) next();
-    }, 16);
+  let queue = Promise.resolve();
+  async function turn(node) {
+    const { top, bottom } = node.getBoundingClientRect();
+    if (top >= innerHeight || bottom < 0) await sleep(0);
+    const mine = queue;
+    queue = mine.then(() => sleep(16));
+    await mine;
   }
 
   async function paint(node) {

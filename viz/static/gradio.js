@@ -86,13 +86,8 @@
       this.trigger("run");
     }
 
-    outgoing() {
-      return this.leaving;
-    }
-
-    failed() {
-      linlens.runners[this.name].lost();
-    }
+    outgoing = () => this.leaving;
+    failed = () => linlens.runners[this.name].lost();
   }
 
   // The server speaks by setting the value of an HTML component.

@@ -61,8 +61,8 @@
   async function followAddress() {
     const body = (location.hash.includes("panel=") ? location.hash : location.search).slice(1);
     if (!new URLSearchParams(body).get("panel")) return;
-    const answer = linlens.post("linlens/link", body).then((response) => response.json());
-    await answer.then((link) => linlens.dispatch({ type: "link", link, outside: true }), linlens.complain);
+    const follow = (link) => linlens.dispatch({ type: "link", link, outside: true });
+    await linlens.json("linlens/link", body).then(follow, linlens.complain);
   }
 
   async function start(version) {

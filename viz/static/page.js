@@ -44,21 +44,21 @@
     const hidden = Object.keys(specs).flatMap((name) => unused(name).map((control) => `#${name}--${control}`));
     linlens.say(rules, `${[...away.map(([name]) => `#panel-${name}`), ...hidden]} {display: none !important}`);
     if (state.theme) gradio.showTheme(state.theme);
-    for (const part of Object.values(parts)) part(state);
+    for (const part of Object.values(parts)) part?.(state);
   }
 
-  async function openFile(file) {
-    const view = await (await linlens.post(`linlens/open?${new URLSearchParams({ name: file.name })}`, file)).json();
-    linlens.dispatch({ type: "opened", panel: view.panel, side: linlens.keepView(view) });
+  async function openFile(input) {
+    const [file] = input.files;
+    const show = (view) => linlens.dispatch({ type: "opened", panel: view.panel, side: linlens.keepView(view) });
+    await linlens.json(`linlens/open?${new URLSearchParams({ name: file.name })}`, file).then(show, linlens.complain);
+    input.value = "";
   }
 
+  // The parts that speak to Gradio. The others need only their element.
   const mounts = {
     header(_, { element }) {
       const input = element.querySelector("input[type=file]");
-      input.onchange = () =>
-        openFile(input.files[0])
-          .catch(linlens.complain)
-          .finally(() => (input.value = ""));
+      input.onchange = () => openFile(input);
       if (input.files.length) input.onchange(); // chosen before this script ran
       element.addEventListener("click", ({ target }) => {
         const { action } = target.closest("button")?.dataset ?? {};
@@ -67,9 +67,6 @@
       });
       return (state) => linlens.say(element.querySelector(".ll-error"), state.complaint);
     },
-
-    questions: (tab, { element }) => linlens.questions(tab, element),
-    probes: (name, { element }) => linlens.probes(name, element),
 
     status(name, component) {
       const [picker, status] = [linlens.picker(name, component.element), linlens.status(name, component.element)];
@@ -81,16 +78,13 @@
     },
 
     board(name, component) {
-      const [board, wire, runner] = [
-        linlens.board(name, component.element),
-        linlens.wires[name],
-        linlens.runners[name],
-      ];
+      const board = linlens.board(name, component.element);
+      const [wire, runner] = [linlens.wires[name], linlens.runners[name]];
       if (specs[name].widgets.length) wire.connect(component);
       gradio.listen(component, (view) => runner.onView(view));
       return (state) => {
-        const { pending, draft, shown } = state.panels[name];
-        runner.follow(pending);
+        const { draft, shown } = state.panels[name];
+        runner.follow();
         if (!derive.inSight(state, name)) return;
         wire.fill(draft);
         board(state);
@@ -102,7 +96,7 @@
   // Nothing is drawn before the address has said what to open.
   let started, due;
   linlens.mount = (part, name, component) => {
-    parts[`${part} ${name}`] = mounts[part](name, component);
+    parts[`${part} ${name}`] = mounts[part]?.(name, component) ?? linlens[part](name, component.element);
     due ??= started.then(() => draw((due = null)));
   };
 

@@ -8,24 +8,19 @@
   linlens.token = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
   // Whether the server knows the run, or null if there is no server.
-  async function ask(verb, { ticket }, query = "") {
-    const response = await linlens.post(`linlens/${verb}/${ticket}${query}`).catch(() => null);
-    return response && response.json();
-  }
+  const ask = (verb, { ticket }, query = "") => linlens.json(`linlens/${verb}/${ticket}${query}`).catch(() => null);
 
   linlens.Runner = class {
-    constructor(name) {
-      this.name = name;
-      this.flying = null; // the request that the server has
-    }
+    flying = null; // the request that the server has
 
-    tell(type, id, more) {
-      linlens.dispatch({ type, panel: this.name, id, ...more });
+    constructor(panel) {
+      this.panel = panel;
+      this.tell = (type, id, more) => linlens.dispatch({ type, panel, id, ...more });
     }
 
     // One run at a time: a newer request stops the one in flight, and goes when that has ended.
-    follow(pending) {
-      const { flying } = this;
+    follow() {
+      const [{ flying }, { pending }] = [this, linlens.state.panels[this.panel]];
       if (flying && (flying.id !== pending?.id || pending.cancelled)) this.stop(flying, flying.id === pending?.id);
       if (flying || this.due === pending?.id) return;
       clearTimeout(this.timer);
@@ -33,13 +28,19 @@
       if (pending) this.timer = setTimeout(() => this.send(), pending.pause);
     }
 
-    send() {
-      const { id, options, changes, earlier, uploads, cancelled } = linlens.state.panels[this.name].pending;
+    async send() {
+      const { id, options, changes, earlier, uploads, cancelled } = linlens.state.panels[this.panel].pending;
       this.due = undefined;
       if (cancelled) return this.tell("ended", id, { how: "stopped" });
-      this.flying = { id, ticket: linlens.token() };
-      linlens.wires[this.name].send({ ticket: this.flying.ticket, options, changes, earlier }, uploads);
-      this.watch(this.flying);
+      const run = (this.flying = { id, ticket: linlens.token() });
+      linlens.wires[this.panel].send({ ticket: run.ticket, options, changes, earlier }, uploads);
+      for (let misses = 0; misses < MOST_MISSES;) {
+        await sleep(CHECK_MS);
+        if (this.flying !== run) return;
+        const known = await ask("knows", run);
+        misses = known ? 0 : misses + (known === null ? MOST_MISSES / 2 : 1);
+      }
+      this.lost(run);
     }
 
     async stop(run, keep) {
@@ -48,19 +49,9 @@
       while (this.flying === run && (await ask("stop", run, keep ? "?keep" : "")) === false) await sleep(150);
     }
 
-    async watch(run) {
-      for (let misses = 0; misses < MOST_MISSES;) {
-        await sleep(CHECK_MS);
-        if (this.flying !== run) return;
-        const known = await ask("knows", run);
-        misses = known ? 0 : misses + (known === null ? MOST_MISSES / 2 : 1);
-      }
-      if (this.flying === run) this.lost();
-    }
-
-    lost() {
+    lost(run = this.flying) {
       const message = "the server cannot be reached, or has lost this run or its upload";
-      if (this.flying) this.onStatus({ ticket: this.flying.ticket, state: "error", message });
+      if (run) this.onStatus({ ticket: run.ticket, state: "error", message });
     }
 
     async onStatus({ ticket, state: how, message, fraction }) {
@@ -71,7 +62,7 @@
       if (this.flying !== run) return;
       this.flying = null;
       this.tell("ended", run.id, { how, message });
-      this.follow(linlens.state.panels[this.name].pending);
+      this.follow();
     }
 
     onView(view) {

@@ -14,5 +14,6 @@
     return post(address).catch((error) => (error.status === 404 ? post(address, packed) : Promise.reject(error)));
   }
 
-  Object.assign(linlens, { post, postAbout });
+  const json = async (path, body) => (await post(path, body)).json();
+  Object.assign(linlens, { json, postAbout });
 })();

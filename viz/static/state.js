@@ -11,8 +11,8 @@
 //     pending      the run that is wanted. `from` is what the controls held that it stands for
 //     shown        its result: a summary from ui/views.py, the `basis` that the controls held for it,
 //                  and either a recording's name or the result itself, `packed`
-//     aside        the draft and result of each probe that is not the open one
 //     reference    the recording beside that
+//     aside        the draft and result that each probe was left with
 //     outcome      how the last run ended, if not well
 //     figure, unfolded   the figure that was asked for, and whether the secondary ones show
 (() => {

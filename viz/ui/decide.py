@@ -52,7 +52,7 @@ def build(page: Page) -> None:
             "What does this model cost at my context, and what would a hybrid save?",
             "Pick a model, upload its config.json, or type its layers. Beside it stands the same shape with "
             "softmax in every layer, and with three linear layers to each softmax one. Or give every layer "
-            "one mechanism. What the saving costs in recall is on the Twins tab, under “On average”.",
+            "one mechanism. The Twins tab shows what the saving costs in recall.",
             {"decide_model": "A hybrid", "decide": "One mechanism in every layer"},
             _FORM,
             Board(lead=3),

@@ -13,7 +13,7 @@ _SIZES = ("pairs", "writes", "filler", "lengths", "depths")  # each probe takes 
 _FILE_SETTINGS = ("separator", "header", "key_column", "value_column")
 
 _FITS = {
-    "pairs": Probe("Pairs stored", "Write more and more pairs, then ask for each key's value."),
+    "pairs": Probe("Pairs stored", "Write more and more random pairs, then ask for each key's value."),
     "capacity": Probe(
         "Blur or capacity?",
         "A d × d state should hold about d² pairs. Positive weights blur the read long before that, so "
@@ -89,8 +89,8 @@ def build(page: Page) -> None:
             "fits",
             "recall",
             "How much fits?",
-            "A key–value pair is one fact to remember. Softmax keeps every pair; linear attention adds them "
-            "all into one matrix of a fixed size, its state.",
+            "Softmax keeps every key–value pair. Linear attention adds them all into one fixed matrix, its "
+            "state.",
             {
                 "recall_pairs": "β = 1",
                 "recall_pairs_beta": "β = 0.1",
@@ -133,7 +133,6 @@ def build(page: Page) -> None:
                 [kind + task for kind in ("recovered", "trained") for task in ("-overwrite", "", "-filler")],
                 lead=2,
             ),
-            label="Does training change it?",
         ),
         Panel(
             "train",

@@ -7,6 +7,7 @@ from .board import Board
 from .form import Form
 from .page import Page
 from .panel import Panel
+from .wiring import mount
 
 # Gradio ships KaTeX with its fonts, so the equations need no network.
 _MATHS: list[dict[str, str | bool]] = [
@@ -28,7 +29,7 @@ def build(page: Page) -> None:
     _text(page, "equations", "The regrouping", "regrouping")
     _text(page, "rules", "Gates and the delta rule", "gates")
     with page.section("stepper", "Step through it"):
-        gr.HTML("<linlens-stepper></linlens-stepper>", padding=False)
+        mount("stepper", "stepper")
     _text(page, "papers", "Papers and models", "papers")
     page.add(
         Panel(

@@ -62,7 +62,7 @@ class Page:
 
     def add(self, *panels: Panel) -> None:
         for panel in panels:
-            with self.section(panel.name, panel.label or panel.title):
+            with self.section(panel.name, panel.title):
                 self.panels[panel.name], self.specs[panel.name] = panel, lay_out(self.host, panel)
 
     def layout(self) -> str:

@@ -24,10 +24,9 @@ class Panel:
     experiment: str
     title: str
     intro: str
-    recorded: Mapping[str, str]  # {recording: label}. It opens with the first; several become buttons
+    recorded: Mapping[str, str]  # {recording: label}. The first opens; those with a label are buttons
     form: Form = field(default_factory=lambda: Form(run=None))
     board: Board = field(default_factory=Board)
-    label: str = ""  # in the tab's list of questions, by default the title
     probes: Mapping[str, Probe] = field(default_factory=dict)  # by their value of the option `probe`
     workbench: str | None = None  # of a step of the story: the section that it leads to
 

@@ -58,14 +58,16 @@ class Remote:
             ended = job.done()
             for message in job.outputs()[read:]:
                 heard, read = time.monotonic(), read + 1
-                if not _well_formed(message):
-                    raise InputError(f"{self.address} sent something that is not a linlens reply")
-                if "error" in message:
-                    raise InputError(str(message["error"])[:500])
-                if message.get("done"):
-                    return
-                progress = Progress(message["message"][:200], message.get("fraction"))
-                if text := message.get("result"):
+                match message:
+                    case {"error": error}:
+                        raise InputError(str(error)[:500])
+                    case {"done": True}:
+                        return
+                    case {"message": str(said), "fraction": int() | float() | None, "result": str() | None}:
+                        progress = Progress(said[:200], message["fraction"])
+                    case _:
+                        raise InputError(f"{self.address} sent something that is not a linlens reply")
+                if text := message["result"]:
                     result = Result.from_json(text.encode(errors="replace"), "the server's answer")
                     if result.experiment != name:
                         raise InputError(f"{self.address} answered with the result of another experiment")
@@ -79,23 +81,10 @@ class Remote:
         return InputError(f"{self.address} is asleep, busy or gone ({cause}); try again in a minute")
 
 
-def _well_formed(message: Any) -> bool:
-    if not isinstance(message, dict):
-        return False
-    kinds: dict[str, Any] = {"message": str, "fraction": int | float | None, "result": str | None}
-    return (
-        "error" in message
-        or bool(message.get("done"))
-        or all(isinstance(message.get(k), kinds[k]) for k in kinds)
-    )
-
-
 def _split(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
     options, files = config.to_dict(), {}
     for name, option in config.options().items():
         if option.local and (path := options.pop(name)) not in (option.default, None):
-            files[name] = {
-                "name": Path(path).name,
-                "data": base64.b64encode(Path(path).read_bytes()).decode(),
-            }
+            data = base64.b64encode(Path(path).read_bytes()).decode()
+            files[name] = {"name": Path(path).name, "data": data}
     return options, files

@@ -65,6 +65,8 @@ class Request(BaseModel, extra="forbid"):
 def _admitted(host: Host, panel: Panel, values: dict[str, Any], files: Mapping[str, str]) -> Config:
     if any(values.get(name) and name not in files for name in panel.uploads):
         raise InputError("this view was made from a file; upload it again to change the view")
+    if panel.probes and values["probe"] not in tuple(panel.probes):
+        raise InputError(f"this question's probes are {', '.join(panel.probes)}")
     optional = {name for name, option in panel.options.items() if option.optional}
     given = {k: None if k in optional and v == [] else v for k, v in values.items() if k not in panel.uploads}
     return host.admit(panel.experiment, given | dict(panel.form.fixed), files)

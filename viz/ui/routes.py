@@ -29,7 +29,7 @@ Handler = Callable[[Request, bytes], Response]
 
 
 def routes(page: Page) -> list[Route]:
-    script = page.script()
+    script, plotly = page.script(), cache(lambda: gzip.compress(assets.plotly().encode(), 4))
 
     def drawing(name: str, result: Result, only: tuple[str, ...] | None) -> bytes:
         if name not in page.panels or page.panels[name].experiment != result.experiment:
@@ -45,7 +45,7 @@ def routes(page: Page) -> list[Route]:
             recording(each.name, next(iter(each.recorded)), None)
 
     def draw(request: Request, body: bytes) -> Response:
-        name, source, only = request.path_params["panel"], _source(request), _only(request)
+        name, source, only = request.path_params["panel"], request.query_params.get("result"), _only(request)
         shipped = source in recorded.names()
         drawn = recording(name, source, only) if shipped else drawing(name, _result(request, body), only)
         page.host.warm()
@@ -57,15 +57,15 @@ def routes(page: Page) -> list[Route]:
 
     table: list[tuple[str, str, Handler]] = [
         ("GET", "/linlens/page.js", lambda *_: Response(script, media_type="text/javascript")),
-        ("GET", "/linlens/plotly.js", lambda *_: _gzipped(_plotly(), "text/javascript", "max-age=86400")),
+        ("GET", "/linlens/plotly.js", lambda *_: _gzipped(plotly(), "text/javascript", "max-age=86400")),
         ("POST", "/linlens/draw/{panel}", draw),
         ("POST", "/linlens/open", reopen),
         ("POST", "/linlens/link", _link),
         ("POST", "/linlens/stop/{ticket}", _stop),
         ("POST", "/linlens/knows/{ticket}", lambda sent, _: _json(sent.path_params["ticket"] in RUNNING)),
         ("POST", "/linlens/export/{figure}.{kind}", _export),
-        ("GET", "/embed/{name}/{figure}", _embed_recorded),
-        ("GET", "/embed/{figure}", _embed_carried),
+        ("GET", "/embed/{name}/{figure}", _embed),
+        ("GET", "/embed/{figure}", _embed),
     ]
     return [Route(path, _endpoint(handler), methods=[method]) for method, path, handler in table]
 
@@ -96,13 +96,9 @@ def _stop(request: Request, body: bytes) -> Response:
     return _json(job is not None)
 
 
-def _source(request: Request) -> str:
-    return request.query_params.get("result", "")
-
-
 def _result(request: Request, body: bytes) -> Result:
     """The one packed in the body, or else the one that `result` names: a recording, or a hash."""
-    if body or not (source := _source(request)):
+    if body or not (source := request.query_params.get("result")):
         result = unpack(packed := body.decode("latin-1"))
         recent.keep(packed)
         return result
@@ -144,19 +140,11 @@ def _export(request: Request, body: bytes) -> Response:
     return Response(files.render(result, drawn, kind, style), media_type="application/octet-stream")
 
 
-def _embed_recorded(request: Request, body: bytes) -> Response:
-    drawn = _card(request, recorded.load(request.path_params["name"]))
-    return HTMLResponse(documents.page([drawn], _style(request), plotly_at="../../linlens/plotly.js"))
-
-
-def _embed_carried(request: Request, body: bytes) -> Response:
+def _embed(request: Request, body: bytes) -> Response:
     """A live figure travels in the address's fragment, which the script sends back to be drawn."""
-    return HTMLResponse(documents.page([], _style(request), plotly_at="../linlens/plotly.js"))
-
-
-@cache
-def _plotly() -> bytes:
-    return gzip.compress(assets.plotly().encode(), 4)
+    name = request.path_params.get("name")
+    drawn, root = ([_card(request, recorded.load(name))], "../..") if name else ([], "..")
+    return HTMLResponse(documents.page(drawn, _style(request), plotly_at=f"{root}/linlens/plotly.js"))
 
 
 def _gzipped(data: bytes, kind: str, caching: str) -> Response:

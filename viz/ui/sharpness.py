@@ -71,7 +71,6 @@ def build(page: Page) -> None:
             {"sharpness": "A needle", **TEXTS},
             _weights(models),
             Board(lead=2, on_click=clicked),
-            label="Weights",
         ),
         Panel(
             "swap",
@@ -86,7 +85,6 @@ def build(page: Page) -> None:
                 choices=choices,
                 defaults=defaults,
             ),
-            label="Swap it in",
         ),
         Panel(
             "induction",
@@ -102,6 +100,5 @@ def build(page: Page) -> None:
                 choices=choices,
                 defaults={**defaults, "samples": 1024},
             ),
-            label="Fit it",
         ),
     )

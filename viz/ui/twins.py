@@ -42,7 +42,6 @@ def build(page: Page) -> None:
             {"compare": ""},
             compare,
             Board(lead=3),
-            label="Your text",
         ),
         Panel(
             "scores",
@@ -51,7 +50,6 @@ def build(page: Page) -> None:
             "The same twins on prose that they never saw, and on two tests of memory.",
             {"evaluate": ""},
             board=Board(("gap", "recall", "copy")),
-            label="On average",
         ),
         Panel(
             "inside",
@@ -64,6 +62,5 @@ def build(page: Page) -> None:
             Board(
                 ("tokens", "gates", "half_life", "weights", "heads"), lead=2, picker=False, on_click=clicked
             ),
-            label="Look inside",
         ),
     )

@@ -37,10 +37,7 @@ def drawing(panel: Panel, result: Result, only: Sequence[str] | None = None) -> 
     only = panel.board.only or (only if only and set(only) & set(held(result)) else None)
     names = panel.board.figures
     drawn = sorted(cards(result, names, only), key=lambda card: names.index(card.name) if names else 0)
-    if panel.form.run:
-        shown = [each.to_dict() for each in drawn]
-    else:
-        shown = [each.to_dict() | {"note": note_without(each, "Click")} for each in drawn]
+    shown = [c.to_dict() | ({} if panel.form.run else {"note": note_without(c, "Click")}) for c in drawn]
     return {"panel": panel.name, "cards": shown, "config": result.config, "only": only}
 
 

@@ -148,7 +148,7 @@ class App:
         return self
 
     def open(self, tab=None, *, width=1440, height=900, dark=False):
-        """The page in its first state. All that it shows follows from the state, so it need not load again."""
+        """The page in its first state. All that it shows follows from that, so it need not load again."""
         if not self.page.locator(".ll-header").count():
             self.load()
         self.page.set_viewport_size({"width": width, "height": height})

@@ -112,9 +112,9 @@ def test_a_malformed_call_gets_a_message(server, values):
         7,
         {},
         {"message": 1},
-        {"message": "", "fraction": "1"},
-        {"message": "", "result": "{"},
-        {"message": "", "result": OTHER},
+        {"message": "", "fraction": "1", "result": None},
+        {"message": "", "fraction": None, "result": "{"},
+        {"message": "", "fraction": 0.5, "result": OTHER},
     ],
     ids=range(6),
 )

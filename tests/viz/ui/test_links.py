@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from linlens.core.experiments import experiment
 from linlens.core.runs import recorded
+from linlens.core.runs.errors import InputError
 from linlens.core.stored import upgrade
 from linlens.viz.ui.request import Request
 from tests.test_stored import SHARED
@@ -19,7 +20,7 @@ FIRST = json.loads(gzip.decompress((ROOT / "tests/fixtures/release1/released.jso
     "panels"
 ]
 PROBES = ("pairs", "capacity", "age", "overwrite", "update", "filler", "bytes")
-# Each panel of the second release: the recording that it opened with, and where its settings differed from that.
+# The second release's panels: the recording that each opened with, and where its settings differed.
 SECOND = {
     **{name: (f"recall_{name}", {}) for name in PROBES},
     **{
@@ -82,6 +83,11 @@ def test_a_link_to_a_recording_of_the_first_release_opens_all_of_it(page, name):
     for source in FIRST[name]:
         link = read(f"?panel={name}&recording={source}")
         assert link["recording"] == source in page.panels[link["panel"]].recorded and link["only"] == "all"
+
+
+def test_a_link_cannot_ask_a_question_with_the_probe_of_another(page):
+    with pytest.raises(InputError, match="probes are pairs, capacity, bytes"):
+        config_of(page, read("#panel=fits&probe=age"))
 
 
 def test_a_needle_that_ran_beside_its_recording_runs(page):

@@ -41,86 +41,68 @@
     return U;
   }
 
+  // For each stage of the tokens from `from` up to `to`: its formula and its caption.
+  function captions({ rule, form, size, gamma }, from, to) {
+    const [here, fading, delta] = [tokens(from, to), gamma < 1 ? ", after fading what it held" : "", rule === "delta"];
+    const [V, pairs] = [delta ? "U" : "V", (size * (size + 1)) / 2];
+    const oneToken = {
+      correct: [
+        "u = v − γSᵀk",
+        `Read what the key of ${here} holds already, and keep only the difference from its value.`,
+      ],
+      write: delta
+        ? ["S ← γS + k uᵀ", `Write that difference${fading}. The key now reads exactly its new value.`]
+        : ["S ← γS + φ(k) vᵀ", `Add ${here} to the state${fading}. Its key and value can now be dropped.`],
+      read: [
+        delta ? "o = Sᵀq" : "o = φ(q)ᵀS / φ(q)ᵀz",
+        `Query ${to} reads ${tokens(0, to)} from the state in one product. No pair is scored.`,
+      ],
+    };
+    const oneChunk = {
+      correct: [
+        "U = V − what the keys read",
+        `Take from each value of ${here} what its key would read already. That is one triangular solve.`,
+      ],
+      score: [`(QKᵀ ⊙ M) ${V}`, `Score the ${pairs} pairs among ${here} in one matrix product, and mix their values.`],
+      read: ["+ Q S", `The state stands in for ${tokens(0, from)}: these ${size * from} pairs are never scored.`],
+      out: delta
+        ? ["o = sum", `The sums are the outputs of ${here}: the delta rule divides by nothing.`]
+        : ["o = sum / total weight", `Divide by the total weight, which gives the outputs of ${here}.`],
+      write: [`S ← γᶜS + Kᵀ${V}`, `Add ${here} to the state${fading}. The state does not grow.`],
+    };
+    return { start: ["", INTROS[form](size)], ...(form === "recurrent" ? oneToken : oneChunk) };
+  }
+
   /** Every frame of one form: what has been scored, read, written and put out so far, and a caption. */
   function frames(settings) {
     const { rule, form, size, gamma } = settings;
     const { Q, K } = INPUTS[rule];
-    const delta = rule === "delta";
-    const output = (sum) => sum.slice(0, D).map((x) => (delta ? x : x / sum[D]));
+    const output = (sum) => sum.slice(0, D).map((x) => (rule === "delta" ? x : x / sum[D]));
     const all = [];
     let now = { S: range(0, D).map(zeros), held: 0, scored: 0, read: 0, out: [], rounds: 0, from: 0, to: 0 };
-    const step = (stage, formula, text, change) => all.push((now = { ...now, stage, formula, text, ...change }));
-    const [fading, V] = [gamma < 1 ? ", after fading what it held" : "", delta ? "U" : "V"];
-    step("start", "", INTROS[form](size), {});
-    for (let from = 0; from < N; from += size) {
-      const to = from + size;
-      const [rows, here] = [range(from, to), tokens(from, to)];
-      const start = { from, to, rounds: now.rounds + 1 };
+    const step = (stage, change) =>
+      all.push((now = { ...now, ...change, stage, caption: captions(settings, now.from, now.to)[stage] }));
+    step("start");
+    for (let from = 0, to = size; from < N; from += size, to += size) {
+      const rows = range(from, to);
       const U = written(settings, rows, now.S);
-      const write = (S, s) =>
-        S.map((row, f) =>
-          add(
-            row.map((x) => gamma * x),
-            U[s],
-            K[s][f],
-          ),
-        );
+      const write = (S, s) => S.map((row, f) => add(add(zeros(), row, gamma), U[s], K[s][f]));
       const after = { S: rows.reduce(write, now.S), held: to };
+      now = { ...now, from, to, rounds: now.rounds + 1 };
+      if (rule === "delta") step("correct");
       if (form === "recurrent") {
-        const out = [...now.out, output(read(Q[from], after.S, 1))];
-        if (delta)
-          step(
-            "correct",
-            "u = v − γSᵀk",
-            `Read what the key of ${here} holds already, and keep only the difference from its value.`,
-            start,
-          );
-        step(
-          "write",
-          delta ? "S ← γS + k uᵀ" : "S ← γS + φ(k) vᵀ",
-          delta
-            ? `Write that difference${fading}. The key now reads exactly its new value.`
-            : `Add ${here} to the state${fading}. Its key and value can now be dropped.`,
-          { ...start, ...after },
-        );
-        step(
-          "read",
-          delta ? "o = Sᵀq" : "o = φ(q)ᵀS / φ(q)ᵀz",
-          `Query ${to} reads ${tokens(0, to)} from the state in one product. No pair is scored.`,
-          { read: to, out },
-        );
+        step("write", after);
+        step("read", { read: to, out: [...now.out, output(read(Q[from], now.S, 1))] });
         continue;
       }
-      if (delta)
-        step(
-          "correct",
-          "U = V − what the keys read",
-          `Take from each value of ${here} what its key would read already. That is one triangular solve.`,
-          start,
-        );
-      let sums = rows.map((t) => range(from, t + 1).reduce((sum, s) => add(sum, U[s], score(settings, t, s)), zeros()));
-      const pairs = (size * (size + 1)) / 2;
-      step(
-        "score",
-        `(QKᵀ ⊙ M) ${V}`,
-        `Score the ${pairs} pairs among ${here} in one matrix product, and mix their values.`,
-        { ...start, scored: to },
+      const past = (t) => read(Q[t], now.S, gamma ** (t - from + 1));
+      const sums = rows.map((t) =>
+        range(from, t + 1).reduce((sum, s) => add(sum, U[s], score(settings, t, s)), past(t)),
       );
-      if (from > 0) {
-        sums = rows.map((t, i) => add(sums[i], read(Q[t], now.S, gamma ** (i + 1))));
-        step(
-          "read",
-          "+ Q S",
-          `The state stands in for ${tokens(0, from)}: these ${size * from} pairs are never scored.`,
-          { read: to },
-        );
-      }
-      const ending = delta
-        ? ["o = sum", `The sums are the outputs of ${here}: the delta rule divides by nothing.`]
-        : ["o = sum / total weight", `Divide by the total weight, which gives the outputs of ${here}.`];
-      step("out", ...ending, { out: [...now.out, ...sums.map(output)] });
-      if (form === "chunked")
-        step("write", `S ← γᶜS + Kᵀ${V}`, `Add ${here} to the state${fading}. The state does not grow.`, after);
+      step("score", { scored: to });
+      if (from > 0) step("read", { read: to });
+      step("out", { out: [...now.out, ...sums.map(output)] });
+      if (form === "chunked") step("write", after);
     }
     return all;
   }

@@ -3,12 +3,8 @@
   const { N, D, range, tokens, score, frames } = linlens.forms;
   const element = (tag, className, ...children) => linlens.el(tag, { className }, ...children);
 
-  function cell(className, strength, text = "") {
-    const made = element("span", className, text);
-    made.style.setProperty("--strength", strength.toFixed(3));
-    return made;
-  }
-
+  const cell = (className, strength, text = "") =>
+    linlens.el("span", { className, style: `--strength: ${strength}` }, text);
   const active = (frame, i) => frame.from <= i && i < frame.to;
   const fixed = (x, digits) => Number(x.toFixed(digits)).toFixed(digits).replace("-", "−"); // never −0.0
   const signed = (x, most, digits) => cell(x < 0 ? "minus" : "plus", Math.abs(x) / most, fixed(x, digits));
@@ -49,14 +45,12 @@
     const right = frames({ ...settings, form: "parallel", size: N }).at(-1).out;
     const gaps = frame.out.flatMap((o, t) => o.map((x, i) => Math.abs(x - right[t][i])));
     const gap = Math.max(0, ...gaps);
-    const found = [
-      ["pairs", form === "recurrent" ? 0 : (frame.scored * (size + 1)) / 2, `of ${(N * (N + 1)) / 2} pairs scored`],
-      ["rounds", frame.rounds, frame.rounds === 1 ? "serial step" : "serial steps"],
-      ["gap", gaps.length ? (gap ? gap.toExponential(0) : 0) : "–", "largest gap to the parallel form"],
+    const tally = (value, text) => element("div", "", element("b", "", value), element("span", "", text));
+    return [
+      tally(form === "recurrent" ? 0 : (frame.scored * (size + 1)) / 2, `of ${(N * (N + 1)) / 2} pairs scored`),
+      tally(frame.rounds, frame.rounds === 1 ? "serial step" : "serial steps"),
+      tally(gaps.length ? (gap ? gap.toExponential(0) : 0) : "–", "largest gap to the parallel form"),
     ];
-    return found.map(([name, value, text]) =>
-      element("div", name, element("b", "", String(value)), element("span", "", text)),
-    );
   }
 
   const choice = (name, value, text, on) =>
@@ -97,85 +91,64 @@
       </div>
     </div>`;
 
-  class Stepper extends HTMLElement {
-    connectedCallback() {
-      if (this.frames) return;
-      this.innerHTML = FRAME;
-      this.addEventListener("input", (event) => {
-        this.pause();
-        if (event.target.matches(".scrub")) this.show(Number(event.target.value));
-        else this.restart(event.target.type === "range" ? this.index : 0);
-      });
-      this.addEventListener("click", (event) => this.move(event.target.dataset.move));
-      this.addEventListener("keydown", (event) => {
-        // Sliders and radio buttons keep their arrows. Page keys are what a presenter's remote sends.
-        const arrows = event.target.matches("input") ? {} : { ArrowRight: "1", ArrowLeft: "-1" };
-        const move = { PageDown: "1", PageUp: "-1", ...arrows }[event.key];
-        if (move) event.preventDefault();
-        this.move(move);
-      });
-      this.restart(5); // open where the picture says most: a chunk has just read the state
-    }
+  linlens.stepper = (_, mount) => {
+    const root = mount.appendChild(linlens.el("linlens-stepper", { innerHTML: FRAME }));
+    const part = (selector) => root.querySelector(selector);
+    let settings, all, index, timer;
 
-    disconnectedCallback() {
-      this.pause();
-    }
-
-    part(selector) {
-      return this.querySelector(selector);
-    }
-
-    restart(index) {
-      const form = this.part("[name=stepper-form]:checked").value;
-      const size = { parallel: N, recurrent: 1 }[form] ?? Number(this.part("[name=stepper-size]:checked").value);
-      const gamma = Number(this.part(".gate input").value);
-      this.settings = { rule: this.part("[name=stepper-rule]:checked").value, form, size, gamma };
-      this.frames = frames(this.settings);
-      this.part(".gate .value").textContent = gamma.toFixed(2);
-      this.part(".scrub").max = this.frames.length - 1;
-      for (const each of this.querySelectorAll("[name=stepper-size]")) each.disabled = form !== "chunked";
-      this.show(index);
-    }
-
-    move(how) {
-      if (!how) return;
-      const playing = this.timer;
-      this.pause();
-      if (how !== "play") this.show(this.index + Number(how));
-      else if (!playing) this.play();
-    }
-
-    play() {
-      this.show((this.index + 1) % this.frames.length);
-      this.part("[data-move=play]").textContent = "Pause";
-      const advance = () => (this.index + 1 < this.frames.length ? this.show(this.index + 1) : this.pause());
-      this.timer = setInterval(advance, this.settings.form === "recurrent" ? 800 : 1800);
-    }
-
-    pause() {
-      clearInterval(this.timer);
-      this.timer = null;
-      this.part("[data-move=play]").textContent = "Play";
-    }
-
-    show(index) {
-      this.index = Math.max(0, Math.min(index, this.frames.length - 1));
-      const frame = this.frames[this.index];
-      const { form, gamma } = this.settings;
-      const formula = gamma < 1 ? frame.formula : frame.formula.replace(/γᶜ?/, "");
+    function show(wanted) {
+      index = Math.max(0, Math.min(wanted, all.length - 1));
+      const [frame, { form, gamma }] = [all[index], settings];
+      const [gated, text] = frame.caption;
+      const formula = gamma < 1 ? gated : gated.replace(/γᶜ?/, "");
       const faded = gamma < 1 && form !== "recurrent" && frame.stage !== "out" ? " (each term faded by its age)" : "";
       const held = frame.held ? `The state holds ${tokens(0, frame.held)}` : "The state is empty";
-      this.dataset.stage = frame.stage;
-      this.dataset.form = form;
-      this.part(".scrub").value = this.index;
-      this.part(".caption").replaceChildren(formula && element("code", "", formula + faded), frame.text);
-      this.part(".held").textContent = form === "parallel" ? "No state is needed" : held;
-      this.part(".matrix").replaceChildren(...matrix(frame, this.settings));
-      this.part(".outputs").replaceChildren(...outputs(frame));
-      this.part(".state").replaceChildren(...state(frame, this.settings));
-      this.part(".tallies").replaceChildren(...tallies(frame, this.settings));
+      Object.assign(root.dataset, { stage: frame.stage, form });
+      part(".scrub").value = index;
+      part(".caption").replaceChildren(formula && element("code", "", formula + faded), text);
+      part(".held").textContent = form === "parallel" ? "No state is needed" : held;
+      for (const [name, cells] of Object.entries({ matrix, outputs, state, tallies }))
+        part(`.${name}`).replaceChildren(...cells(frame, settings));
     }
-  }
 
-  customElements.define("linlens-stepper", Stepper);
+    function restart(at) {
+      const [rule, form, chunk] = ["rule", "form", "size"].map((name) => part(`[name=stepper-${name}]:checked`).value);
+      const size = { parallel: N, recurrent: 1 }[form] ?? Number(chunk);
+      settings = { rule, form, size, gamma: Number(part(".gate input").value) };
+      all = frames(settings);
+      part(".gate .value").textContent = settings.gamma.toFixed(2);
+      part(".scrub").max = all.length - 1;
+      for (const each of root.querySelectorAll("[name=stepper-size]")) each.disabled = form !== "chunked";
+      show(at);
+    }
+
+    function play(on) {
+      clearInterval(timer);
+      const advance = () => (index + 1 < all.length ? show(index + 1) : play(false));
+      timer = on && setInterval(advance, settings.form === "recurrent" ? 800 : 1800);
+      part("[data-move=play]").textContent = on ? "Pause" : "Play";
+    }
+
+    function move(how) {
+      if (!how) return;
+      play(how === "play" && !timer);
+      if (timer) show((index + 1) % all.length);
+      else if (how !== "play") show(index + Number(how));
+    }
+
+    root.onclick = ({ target }) => move(target.dataset.move);
+    root.oninput = ({ target }) => {
+      play(false);
+      if (target.matches(".scrub")) show(Number(target.value));
+      else restart(target.type === "range" ? index : 0);
+    };
+    root.onkeydown = (event) => {
+      // Sliders and radio buttons keep their arrows. Page keys are what a presenter's remote sends.
+      const arrows = event.target.matches("input") ? {} : { ArrowRight: "1", ArrowLeft: "-1" };
+      const how = { PageDown: "1", PageUp: "-1", ...arrows }[event.key];
+      if (how) event.preventDefault();
+      move(how);
+    };
+    restart(5); // open where the picture says most: a chunk has just read the state
+  };
 })();
