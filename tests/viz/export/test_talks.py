@@ -121,6 +121,11 @@ def test_chosen_slides_make_a_pdf_of_text_and_no_bitmap(tmp_path):
         visitor_text=lambda text, cm, tm, *_: text.strip() and lefts.append(mult(tm, cm)[4])
     )
     assert min(lefts) == pytest.approx(30, abs=1.5)
+
+
+@pytest.mark.browser
+@pytest.mark.thorough
+def test_a_table_makes_an_svg_of_text(tmp_path):
     assert main(["plot", "facts", "--figure", "reads", "--slide", "--out", str(tmp_path / "a.svg")]) == 0
     picture = ET.parse(tmp_path / "a.svg").getroot()
     assert "capital of Peru: Lima" in "".join(picture.itertext()) and picture.get("height") == "720"

@@ -60,6 +60,12 @@ def other(app):
 
 
 @pytest.fixture
+def blank(app):
+    """Another page of the same visitor, which finds the scripts in the browser's cache."""
+    return app.context.new_page()
+
+
+@pytest.fixture
 def offline(other):
     """A page for exported files."""
     other.context.set_offline(True)

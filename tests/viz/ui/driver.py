@@ -42,6 +42,7 @@ _FOLLOW = """parameters => new Promise((followed) => {
         dispatch(event);
         if (event.type === "link") followed(void (linlens.dispatch = dispatch));
     };
+    history.replaceState(history.state, "", location.pathname);  // it may be the address already
     location.hash = parameters;
 })"""
 _HEARD = "([p, o, before]) => !linlens.same(linlens.state.panels[p].draft[o], before)"

@@ -1,7 +1,9 @@
 import base64
 import json
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -14,7 +16,7 @@ import linlens
 from linlens.core.experiments import EXPERIMENTS
 from linlens.core.runs.errors import InputError
 from linlens.viz.ui.remote import Remote
-from tests.viz.ui.driver import free_port
+from tests.viz.ui.driver import Server, free_port
 
 OTHER = linlens.Result("facts", {}, {}, []).to_json()
 
@@ -122,6 +124,27 @@ def test_a_malformed_reply_from_a_remote_gets_a_message(reply):
     job = SimpleNamespace(done=lambda: False, outputs=lambda: [reply])
     with pytest.raises(InputError, match=r"not a linlens reply|not valid JSON|another experiment"):
         list(Remote("http://remote")._listen(job, "recall"))
+
+
+def test_a_remote_runs_an_upload(server, tmp_path):
+    (tmp_path / "facts.txt").write_text("sun: hot\nice: cold\n")
+    config = EXPERIMENTS["facts"].config.parse({"file": str(tmp_path / "facts.txt")})
+    results = [step for step in Remote(server.url)("facts", config) if isinstance(step, linlens.Result)]
+    assert results[-1].config["file"] == "facts.txt" and {row["key"] for row in results[-1].rows} == {
+        "sun",
+        "ice",
+    }
+
+
+def test_uploads_are_removed_when_the_server_is_stopped():
+    with Server() as server:
+        sent = httpx.post(
+            f"{server.url}gradio_api/upload", files={"files": ("a.txt", b"a: b")}, trust_env=False
+        )
+        upload = Path(sent.json()[0])
+        assert upload.exists()
+        server.process.send_signal(signal.SIGTERM)
+        assert server.process.wait(30) == 0 and not upload.exists()
 
 
 def test_a_remote_that_is_gone_is_said_to_be():

@@ -40,14 +40,17 @@ def test_an_uploaded_run_at_the_same_shape_is_measured(app):
     assert cell(panel, "Delta rule", "Prefill speed at this context") == "Not timed"
 
 
-def test_a_preset_then_typed_layers_then_an_upload(app, tmp_path):
-    panel = app.open("Decide").panel("size")
-    assert cell(panel, "Qwen3-Next", "Cache and state") == "3.07 GiB calculated"
-    panel.set("preset", "Gemma 3").set("bandwidth", "L4,")
+@pytest.mark.thorough
+def test_another_model_on_another_gpu(app):
+    panel = app.open("Decide").panel("size").set("preset", "Gemma 3").set("bandwidth", "L4,")
     assert cell(panel, "All softmax", "Cache and state") == "62 GiB over budget calculated"
     assert panel.config["bandwidth"] == 300
 
-    panel.set("preset", "Your own").set("stack", "8 full heads=4 dim=64").run()
+
+def test_typed_layers_then_an_upload(app, tmp_path):
+    panel = app.open("Decide").panel("size")
+    assert cell(panel, "Qwen3-Next", "Cache and state") == "3.07 GiB calculated"
+    panel.set("preset", "Your own").set("stack", "8 full heads=32 dim=8").run()
     assert cell(panel, "Your model", "Cache and state") == "1 GiB calculated"
     link = panel.copy("memory", "link")
     (path := tmp_path / "config.json").write_text(json.dumps({"model_type": "jamba", "num_hidden_layers": 4}))
@@ -60,25 +63,28 @@ def test_a_preset_then_typed_layers_then_an_upload(app, tmp_path):
 
 
 @pytest.mark.parametrize("recording", ["decide", "decide_model"])
-def test_the_table_fits_a_plain_embed(other, recording):
-    other.page.set_viewport_size({"width": 960, "height": 540})
-    other.page.goto(f"{other.url}embed/{recording}/verdict?style=plain")
-    table, note = (other.page.locator(part).bounding_box() for part in ("table.verdict", "figcaption"))
+def test_the_table_fits_a_plain_embed(app, blank, recording):
+    blank.set_viewport_size({"width": 960, "height": 540})
+    blank.goto(f"{app.url}embed/{recording}/verdict?style=plain")
+    table, note = (blank.locator(part).bounding_box() for part in ("table.verdict", "figcaption"))
     assert table["x"] + table["width"] <= 960
     assert table["y"] + table["height"] <= note["y"] and note["y"] + note["height"] <= 540
     overflowing = "cells => cells.filter(each => each.scrollWidth > each.clientWidth).length"
-    assert other.page.locator(".ll-view, td, th").evaluate_all(overflowing) == 0
+    assert blank.locator(".ll-view, td, th").evaluate_all(overflowing) == 0
 
 
-@pytest.mark.parametrize(("rows", "least_pixels"), [(3, 18), (6, 14), (8, 11)])
-def test_a_table_fills_a_slide_in_type_that_can_be_read(other, rows, least_pixels):
+@pytest.mark.parametrize(
+    ("rows", "least_pixels"), [(3, 18), pytest.param(6, 14, marks=pytest.mark.thorough), (8, 11)]
+)
+def test_a_table_fills_a_slide_in_type_that_can_be_read(app, blank, rows, least_pixels):
     names = ["elu", "delta", "gla", "gated_deltanet", "kda", "elu_gated", "identity"][: rows - 2]
     result = linlens.run("decide", mechanisms=names, dim=8, context=2**22, device="cpu")
-    other.page.set_viewport_size({"width": 1280, "height": 720})
-    other.page.set_content(documents.page([card(result, "verdict")], Style(slide=True)))
+    blank.set_viewport_size({"width": 1280, "height": 720})
+    blank.goto(f"{app.url}linlens/page.js")
+    blank.set_content(documents.page([card(result, "verdict")], Style(slide=True), plotly_at="plotly.js"))
     cells, note = (
-        other.page.locator(".annotation-text:visible"),
-        other.page.locator("figcaption").bounding_box(),
+        blank.locator(".annotation-text:visible"),
+        blank.locator("figcaption").bounding_box(),
     )
     cells.first.wait_for()
     boxes = [each.bounding_box() for each in cells.all()]

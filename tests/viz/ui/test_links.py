@@ -130,13 +130,19 @@ def test_an_old_link_opens_its_probe_with_the_controls_set_and_gets_todays_addre
 
 
 @pytest.mark.browser
-@pytest.mark.parametrize("shared", SHARED, ids=lambda each: each["panel"])
-def test_a_link_and_an_embed_of_the_second_release_open(app, other, shared):
+@pytest.mark.parametrize(
+    "shared",
+    [
+        pytest.param(each, marks=[pytest.mark.thorough] * (i > 1), id=each["panel"])
+        for i, each in enumerate(SHARED)
+    ],
+)
+def test_a_link_and_an_embed_of_the_second_release_open(app, blank, shared):
     panel = app.open().follow(shared["link"][1:]).panel(shared["panel"])
     expect(panel.card(shared["figure"])).to_contain_text(shared["question"])
     assert panel.state == "done" and panel.config.items() >= shared["config"].items()
-    other.page.goto(app.url + shared["embed"])
-    expect(other.page.locator(".ll-card")).to_contain_text(shared["question"])
+    blank.goto(app.url + shared["embed"])
+    expect(blank.locator(".ll-card")).to_contain_text(shared["question"])
 
 
 @pytest.mark.browser

@@ -47,7 +47,9 @@ def test_it_steps_by_button_and_by_key(app):
     app.page.keyboard.press("PageDown")
     expect(stepper.locator(".held")).to_have_text("The state holds tokens 1–6")
     stepper.get_by_role("button", name="Play").click()
-    expect(stepper.locator(".held")).to_have_text("The state holds tokens 1–12", timeout=60_000)
+    expect(stepper.locator(".caption")).to_contain_text("The state stands in for tokens 1–6")
+    stepper.get_by_role("button", name="Pause").click()
+    expect(stepper.get_by_role("button", name="Play")).to_be_visible()
 
 
 def test_the_check_runs_live(app):

@@ -54,9 +54,11 @@ def test_a_visitor_types_a_text_and_runs_each_tab(app):
     assert check.state == "done" and check.config["length"] == 20
 
 
-@pytest.mark.parametrize(("width", "dark"), [(1440, False), (390, True)])
+@pytest.mark.parametrize(
+    ("width", "dark"), [pytest.param(1440, False, marks=pytest.mark.thorough), (390, True)]
+)
 def test_every_tab_opens_filled_and_fits_without_a_run(app, page, width, dark):
-    app.load(width=width, dark=dark) if dark else app.open("Start")
+    app.load(width=width, dark=dark)
     expect(app.page.locator("h1")).to_contain_text(", but ")
     for tab, name in TABS.items():
         plot = app.tab(tab).panel(name).root.locator(".ll-plot:visible").first
@@ -67,7 +69,7 @@ def test_every_tab_opens_filled_and_fits_without_a_run(app, page, width, dark):
         assert paper == (theme.DARK[theme.PAPER] if dark else theme.PAPER)
         assert app.page.evaluate("document.documentElement.scrollWidth") <= width
     app.tab("Memory")
-    for name in ("fits", "forgets", "facts", "sweep", "train") if dark else ():
+    for name in ("fits", "forgets", "facts", "sweep", "train"):
         for probe in [each.label for each in page.panels[name].probes.values()] or [None]:
             assert (
                 app.panel(name, probe)
@@ -116,6 +118,7 @@ def test_the_picker_sets_the_mechanisms_of_every_tab(app):
     )
 
 
+@pytest.mark.thorough
 def test_a_timing_run_streams_lets_a_short_run_by_queues_another_and_can_be_cancelled(app, other):
     app.open("Sharpness")
     speed = other.load("?panel=speed").panel("speed").set("lengths", list(range(1000, 7000, 200)))

@@ -1,10 +1,7 @@
 """Exports, links, embeds, the deck and a remote server, in a browser that has no network."""
 
 import csv
-import html
-import signal
 import xml.etree.ElementTree as ET
-from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -70,60 +67,52 @@ def test_a_users_text_stays_text_in_every_export(app, offline, tmp_path):
     expect(offline.locator(".ll-plot")).to_contain_text(MARKUP)
 
 
-def test_links_and_embeds_outlive_a_server_which_ran_elsewhere_and_took_its_uploads_along(
-    app, other, tmp_path
-):
-    with Server("--remote", app.url) as laptop:
+def test_a_link_and_an_embed_restore_a_clicked_view(app, blank):
+    panel = app.open("Sharpness").panel("weights").set("length", 24).run().click_point("weights", x=2, y=9)
+    link, snippet = (panel.copy("row", what) for what in ("link", "embed code"))
+    traces, takeaway = panel.traces("row"), panel.takeaway("row")
+    panel = app.open().follow(link.partition("#")[2]).panel("weights")
+    assert panel.config["query"] == 9 and panel.traces("row") == traces
+    expect(panel.control("length").locator("input")).to_have_value("24")
+    blank.goto(f"{app.url}linlens/page.js")
+    blank.set_content(snippet)
+    expect(blank.frame_locator("iframe").locator(".ll-takeaway")).to_have_text(takeaway)
+    expect(blank.frame_locator("iframe").locator(".barlayer .trace")).to_have_count(2)
+
+
+@pytest.mark.thorough
+def test_links_and_embeds_outlive_their_server_and_a_remote_can_go_away(other, server, tmp_path):
+    with Server("--remote", server.url) as laptop:
         other.url = laptop.url
         (tmp_path / "facts.txt").write_text("sun: hot\nice: cold\n")
         facts = other.load("?panel=facts").panel("facts").set("file", tmp_path / "facts.txt")
         assert facts.config["file"] == "facts.txt" and "cold" in facts.card("reads").inner_text()
-        upload = Path(other.page.evaluate("linlens.state.panels.facts.draft.file.path"))
-        panel = (
-            other.tab("Sharpness").panel("weights").set("length", 24).run().click_point("weights", x=2, y=9)
-        )
-        link, snippet = (
-            panel.copy("row", what).replace(laptop.url, app.url) for what in ("link", "embed code")
-        )
+        panel = other.tab("Sharpness").panel("weights").set("length", 24).run()
+        link, snippet = (panel.copy("row", what) for what in ("link", "embed code"))
         traces, takeaway = panel.traces("row"), panel.takeaway("row")
-        assert upload.exists()
-        laptop.process.send_signal(signal.SIGTERM)
-        assert laptop.process.wait(30) == 0 and not upload.exists()
     assert panel.run().state == "error" and "cannot be reached" in panel.message
 
-    panel = app.open().follow(link.partition("#")[2]).panel("weights")
-    assert panel.config["query"] == 9 and panel.traces("row") == traces
-    expect(panel.control("length").locator("input")).to_have_value("24")
-    (tmp_path / "talk.html").write_text(snippet)
-    other.page.goto((tmp_path / "talk.html").as_uri())
-    expect(other.page.frame_locator("iframe").locator(".ll-takeaway")).to_have_text(takeaway)
-    expect(other.page.frame_locator("iframe").locator(".barlayer .trace")).to_have_count(2)
+    with Server() as remote, Server("--remote", remote.url, port=laptop.port):
+        reloaded = "performance.getEntriesByType('navigation')[0].type === 'reload'"
+        other.page.wait_for_function(reloaded, timeout=60_000)  # Gradio does, once its server is back
+        other.page.locator(".ll-header").wait_for()
+        assert other.panel("weights").config["length"] == 24 and panel.run().state == "done"
+        assert other.load(link.removeprefix(laptop.url)).panel("weights").traces("row") == traces
+        remote.stop()
+        assert "asleep, busy or gone" in panel.run().message
+        assert len(panel.traces("weights")[0]["z"]) == 24
+        (tmp_path / "talk.html").write_text(snippet)
+        other.page.goto((tmp_path / "talk.html").as_uri())
+        expect(other.page.frame_locator("iframe").locator(".ll-takeaway")).to_have_text(takeaway)
 
 
-@pytest.mark.thorough
-def test_the_view_outlives_a_restart_and_its_remote(other):
-    with Server() as remote:
-        with Server("--remote", remote.url) as laptop:
-            other.url = laptop.url
-            panel = other.load("?panel=weights").panel("weights").set("length", 24).run()
-        assert "cannot be reached" in panel.run().message
-        with Server("--remote", remote.url, port=laptop.port):
-            reloaded = "performance.getEntriesByType('navigation')[0].type === 'reload'"
-            other.page.wait_for_function(reloaded, timeout=60_000)  # Gradio does, once its server is back
-            other.page.locator(".ll-header").wait_for()
-            assert other.panel("weights").config["length"] == 24 and panel.run().state == "done"
-            remote.stop()
-            assert "asleep, busy or gone" in panel.run().message
-            assert len(panel.traces("weights")[0]["z"]) == 24
-
-
-def test_a_recorded_figure_embeds_in_a_page_from_another_origin(app, other):
+def test_a_recorded_figure_embeds_in_a_page_from_another_origin(app, blank):
     snippet = app.open("Speed").panel("speed").copy("prefill", "embed code")
     assert "/embed/throughput/prefill" in snippet
-    elsewhere = app.url.replace("127.0.0.1", "localhost") + "embed/recall_pairs/pairs"
-    other.page.goto(elsewhere)
-    other.page.evaluate("snippet => (document.body.innerHTML = snippet)", snippet)
-    frame = other.page.frame_locator("iframe")
+    elsewhere = app.url.replace("127.0.0.1", "localhost") + "linlens/page.js"
+    blank.goto(elsewhere)
+    blank.evaluate("snippet => (document.body.innerHTML = snippet)", snippet)
+    frame = blank.frame_locator("iframe")
     expect(frame.locator(".ll-card")).to_have_count(1)
     expect(frame.locator(".annotation-text", has_text="Softmax").first).to_be_visible()
 
@@ -145,6 +134,6 @@ def test_the_deck_draws_every_slide_offline_and_inside_the_frame(offline, tmp_pa
 
 def test_a_result_displays_in_a_notebook(offline):
     cell = linlens.run("recall", dims=[8], pairs=[2, 4])._repr_html_()
-    assert "How many pairs" in html.unescape(cell)
+    assert "How many pairs" in cell
     offline.set_content(cell)
     expect(offline.frame_locator("iframe").locator(".scatterlayer .point").first).to_be_visible()

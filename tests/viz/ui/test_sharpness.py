@@ -118,6 +118,7 @@ def test_the_query_can_be_chosen_by_keyboard(app):
 
 
 @browser
+@pytest.mark.thorough
 def test_signed_weights_get_a_diverging_scale_centred_on_zero(app):
     panel = app.open("Sharpness").panel("weights")
     for toggled in (["identity"], ["delta", "identity"]):
@@ -129,7 +130,7 @@ def test_signed_weights_get_a_diverging_scale_centred_on_zero(app):
 
 
 @browser
-@pytest.mark.parametrize("width", [1440, 390])
+@pytest.mark.parametrize("width", [pytest.param(1440, marks=pytest.mark.thorough), 390])
 def test_a_run_that_ends_behind_another_tab_is_dark_and_full_width(app, width):
     panel = app.open("Sharpness", dark=True, width=width).panel("weights").set("length", 1024)
     panel.root.locator(".ll-run").click()
@@ -145,6 +146,7 @@ def test_a_run_that_ends_behind_another_tab_is_dark_and_full_width(app, width):
 
 
 @browser
+@pytest.mark.thorough
 def test_uploaded_tensors_are_drawn_and_a_bad_upload_keeps_them(app, tmp_path):
     q, k, v = np.random.default_rng(0).normal(size=(3, 1, 2, 9, 4))
     np.savez(tmp_path / "own.npz", q=q, k=k, v=v)

@@ -79,6 +79,7 @@ def test_a_reload_keeps_the_tab_theme_file_and_every_result_and_back_returns(app
     assert weights.click_point("weights", x=1, y=4).config.items() >= {"file": "own.npz", "query": 4}.items()
 
 
+@pytest.mark.thorough
 def test_without_storage_a_reload_says_that_the_file_is_gone(app):
     app.open().page.get_by_label("A saved result").set_input_files(recorded.FOLDER / "facts.json")
     app.page.wait_for_function("history.state?.file")
@@ -87,6 +88,7 @@ def test_without_storage_a_reload_says_that_the_file_is_gone(app):
     expect(selected(app)).to_have_text("Memory")
 
 
+@pytest.mark.thorough
 def test_two_quick_clicks_both_count(app):
     panel = app.open("Sharpness").panel("weights").set("length", 1024).run()
     panel.hover_point("heads", x=2, y=0)
