@@ -33,7 +33,7 @@
     constructor(name) {
       this.name = name;
       this.spec = linlens.layout.panels[name];
-      this.controls = Object.keys(this.spec.controls);
+      this.controls = this.spec.widgets;
       this.held = this.spec.values; // by the widgets, when Gradio last said
     }
 
@@ -86,13 +86,8 @@
       this.trigger("run");
     }
 
-    outgoing() {
-      return this.leaving;
-    }
-
-    failed() {
-      linlens.runners[this.name].lost();
-    }
+    outgoing = () => this.leaving;
+    failed = () => linlens.runners[this.name].lost();
   }
 
   // The server speaks by setting the value of an HTML component.

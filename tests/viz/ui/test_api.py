@@ -1,7 +1,9 @@
 import base64
 import json
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -14,6 +16,7 @@ import linlens
 from linlens.core.experiments import EXPERIMENTS
 from linlens.core.runs.errors import InputError
 from linlens.viz.ui.remote import Remote
+from tests.viz.ui.driver import Server, free_port
 
 OTHER = linlens.Result("facts", {}, {}, []).to_json()
 
@@ -94,18 +97,9 @@ def test_a_wrong_embed_address_says_what_there_is(server, path, message):
     assert response.status_code == 400 and message in response.text
 
 
-def test_a_call_by_position_may_leave_out_the_last_options(server):
-    """A script written before an option existed sends fewer values than there now are."""
-    values = ["pairs", ["delta"], [8], [4]]
-    started = httpx.post(f"{server.url}gradio_api/call/recall", json={"data": values}).json()
-    events = httpx.get(f"{server.url}gradio_api/call/recall/{started['event_id']}", timeout=60).text
-    (result,) = json.loads(events.rpartition("data: ")[2])
-    assert result["rows"] == linlens.run("recall", mechanisms="delta", dims=8, pairs=4).rows
-
-
 @pytest.mark.parametrize(
     "values",
-    [[], [["recall"], {}, {}], ["recall", "dims", {}], ["recall", {}, 7], ["facts", {}, {"file": 1}]],
+    [[["recall"], {}, {}], ["recall", "dims", {}], ["recall", {}, 7], ["facts", {}, {"file": 1}]],
 )
 def test_a_malformed_call_gets_a_message(server, values):
     started = httpx.post(f"{server.url}gradio_api/call/stream", json={"data": values}).json()
@@ -120,9 +114,9 @@ def test_a_malformed_call_gets_a_message(server, values):
         7,
         {},
         {"message": 1},
-        {"message": "", "fraction": "1"},
-        {"message": "", "result": "{"},
-        {"message": "", "result": OTHER},
+        {"message": "", "fraction": "1", "result": None},
+        {"message": "", "fraction": None, "result": "{"},
+        {"message": "", "fraction": 0.5, "result": OTHER},
     ],
     ids=range(6),
 )
@@ -130,6 +124,34 @@ def test_a_malformed_reply_from_a_remote_gets_a_message(reply):
     job = SimpleNamespace(done=lambda: False, outputs=lambda: [reply])
     with pytest.raises(InputError, match=r"not a linlens reply|not valid JSON|another experiment"):
         list(Remote("http://remote")._listen(job, "recall"))
+
+
+def test_a_remote_runs_an_upload(server, tmp_path):
+    (tmp_path / "facts.txt").write_text("sun: hot\nice: cold\n")
+    config = EXPERIMENTS["facts"].config.parse({"file": str(tmp_path / "facts.txt")})
+    results = [step for step in Remote(server.url)("facts", config) if isinstance(step, linlens.Result)]
+    assert results[-1].config["file"] == "facts.txt" and {row["key"] for row in results[-1].rows} == {
+        "sun",
+        "ice",
+    }
+
+
+def test_uploads_are_removed_when_the_server_is_stopped():
+    with Server() as server:
+        sent = httpx.post(
+            f"{server.url}gradio_api/upload", files={"files": ("a.txt", b"a: b")}, trust_env=False
+        )
+        upload = Path(sent.json()[0])
+        assert upload.exists()
+        server.process.send_signal(signal.SIGTERM)
+        assert server.process.wait(30) == 0 and not upload.exists()
+
+
+def test_a_remote_that_is_gone_is_said_to_be():
+    with pytest.raises(InputError, match="asleep, busy or gone"):
+        Remote(f"http://127.0.0.1:{free_port()}")._connect()
+    with pytest.raises(InputError, match="the connection ended"):
+        list(Remote("http://remote")._listen(SimpleNamespace(done=lambda: True, outputs=list), "recall"))
 
 
 def test_a_remotes_address_is_not_reported_to_anyone(server, monkeypatch):

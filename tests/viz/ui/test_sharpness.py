@@ -12,7 +12,7 @@ from linlens.core.runs.errors import InputError
 from linlens.core.sequences.presets import PRESETS
 from linlens.viz.export.pack import script_json
 from linlens.viz.figures import theme
-from linlens.viz.ui import board, sharpness
+from linlens.viz.ui import views
 from linlens.viz.ui.host import Host
 from tests.tiny_models import tiny_model
 
@@ -118,6 +118,7 @@ def test_the_query_can_be_chosen_by_keyboard(app):
 
 
 @browser
+@pytest.mark.thorough
 def test_signed_weights_get_a_diverging_scale_centred_on_zero(app):
     panel = app.open("Sharpness").panel("weights")
     for toggled in (["identity"], ["delta", "identity"]):
@@ -129,7 +130,7 @@ def test_signed_weights_get_a_diverging_scale_centred_on_zero(app):
 
 
 @browser
-@pytest.mark.parametrize("width", [1440, 390])
+@pytest.mark.parametrize("width", [pytest.param(1440, marks=pytest.mark.thorough), 390])
 def test_a_run_that_ends_behind_another_tab_is_dark_and_full_width(app, width):
     panel = app.open("Sharpness", dark=True, width=width).panel("weights").set("length", 1024)
     panel.root.locator(".ll-run").click()
@@ -145,6 +146,7 @@ def test_a_run_that_ends_behind_another_tab_is_dark_and_full_width(app, width):
 
 
 @browser
+@pytest.mark.thorough
 def test_uploaded_tensors_are_drawn_and_a_bad_upload_keeps_them(app, tmp_path):
     q, k, v = np.random.default_rng(0).normal(size=(3, 1, 2, 9, 4))
     np.savez(tmp_path / "own.npz", q=q, k=k, v=v)
@@ -182,9 +184,9 @@ def test_a_visitor_gets_only_the_hosts_models(monkeypatch, experiment):
 
 @model
 @pytest.mark.parametrize("mechanisms", [["softmax", "elu"], list(MECHANISMS)], ids=["two", "all"])
-def test_an_update_at_1024_tokens_stays_under_one_and_a_half_megabytes(mechanisms):
+def test_an_update_at_1024_tokens_stays_under_one_and_a_half_megabytes(page, mechanisms):
     text = " ".join(map(str, np.random.default_rng(0).integers(0, 999, 1100)))
     result = run("sharpness", text=text, truncate=True, mechanisms=mechanisms)
-    view = board.view(sharpness.panels()[0], result)
+    view = views.view(page.panels["weights"], result)
     assert len(result.extra["tokens"]) == 1024
     assert len(json.dumps(script_json(view))) < 1_500_000  # a string within Gradio's own JSON
