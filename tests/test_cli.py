@@ -14,9 +14,9 @@ from PIL import Image
 import linlens
 from linlens.cli import main, parser
 from linlens.core.experiments import EXPERIMENTS, Experiment
-from linlens.core.experiments.train.loop import Trainer
 from linlens.core.runs import recorded
 from linlens.core.runs.result import Result
+from linlens.core.training.trainer import Trainer
 
 ROOT = Path(__file__).resolve().parent.parent
 SMALL = ["recall", "--dims", "8", "--pairs", "2,4", "16", "--mechanisms", "softmax", "elu"]

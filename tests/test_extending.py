@@ -44,7 +44,10 @@ def test_a_new_experiment_runs_saves_loads_narrows_and_draws(tmp_path):
     for top in ("core", "kernels", "viz", "linlens"):
         shutil.copytree(ROOT / top, tmp_path / top)
     (tmp_path / "examples/recorded").mkdir(parents=True)
-    assert [name for name in follow(tmp_path) if "norms" not in name] == ["core/experiments/__init__.py"]
+    assert [name for name in follow(tmp_path) if "norms" not in name] == [
+        "core/mechanisms/table.py",
+        "core/experiments/__init__.py",
+    ]
     commands = [line.split()[1:] for kind, block in BLOCKS if kind == "sh" for line in block.splitlines()]
     done = subprocess.run(
         [sys.executable, "-c", DRIVER, json.dumps(commands)], cwd=tmp_path, capture_output=True, text=True
@@ -57,4 +60,5 @@ def test_a_new_experiment_runs_saves_loads_narrows_and_draws(tmp_path):
     assert re.search(r"norms: How large .*\n +At the last token, the delta rule .* than softmax", done.stdout)
     drawn = (tmp_path / "norms.csv").read_text("utf-8-sig").splitlines()[1:]
     assert {line.partition(",")[0] for line in drawn} == {"softmax", "elu"}
+    assert {row["status"] for row in json.loads((tmp_path / "cold.json").read_text())["checks"]} == {"ok"}
     assert json.loads((tmp_path / "examples/recorded/norms.json").read_text())["config"]["length"] == 32

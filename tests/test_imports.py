@@ -21,6 +21,7 @@ LAYERS = (
         "core/runs",
         "core/attention",
         "core/mechanisms",
+        "core/training",
         "core/sequences",
         "core",
     ),
@@ -96,9 +97,10 @@ def test_no_module_reaches_for_anothers_private_name():
     assert [(path, x) for path, x in private if not re.match(r"(self|cls)\.|.*__$", x)] == []
 
 
-def test_only_mechanisms_ask_which_rule_a_row_has():
-    asking = {path for path, node in nodes(ast.Attribute) if node.attr == "rule"}
-    assert asking and all(path.startswith(("core/mechanisms/", "viz/figures/")) for path in asking)
+def test_nothing_but_the_table_and_register_knows_the_kinds_of_rule():
+    kinds = re.compile(r"mechanisms\.\w+\.(Cached|Softmax|Chunked|Linear|Centred|Delta|Stepwise)$")
+    knowing = {path for path, name in imports() if kinds.search(name)}
+    assert knowing == {f"core/mechanisms/{name}.py" for name in ("table", "register", "delta")}
 
 
 @pytest.mark.parametrize(

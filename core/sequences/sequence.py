@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..mechanisms.gates import Gates
-from ..mechanisms.mixer import Mixer
-from ..mechanisms.table import MECHANISMS, Mechanism
+from ..mechanisms.rule import Gates, Rule
+from ..mechanisms.table import MECHANISMS
 from ..runs.cache import BoundedCache
 from ..runs.errors import InputError, MechanismName
 
@@ -27,7 +26,7 @@ class Layer:
     k: Tensor
     v: Tensor
     gates: Gates = Gates()  # noqa: RUF009
-    mechanism: Mechanism | None = MECHANISMS["softmax"]  # None: the gates are for any row that takes them
+    mechanism: Rule | None = MECHANISMS["softmax"]  # None: the gates are for any row that takes them
     window: int | None = None  # of that mechanism
     taps: int = 1  # a convolution spreads each token over this many keys, any of which a head may read
 
@@ -52,35 +51,39 @@ class Layer:
 
         return replace(self, q=own(self.q), k=own(self.k), v=own(self.v), gates=self.gates.map(own))
 
-    def mixer(self, chosen: Mixer | None) -> Mixer:
+    def rule(self, chosen: Rule | None) -> Rule:
         """`chosen`, or with None what this layer was trained with."""
         if chosen is not None:
             return chosen
         assert self.mechanism is not None
-        return Mixer(self.mechanism, window=self.window)
+        return self.mechanism.using(window=self.window)
+
+    def has(self, rule: Rule) -> bool:
+        """Whether that is its own, whatever the settings."""
+        return self.mechanism is not None and self.mechanism.name == rule.name
 
     def scaled(self, factor: float | Tensor) -> "Layer":
         return replace(self, q=self.q * factor, k=self.k * factor)
 
-    def weights(self, mixer: Mixer) -> Tensor:
-        return mixer.weights(self.q, self.k, self._gates(mixer))
+    def weights(self, rule: Rule) -> Tensor:
+        return rule.weights(self.q, self.k, self._gates(rule))
 
-    def attend(self, mixer: Mixer) -> Tensor:
+    def attend(self, rule: Rule) -> Tensor:
         """The real output: from the kernel, where it applies."""
-        return mixer.attend(self.q, self.k, self.v, self._gates(mixer))
+        return rule.attend(self.q, self.k, self.v, self._gates(rule))[0]
 
     def output(self) -> Tensor:
         """Of all heads, under the layer's own mechanism."""
         alike = self.q.shape[1] == self.k.shape[1] == self.v.shape[1]
-        return (self if alike else self.select(range(self.heads))).attend(self.mixer(None))
+        return (self if alike else self.select(range(self.heads))).attend(self.rule(None))
 
-    def _gates(self, mixer: Mixer) -> Gates:
-        found = self.gates if mixer.mechanism == self.mechanism else self._lent_gates(mixer)
+    def _gates(self, rule: Rule) -> Gates:
+        found = self.gates if self.has(rule) else self._lent_gates(rule)
         # `scaled` may have made several heads of one.
         return found.map(lambda x: x.expand(*self.k.shape[:3], *x.shape[3:]))
 
-    def _lent_gates(self, mixer: Mixer) -> Gates:
-        m, (log_gate, beta), found = mixer.mechanism, self.gates, mixer.untrained_gates(self.k)
+    def _lent_gates(self, rule: Rule) -> Gates:
+        m, (log_gate, beta, _), found = rule, self.gates, rule.untrained_gates(self.k)
         if self.mechanism is not None:
             return found
         if m.selective and log_gate is not None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..mechanisms.gates import Gates
+from ..mechanisms.rule import Gates
 from ..runs.errors import InputError, OptionName
 from .arrays import read_arrays
 from .limits import MOST_TOKENS, MOST_WIDTH
@@ -22,7 +22,7 @@ def uploaded_tensors(path: Path, layout: str, device: torch.device) -> Sequence:
         return known
     arrays = read_arrays(path)
     q, k, v = arrange([arrays[name] for name in "qkv"], layout)
-    gates = Gates(*(_gate(name, arrays, layout) for name in Gates._fields))
+    gates = Gates(_gate("log_gate", arrays, layout), _gate("beta", arrays, layout))
 
     def layer(i: int) -> Layer:
         def own(x: Tensor) -> Tensor:

@@ -23,7 +23,9 @@ def upgraded(stored: Json) -> Json:
 
 def _sharpness(stored: Json) -> Json:
     view = stored["view"]
-    return {"view": {"given": [], "all_heads": int(view["layers"]) * int(view["heads"])} | view}
+    return {
+        "view": {"given": [], "inexact": [], "all_heads": int(view["layers"]) * int(view["heads"])} | view
+    }
 
 
 def _throughput(stored: Json) -> Json:
@@ -45,5 +47,6 @@ _MISSING = {
     "sharpness": _sharpness,
     "throughput": _throughput,
     "compare": _compare,
+    "agreement": lambda stored: {"checks": stored.get("checks", [])},
     "evaluate": lambda stored: {"by_seed": stored.get("by_seed", [])},
 }

@@ -30,7 +30,7 @@ def _name(row: Row) -> str:
 def checks(result: Result) -> Chart | None:
     if not (rows := result.extra["checks"]):
         return None
-    other = result.config["equal_to"]
+    other = result.config.get("equal_to")
     headings = _CHECKS | ({"equal": f"Equals {words.named(other)}"} if other else {})
     table = [[Cell(""), *map(Cell, headings.values())]]
     for name, own in draw.grouped(rows).items():

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...core.mechanisms.table import HYBRID, MECHANISMS, MODEL, NATIVE, SPREAD, Mechanism
+from ...core.mechanisms.rule import SPREAD, Rule
+from ...core.mechanisms.table import HYBRID, MECHANISMS, MODEL, NATIVE
 from ...core.runs.result import Result
 from ...core.runs.units import shortened, significant
 from . import theme
@@ -55,7 +56,7 @@ def named(mechanism: str) -> str:
     kind, _, detail = theme.label(mechanism).partition(", ")
     if mechanism in {HYBRID, MODEL, NATIVE} - set(MECHANISMS):
         return f"the {kind.lower()}"
-    own = mechanism not in MECHANISMS or not MECHANISMS[mechanism].built_in
+    own = mechanism not in MECHANISMS or MECHANISMS[mechanism].edition
     if own or kind[1:] != kind[1:].lower():  # a proper name
         return theme.label(mechanism)
     kind = {"Softmax": "softmax", "Linear": "linear attention"}.get(kind, f"the {kind.lower()}")
@@ -100,7 +101,7 @@ def short(value: float | None) -> float | None:
     return None if value is None else significant(value, 4)
 
 
-def known_rows(names: Iterable[str]) -> list[Mechanism]:
+def known_rows(names: Iterable[str]) -> list[Rule]:
     """A saved result may name a plugin that is not loaded, and then nothing is said of its settings."""
     return [MECHANISMS[name] for name in names if name in MECHANISMS]
 

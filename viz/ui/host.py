@@ -33,7 +33,7 @@ class Host:
     def warm(self) -> None:
         """Import torch once the first visitor's figures are out, so that no run has to wait for it."""
         if not self.remote and self._warming.acquire(blocking=False):
-            timer = threading.Timer(2, load, ["linlens.core.mechanisms.mixer"])
+            timer = threading.Timer(2, load, ["linlens.core.attention.calls"])
             timer.daemon = True
             timer.start()
 

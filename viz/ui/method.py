@@ -37,11 +37,14 @@ def build(page: Page) -> None:
             "agreement",
             "Check it",
             "The three forms and the Triton kernel get the same random input, and each is compared with the "
-            "recurrence in fp64.",
+            "definition in fp64. Any rule, your own too, is also checked for the usual mistakes.",
             {"agreement": ""},
             Form(
-                ("length", "dim", "chunk", "dtype"), None, "Run the check", defaults={"mechanisms": _CHECKED}
+                ("length", "dim", "chunk", "dtype", "equal_to"),
+                None,
+                "Run the check",
+                defaults={"mechanisms": _CHECKED},
             ),
-            Board(("errors", "along", "blocks")),
+            Board(("errors", "checks", "along", "blocks")),
         )
     )

@@ -143,7 +143,7 @@ def _equal(rule: Rule, x: Tokens, other: Rule) -> tuple[bool, str]:
         )
     return (
         False,
-        "the first output agrees and later ones do not. Look at what is done to the pairs already in memory",
+        "only the first output agrees. Look at what is done to the pairs already in memory",
     )
 
 

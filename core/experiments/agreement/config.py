@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ....kernels.common.limits import KERNEL_CHUNKS
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import InputError
+from ...runs.errors import InputError, MechanismName, OptionName
 from ...runs.options import Config, option
 from ..options import device_option, dim_option, seed_option
 
@@ -36,4 +36,5 @@ class AgreementConfig(Config):
     def check(self) -> None:
         for name in self.mechanisms:
             if MECHANISMS[name].features(self.dim) * self.dim * self.length > 2**26:
-                raise InputError(f"{name} at d = {self.dim} is too slow token by token; lower dim or length")
+                slow = f" at d = {self.dim} is too slow token by token; lower "
+                raise InputError(MechanismName(name), slow, OptionName("dim"), " or ", OptionName("length"))

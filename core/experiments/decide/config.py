@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+from ...mechanisms.table import with_state
 from ...runs.errors import InputError, OptionName
 from ...runs.options import Config, option
 from ...sequences.models.stack import Stack, parse
 from ..options import beta_option, device_option, dim_option, path_option, seed_option
 from ..recall.config import RecallConfig
-from ..throughput.config import ThroughputConfig, timed_states
+from ..throughput.config import ThroughputConfig
 from .presets import MODELS, OWN
 
 MOST_HEADS, MOST_DIM = 256, 256
@@ -20,7 +21,7 @@ class DecideConfig(Config):
     mechanisms: tuple[str, ...] = option(
         ("elu", "delta"),
         "What to weigh against softmax. The sliding window gets the bytes of the first one's state.",
-        choices=timed_states,
+        choices=with_state,
     )
     layers: int = option(32, "Attention layers.", low=1, high=1024)
     heads: int = option(32, "Query heads a layer.", low=1, high=MOST_HEADS)

@@ -88,20 +88,16 @@ def _run(name: str, config: Config) -> Working[Result]:
 
 
 def _memory(config: DecideConfig, name: str, window: int) -> Iterator[Row]:
-    m, D, budget = MECHANISMS[name], config.dim, _budget(config)
+    rule, D, budget = MECHANISMS[name].using(window=window), config.dim, _budget(config)
     # A state depends on keys and values alone, so grouped query heads share one, as they share a cache.
     heads = config.layers * config.kv_heads
-    each = heads * m.state_bytes(D, D, config.context, window)
-    per_token = config.batch * heads * MECHANISMS["softmax"].state_bytes(D, D, 1)
-    tokens = min(window, config.context) if m.windowed else config.context
-    kept = f"16-bit keys and values of {tokens:,} tokens"
-    what = f"a 32-bit state of {m.features(D):,} × {D + m.normalized}" if m.has_state else kept
-    detail = f"{what}, in each of {config.batch * heads:,} heads"
+    each = heads * rule.state_bytes(D, D, config.context)
+    detail = f"{rule.kept(D, config.context)}, in each of {config.batch * heads:,} heads"
     yield make_row(name, "bytes", config.batch * each, "calculated", detail)
     yield make_row(name, "sequences", budget // each, "calculated", "at this context")
-    # A window stops growing, so once it fits, any context does. None stands for no limit.
-    fits = name != "softmax" and config.batch * heads * m.state_bytes(D, D, window, window) <= budget
-    longest = None if fits else 0 if m.has_state else budget // per_token
+    # A state or a window stops growing, so once it fits, any context does. None stands for no limit.
+    share, per_token = budget // (config.batch * heads), rule.pair_bytes(D, D)
+    longest = None if rule.state_bytes(D, D, share + 1) <= share else per_token and share // per_token
     yield make_row(name, "longest", longest, "calculated", "at this batch")
 
 

@@ -3,19 +3,18 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_max_pool2d
+from torch.nn.functional import adaptive_max_pool2d, one_hot
 from torch.nn.functional import normalize as unit
 
-from ...mechanisms.mixer import Memory, Mixer
-from ...mechanisms.softmax import Cache
-from ...mechanisms.table import MECHANISMS, equal_window
+from ...mechanisms.rule import Memory, Rule
+from ...mechanisms.table import MECHANISMS, equal_window, with_state
 from ...runs.device import provenance
 from ...runs.progress import Progress, Steps, Working
 from ...runs.result import Result, Row
@@ -42,25 +41,28 @@ class Encoded:
         """Of the first facts, those that no later one among them replaces."""
         return sorted({fact.key: i for i, fact in enumerate(self.facts[:written])}.values())
 
-    def scores(self, mixer: Mixer, memory: Memory, asked: list[int]) -> Tensor:
+    def scores(self, rule: Rule, memory: Memory, asked: list[int]) -> Tensor:
         """[asked, values]: the inner product of each read with each value."""
         parts = self.keys[None, None, asked].split(512, dim=2)
-        return torch.cat([mixer.read(part, memory)[0, 0] for part in parts]) @ self.codebook.T
+        return torch.cat([rule.read(part, memory)[0, 0] for part in parts]) @ self.codebook.T
 
 
 def steps(config: FactsConfig, parsed: Facts, device: torch.device) -> Steps:
     yield Progress("Turning words into vectors", 0)
     data = encode(parsed.facts, config, device)
     window = equal_window(config.dim, config.dim, config.window_of)
-    mixers = {name: Mixer(MECHANISMS[name], config.gamma, window, config.beta) for name in config.mechanisms}
+    rules = {
+        name: MECHANISMS[name].using(gamma=config.gamma, window=window, beta=config.beta)
+        for name in config.mechanisms
+    }
     rows: list[Row] = []
     frames: dict[str, list[Row]] = {}
-    for done, (name, mixer) in enumerate(mixers.items()):
-        report = Progress(f"Writing: {mixer.mechanism.label}", done / len(mixers))
-        memory, frames[name] = yield from _fill(mixer, data, report)
-        rows += _reads(mixer, memory, data)
+    for done, (name, rule) in enumerate(rules.items()):
+        report = Progress(f"Writing: {rule.label}", done / len(rules))
+        memory, frames[name] = yield from _fill(rule, data, report)
+        rows += _reads(rule, memory, data)
     row = _chosen(rows, config)
-    leaks = _leaks(mixers[row["mechanism"]], data, row)
+    leaks = _leaks(rules[row["mechanism"]], data, row)
     _keep_pictures(frames, row["mechanism"])
     extra = {"notes": parsed.notes, "values": len(data.values), "read": row | leaks, "frames": frames}
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
@@ -86,25 +88,24 @@ def encode(facts: list[Fact], config: FactsConfig, device: torch.device) -> Enco
     return Encoded(facts, list(values), keys.to(device), codebook.to(device), entries.to(device))
 
 
-def _write(mixer: Mixer, k: Tensor, v: Tensor, memory: Memory | None = None) -> Memory:
+def _write(rule: Rule, k: Tensor, v: Tensor, memory: Memory | None = None) -> Memory:
     # Every fact is wanted, so a token gate has nothing to skip, and acts as the constant gate does.
-    return mixer.write(k[None, None], v[None, None], mixer.gates(k[None, None]), memory)
+    return rule.write(k[None, None], v[None, None], rule.gates(k[None, None]), memory)
 
 
-def _fill(mixer: Mixer, data: Encoded, report: Progress) -> Working[tuple[Memory, list[Row]]]:
+def _fill(rule: Rule, data: Encoded, report: Progress) -> Working[tuple[Memory, list[Row]]]:
     """Write the facts a stretch at a time, and look at the memory after each."""
     count, memory, frames = len(data.facts), None, []
     for start, end in pairwise(sorted({math.ceil(count * i / _FRAMES) for i in range(_FRAMES + 1)})):
-        memory = _write(mixer, data.keys[start:end], data.codebook[data.entries[start:end]], memory)
+        memory = _write(rule, data.keys[start:end], data.codebook[data.entries[start:end]], memory)
         asked = data.current(end)
         asked = asked if end == count else asked[:: math.ceil(len(asked) / _SAMPLED)]
-        right = data.scores(mixer, memory, asked).argmax(-1) == data.entries[asked]
+        right = data.scores(rule, memory, asked).argmax(-1) == data.entries[asked]
         frame: Row = {"written": end, "recalled": round(right.float().mean().item(), 4)}
-        if isinstance(memory, Cache):
-            frames.append(frame | {"rank": None, "S": None})
-        else:
-            S = memory.S[0, 0].cpu()
-            frames.append(frame | {"rank": round(effective_rank(S), 2), "S": _pooled(S)})
+        matrix: Row = {"rank": None, "S": None}
+        if hasattr(memory, "S"):  # a KV cache has no picture
+            matrix = {"rank": round(effective_rank(S := memory.S[0, 0].cpu()), 2), "S": _pooled(S)}
+        frames.append(frame | matrix)
         yield report
     assert memory is not None
     return memory, frames
@@ -131,18 +132,18 @@ def _keep_pictures(frames: dict[str, list[Row]], first: str) -> None:
             frame["S"] = (frame["S"] / largest * 100).round().int().tolist() if place < _PICTURES else None
 
 
-def _reads(mixer: Mixer, memory: Memory, data: Encoded) -> list[Row]:
+def _reads(rule: Rule, memory: Memory, data: Encoded) -> list[Row]:
     asked, dim = data.current(len(data.facts)), data.keys.shape[1]
-    answers = data.scores(mixer, memory, asked).argmax(-1).tolist()
+    answers = data.scores(rule, memory, asked).argmax(-1).tolist()
     first = {fact.key: fact.line for fact in reversed(data.facts)}
     shared = {
         "dim": dim,
-        "state_bytes": mixer.mechanism.state_bytes(dim, dim, len(data.facts), mixer.window),
-        "backend": mixer.backend_for(data.keys[None, None]),
+        "state_bytes": rule.state_bytes(dim, dim, len(data.facts)),
+        "backend": rule.backend_for(data.keys[None, None]),
     }
     return [
         {
-            "mechanism": mixer.mechanism.name,
+            "mechanism": rule.name,
             "fact": i + 1,
             **(fact := data.facts[i])._asdict(),
             "answer": data.values[answer],
@@ -159,27 +160,29 @@ def _chosen(rows: list[Row], config: FactsConfig) -> Row:
     own = [row for row in rows if row["mechanism"] == config.read_from] or rows
     own = [row for row in own if row["fact"] == config.read] or own
     failed = [row for row in own if not row["correct"]]
-    failed = [row for row in failed if MECHANISMS[row["mechanism"]].has_state] or failed
+    failed = [row for row in failed if row["mechanism"] in with_state()] or failed
     failures = Counter(row["mechanism"] for row in failed)
     return min(failed, key=lambda row: failures[row["mechanism"]], default=own[0])
 
 
-def _leaks(mixer: Mixer, data: Encoded, row: Row) -> dict[str, Any]:
+def _leaks(rule: Rule, data: Encoded, row: Row) -> dict[str, Any]:
     """Split the contest between the right value and its strongest rival into each stored fact's part.
 
-    Every mechanism's read is Σ wᵢ vᵢ, so its gradient with respect to the values gives the weights w.
+    Most reads are linear in the values, and then each one's part is that value times its gradient.
     """
-    own, mixer = row["fact"] - 1, replace(mixer, backend="torch")
+    own, rule, right = row["fact"] - 1, rule.using(backend="torch"), int(data.entries[row["fact"] - 1])
     with torch.enable_grad():
-        marks = torch.zeros_like(data.keys[:, :1], requires_grad=True)
-        out = mixer.read(data.keys[None, None, own : own + 1], _write(mixer, data.keys, marks))
-        weights = torch.autograd.grad(out.sum(), marks)[0][:, 0]
-    v, right = data.codebook[data.entries], int(data.entries[own])
-    scores = data.codebook @ (weights @ v)
+        v = data.codebook[data.entries].requires_grad_()
+        scores = data.scores(rule, _write(rule, data.keys, v), [own])[0]
+
+    def slopes(along: Tensor) -> Tensor:
+        return torch.autograd.grad(scores, v, along, retain_graph=True)[0]
+
     rival = data.values.index(row["answer"])
     if row["correct"]:
         rival = int(scores.index_fill(0, data.entries[own : own + 1], -torch.inf).argmax())
-    pushes = (weights * (v @ (data.codebook[rival] - data.codebook[right]))).tolist()
+    mine, theirs = one_hot(data.entries.new_tensor([right, rival]), len(scores)).to(scores)
+    weights, pushes = slopes(mine) @ data.codebook[right], (slopes(theirs - mine) * v).sum(1).tolist()
     short = partial(significant, digits=5)
     others = sorted((i for i in range(len(pushes)) if i != own), key=lambda i: -pushes[i])
 

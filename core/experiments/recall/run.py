@@ -7,7 +7,7 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from ...mechanisms.mixer import Mixer
+from ...mechanisms.rule import Rule
 from ...mechanisms.table import MECHANISMS, equal_window
 from ...runs.device import pick_device, provenance
 from ...runs.progress import Progress, Steps, relay
@@ -32,18 +32,21 @@ def steps(config: RecallConfig) -> Steps:
     for done, dim in enumerate(sorted(config.dims)):
         draw = Draw(dim, config.key_scale, config.seed, device, on_device)
         window = equal_window(dim, dim, config.window_of)
-        mixers = [Mixer(MECHANISMS[name], config.gamma, window, config.beta) for name in config.mechanisms]
+        rules = [
+            MECHANISMS[name].using(gamma=config.gamma, window=window, beta=config.beta)
+            for name in config.mechanisms
+        ]
         planned = points(config, dim)
         for i, point in enumerate(planned):
             message = f"d = {dim}: writing {point.layout.length:,} pairs"
             report = partial(_progress, message, done * len(planned) + i, len(config.dims) * len(planned))
-            hits = yield from relay(measure(mixers, point.layout, point.trials, draw), report)
-            for mixer, hit in zip(mixers, hits, strict=True):
-                rows += _rows(mixer, point, hit, draw)
+            hits = yield from relay(measure(rules, point.layout, point.trials, draw), report)
+            for rule, hit in zip(rules, hits, strict=True):
+                rows += _rows(rule, point, hit, draw)
             yield _result(config, device, rows)
             if config.probe == "capacity":
-                mixers = [m for m, hit in zip(mixers, hits, strict=True) if hit.float().mean() >= _SPENT]
-            if not mixers:
+                rules = [m for m, hit in zip(rules, hits, strict=True) if hit.float().mean() >= _SPENT]
+            if not rules:
                 break
 
 
@@ -51,8 +54,8 @@ def _progress(message: str, done: int, total: int, fraction: float) -> Progress:
     return Progress(message, (done + fraction) / total)
 
 
-def _rows(mixer: Mixer, point: Point, hits: Tensor, draw: Draw) -> Iterator[Row]:
-    mechanism, dim = mixer.mechanism, draw.dim
+def _rows(rule: Rule, point: Point, hits: Tensor, draw: Draw) -> Iterator[Row]:
+    mechanism, dim = rule, draw.dim
     for columns, asked in point.readings:
         accuracies, reads = hits[:, asked].double().mean(1).tolist(), hits[:, asked].numel()
         low, high = interval(accuracies, reads)
@@ -66,9 +69,9 @@ def _rows(mixer: Mixer, point: Point, hits: Tensor, draw: Draw) -> Iterator[Row]
             "chance": 1 / CODEBOOK,
             "trials": len(accuracies),
             "reads": reads,
-            "state_bytes": mechanism.state_bytes(dim, dim, point.layout.length, mixer.window),
-            "window": mixer.window if mechanism.windowed else None,
-            "backend": mixer.backend_for(torch.empty(1, 1, 1, dim, device=draw.device)),
+            "state_bytes": mechanism.state_bytes(dim, dim, point.layout.length),
+            "window": rule.settings.window if mechanism.windowed else None,
+            "backend": rule.backend_for(torch.empty(1, 1, 1, dim, device=draw.device)),
         }
 
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize as unit
 
-from ...mechanisms.mixer import Memory, Mixer
+from ...mechanisms.rule import Memory, Rule
 from ...runs.sampling import seed_of
 from .ladder import CODEBOOK
 from .points import Layout
@@ -51,11 +51,11 @@ class Draw:
 
 
 def measure(
-    mixers: Sequence[Mixer], layout: Layout, trials: int, draw: Draw
+    rules: Sequence[Rule], layout: Layout, trials: int, draw: Draw
 ) -> Generator[float, None, list[Tensor]]:
-    """Which reads are right, [trials, asked] for each mixer. Yields the fraction done as it works.
+    """Which reads are right, [trials, asked] for each rule. Yields the fraction done as it works.
 
-    Every mixer sees the same pairs.
+    Every rule sees the same pairs.
     """
     # Softmax keeps every pair, so long sequences go fewer at a time.
     size = max(1, min(_GROUP, 32 * draw.block // (layout.length * draw.dim)))
@@ -66,13 +66,13 @@ def measure(
         codebook = draw.directions(source, count, CODEBOOK)
         queries = draw.keys(source, count, len(layout.rounds[0]))
         entries = draw.entries(source, count, len(layout.rounds), queries.shape[1])
-        memories: list[Memory | None] = [None] * len(mixers)
+        memories: list[Memory | None] = [None] * len(rules)
         for end, k, v, wanted in _blocks(layout, draw, source, codebook, queries, entries):
-            for i, mixer in enumerate(mixers):
-                for piece in _pieces(mixer, draw, k, v, wanted):
-                    memories[i] = _write(mixer, memories[i], *piece)
+            for i, rule in enumerate(rules):
+                for piece in _pieces(rule, draw, k, v, wanted):
+                    memories[i] = _write(rule, memories[i], *piece)
                     yield (first + count * end / layout.length) / trials
-        answers = [_read(*each, queries, codebook, draw) for each in zip(mixers, memories, strict=True)]
+        answers = [_read(*each, queries, codebook, draw) for each in zip(rules, memories, strict=True)]
         groups.append((torch.stack(answers) == entries[:, -1]).cpu())
     return list(torch.cat(groups, dim=1))
 
@@ -94,20 +94,20 @@ def _blocks(
         yield start + n, k[:, None], codebook[trial, entry][:, None], wanted
 
 
-def _pieces(mixer: Mixer, draw: Draw, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+def _pieces(rule: Rule, draw: Draw, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
     """The tensors cut along N, so that a wide feature map takes little more room than a block."""
-    step = max(16, 4 * draw.block // (len(tensors[0]) * mixer.mechanism.features(draw.dim)))
+    step = max(16, 4 * draw.block // (len(tensors[0]) * rule.features(draw.dim)))
     return zip(*(x.split(step, dim=2) for x in tensors), strict=True)
 
 
-def _write(mixer: Mixer, memory: Memory | None, k: Tensor, v: Tensor, wanted: Tensor) -> Memory:
-    if not mixer.mechanism.told:
-        return mixer.write(k, v, mixer.gates(k), memory)
+def _write(rule: Rule, memory: Memory | None, k: Tensor, v: Tensor, wanted: Tensor) -> Memory:
+    if not rule.told:
+        return rule.write(k, v, rule.gates(k), memory)
     # The best that a token's gate and β could learn: at filler they neither forget nor write.
-    return mixer.write(k, v * wanted, mixer.gates(k, wanted[..., 0], wanted[..., 0]), memory)
+    return rule.write(k, v * wanted, rule.gates(k, wanted[..., 0], wanted[..., 0]), memory)
 
 
-def _read(mixer: Mixer, memory: Memory | None, queries: Tensor, codebook: Tensor, draw: Draw) -> Tensor:
+def _read(rule: Rule, memory: Memory | None, queries: Tensor, codebook: Tensor, draw: Draw) -> Tensor:
     assert memory is not None
-    out = torch.cat([mixer.read(q, memory) for (q,) in _pieces(mixer, draw, queries[:, None])], dim=2)
+    out = torch.cat([rule.read(q, memory) for (q,) in _pieces(rule, draw, queries[:, None])], dim=2)
     return (out[:, 0] @ codebook.mT).argmax(-1)

@@ -14,6 +14,7 @@ DECLARATION = Declaration(
             numbers="total width window",
             counts="layers heads all_heads layer head query target block surveyed swept",
             given=[str],
+            inexact=[str],
         ),
         "learned": record(
             numbers="window taps", mechanism=[str], half_life=[[float]], forgets=[float], beta=[float]

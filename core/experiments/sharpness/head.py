@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...mechanisms.mixer import SOFTMAX, Mixer
+from ...mechanisms.rule import Rule
+from ...mechanisms.table import SOFTMAX
 from ...runs.units import significant
 from ...sequences.sequence import Layer
 from . import measures
@@ -30,34 +31,34 @@ def digits_for(length: int, maps: int) -> tuple[int, int]:
     return (6, 6) if length <= 512 else (4, 6) if maps <= 14 else (3, 3)
 
 
-def examine(mixer: Mixer, head: Layer, hide_first: bool, digits: int) -> tuple[Tensor, dict[str, list[Any]]]:
+def examine(rule: Rule, head: Layer, hide_first: bool, digits: int) -> tuple[Tensor, dict[str, list[Any]]]:
     """The weights to show, [N, N], and the table's columns.
 
     Signed weights have any size, so they are shown normalised, to fit one scale with the others.
     """
-    m, w = mixer.mechanism, mixer.finite(head.weights(mixer)[0, 0])
+    m, w = rule, rule.finite(head.weights(rule)[0, 0])
     # Where the normaliser's clamp binds, a row sums to less than it should.
-    clamped = m.normalized & (w.sum(-1) < (0 if m.centred else 1) - 1e-3)
+    clamped = w.sum(-1) < (-math.inf if m.row_sum is None else m.row_sum - 1e-3)
     if hide_first:
         w = measures.without_first(w, m.signed)
     p = measures.normalised(w)
     columns = {
         "effective_keys": measures.effective_keys(p),
         "top_weight": measures.top_weight(p),
-        "output_error": measures.output_error(head.attend(mixer), head.attend(SOFTMAX))[0, 0],
+        "output_error": measures.output_error(head.attend(rule), head.attend(SOFTMAX))[0, 0],
         "total_weight": w.abs().sum(-1),
     }
     table = {name: listed(values, digits) for name, values in columns.items()}
     return p.nan_to_num(0.0) if m.signed else w, {**table, "clamped": clamped.tolist()}
 
 
-def sweep(mixer: Mixer, head: Layer, hide_first: bool) -> list[float | None]:
+def sweep(rule: Rule, head: Layer, hide_first: bool) -> list[float | None]:
     """Effective keys at each of `SCALES`, over the first `SWEEP_TOKENS` tokens."""
     head = head.select(range(1), SWEEP_TOKENS)
-    step = max(1, 2**21 // (head.q.shape[2] * mixer.mechanism.features(head.dim)))
+    step = max(1, 2**21 // (head.q.shape[2] * rule.features(head.dim)))
     found = []
     for scales in head.q.new_tensor(SCALES)[:, None, None].split(step):
-        w = head.scaled(scales).weights(mixer)[0, ..., int(hide_first) :]
+        w = head.scaled(scales).weights(rule)[0, ..., int(hide_first) :]
         found.append(later_half(measures.effective_keys(measures.normalised(w))))
     return listed(torch.cat(found))
 

@@ -13,7 +13,7 @@ from .head import listed
 def learned(sequence: Sequence, head: Layer) -> dict[str, Any]:
     """Each layer's mechanism and each head's half-life; and the open head's gate and β at each token."""
     found: dict[str, Any] = {
-        "mechanism": [layer.mixer(None).mechanism.name for layer in sequence.layers],
+        "mechanism": [layer.rule(None).name for layer in sequence.layers],
         "window": head.window,
         "taps": head.taps,
         "half_life": listed(sequence.by_layer(torch.cat([half_lives(x).cpu() for x in sequence.layers])), 4),

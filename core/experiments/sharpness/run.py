@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
+from ...attention.oracle import relative_error
 from ...attention.softmax import softmax_weights
-from ...mechanisms.gates import Gates
-from ...mechanisms.mixer import Mixer
+from ...mechanisms.rule import Gates, Rule
 from ...mechanisms.table import MECHANISMS, NATIVE, equal_window
 from ...runs.device import pick_device, provenance
 from ...runs.errors import InputError, MechanismName
@@ -27,7 +27,7 @@ from .source import Source, open_source
 from .survey import BAND, survey, surveyed_length
 
 _MOST_WORK, _MOST_FEATURES = 2**37, 2**25  # in one head's weights
-Mixers = dict[str, Mixer | None]  # by name; None is each layer's own
+Rules = dict[str, Rule | None]  # by name; None is each layer's own
 
 
 def steps(config: SharpnessConfig) -> Steps:
@@ -36,65 +36,65 @@ def steps(config: SharpnessConfig) -> Steps:
     sequence = source.sequence
     if config.mechanisms == SharpnessConfig.mechanisms and source.native:
         config = replace(config, mechanisms=(NATIVE,))
-    mixers = _mixers(config, source)
-    view = yield from _view(config, source, mixers)
+    rules = _rules(config, source)
+    view = yield from _view(config, source, rules)
     unscaled = sequence.layers[view["layer"]].select(range(view["head"], view["head"] + 1))
     head, query = unscaled.scaled(config.scale), view["query"]
     rows: list[Row] = []
     extra: dict[str, Any] = {"view": view, "tokens": source.labels, "maps": {}, "overview": {}, "sweep": {}}
     extra |= {"scales": list(detail.SCALES), "query_weights": {}}
     extra["query_scores"] = listed(head.k[0, 0, : query + 1] @ head.q[0, 0, query] * head.dim**-0.5)
-    table_digits, digits = detail.digits_for(sequence.length, len(mixers))
-    for name, chosen in mixers.items():
-        mixer = head.mixer(chosen)
+    table_digits, digits = detail.digits_for(sequence.length, len(rules))
+    for name, chosen in rules.items():
+        rule = head.rule(chosen)
         found = yield from survey(
             sequence, source.probe, chosen, view["surveyed"], config.scale, config.hide_first
         )
-        yield Progress(f"Opening head {view['layer']}.{view['head']}: {mixer.mechanism.label}")
-        w, columns = detail.examine(mixer, head, config.hide_first, table_digits)
+        yield Progress(f"Opening head {view['layer']}.{view['head']}: {rule.label}")
+        w, columns = detail.examine(rule, head, config.hide_first, table_digits)
+        if rule.edition and relative_error(head.weights(rule) @ head.v, head.attend(rule)) > 0.01:
+            view["inexact"].append(name)
         columns |= zip(BAND, listed(found.band, min(4, digits)), strict=True)
-        rows += _rows(name, {"token": source.labels, **columns}, mixer.backend_for(head.k))
+        rows += _rows(name, {"token": source.labels, **columns}, rule.backend_for(head.k))
         extra["maps"][name] = triangle(measures.pool_peaks(w, view["block"]), digits)
         extra["query_weights"][name] = listed(w[query, : query + 1], digits)
         extra["overview"][name] = {measure: listed(grid) for measure, grid in found.overview.items()}
-        extra["sweep"][name] = detail.sweep(mixer, unscaled, config.hide_first)
-    if None in mixers.values():
+        extra["sweep"][name] = detail.sweep(rule, unscaled, config.hide_first)
+    if None in rules.values():
         extra["learned"] = learned(sequence, head)
-    trainings = {"trained" if chosen is None else "untrained swap" for chosen in mixers.values()}
+    trainings = {"trained" if chosen is None else "untrained swap" for chosen in rules.values()}
     training = " + ".join(sorted(trainings)) if source.tokens else "untrained"
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), training)
     ran = source.tokens.stored(config.to_dict()) if source.tokens else config.to_dict()
-    yield Result("sharpness", ran, made, rows, extra).noted(**source.made, **_betas(config, head, mixers))
+    yield Result("sharpness", ran, made, rows, extra).noted(**source.made, **_betas(config, head, rules))
 
 
-def _betas(config: SharpnessConfig, head: Layer, mixers: Mixers) -> dict[str, Any]:
+def _betas(config: SharpnessConfig, head: Layer, rules: Rules) -> dict[str, Any]:
     """Where the open head's β came from. Beside a learned one, `swapped_beta` is that of other mechanisms."""
-    swapped = {name for name, chosen in mixers.items() if chosen is not None}
+    swapped = {name for name, chosen in rules.items() if chosen is not None}
     if head.gates.beta is None or head.mechanism is None:
         return beta_used(swapped, config.beta if head.gates.beta is None else "file")
-    if None not in mixers.values() and not beta_used(swapped, config.beta):
+    if None not in rules.values() and not beta_used(swapped, config.beta):
         return {}
     others = beta_used(swapped - {head.mechanism.name}, config.beta)
     return {"beta": "learned", "swapped_beta": others.get("beta")}
 
 
-def _mixers(config: SharpnessConfig, source: Source) -> Mixers:
+def _rules(config: SharpnessConfig, source: Source) -> Rules:
     sequence = source.sequence
     N, window = sequence.length, _window(config, sequence)
     if config.hide_first and N == 1:
         raise InputError("the sequence has one token, so hiding the first leaves nothing to show")
-    mixers = {
-        name: Mixer(MECHANISMS[name], config.gamma, window, config.beta) if name in MECHANISMS else None
-        for name in config.mechanisms
-    }
-    if None in mixers.values() and not source.tokens:
+    settings = {"gamma": config.gamma, "window": window, "beta": config.beta}
+    rules = {x: None if x == NATIVE else MECHANISMS[x].using(**settings) for x in config.mechanisms}
+    if None in rules.values() and not source.tokens:
         raise InputError(f"{NATIVE} is what a model was trained with, so it needs a text and a model")
-    for m, D in ((x.mixer(chosen).mechanism, x.dim) for chosen in mixers.values() for x in sequence.layers):
+    for m, D in ((x.rule(chosen), x.dim) for chosen in rules.values() for x in sequence.layers):
         if m.weights_work(N, D) > _MOST_WORK or N * m.features(D) > _MOST_FEATURES:
             cause = f" for {N:,} tokens at d = {D} are past the limit of time and memory"
             fix = "; use fewer tokens, or leave that mechanism out"
             raise InputError("the weights of ", MechanismName(m.name), cause, fix)
-    return mixers
+    return rules
 
 
 def _window(config: SharpnessConfig, sequence: Sequence) -> int:
@@ -102,14 +102,14 @@ def _window(config: SharpnessConfig, sequence: Sequence) -> int:
     return config.window or equal_window(widest.dim, widest.v.shape[3])
 
 
-def _view(config: SharpnessConfig, source: Source, mixers: Mixers) -> Working[dict[str, Any]]:
+def _view(config: SharpnessConfig, source: Source, rules: Rules) -> Working[dict[str, Any]]:
     """What is shown, with every choice that the config left open now made."""
     sequence = source.sequence
     layers, N = len(sequence.layers), sequence.length
     query = within("query", N - 1 if config.query is None else config.query, N)
     heads = max(each.heads for each in sequence.layers)
     layer, head = within("layer", config.layer or 0, layers), within("head", config.head or 0, heads)
-    surveyed = surveyed_length(sequence, mixers.values())
+    surveyed = surveyed_length(sequence, rules.values())
     if source.tokens and None in (config.layer, config.head):
         scores = yield from _recall_scores(source, surveyed)
         candidates = [
@@ -128,10 +128,11 @@ def _view(config: SharpnessConfig, source: Source, mixers: Mixers) -> Working[di
         "all_heads": sum(each.heads for each in sequence.layers),
         "width": opened.dim,
         "query": query,
-        "given": [name for name, x in from_file._asdict().items() if x is not None],
+        "given": [name for name in ("log_gate", "beta") if getattr(from_file, name) is not None],
+        "inexact": [],  # mechanisms whose weights do not give their output
         "target": sequence.targets and sequence.targets[1][-1],
         "window": _window(config, sequence),
-        "block": detail.pooling_block(N, len(mixers)),
+        "block": detail.pooling_block(N, len(rules)),
         "surveyed": surveyed,
         "swept": min(N, detail.SWEEP_TOKENS),
     }

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...attention.features import FEATURE_MAPS
-from ...mechanisms.mixer import SOFTMAX, Mixer
+from ...mechanisms.rule import Rule
+from ...mechanisms.table import SOFTMAX
 from ...runs.cache import BoundedCache
 from ...runs.errors import InputError
 from ...runs.progress import Progress, Working
@@ -29,11 +29,11 @@ class Survey:
 _surveys: BoundedCache[Survey] = BoundedCache(most_bytes=64 * 2**20, most_entries=512)
 
 
-def surveyed_length(sequence: Sequence, mixers: Collection[Mixer | None]) -> int:
+def surveyed_length(sequence: Sequence, rules: Collection[Rule | None]) -> int:
     """How many tokens the survey can afford. Attention is causal, so a prefix's weights are exact."""
 
     def work(n: int) -> int:
-        pairs = ((x, x.mixer(each).mechanism) for x in sequence.layers for each in mixers)
+        pairs = ((x, x.rule(each)) for x in sequence.layers for each in rules)
         return sum(x.heads * m.weights_work(n, x.dim) for x, m in pairs)
 
     n = MOST_TOKENS
@@ -50,24 +50,23 @@ def surveyed_length(sequence: Sequence, mixers: Collection[Mixer | None]) -> int
 def survey(
     sequence: Sequence,
     probe: Sequence | None,
-    mixer: Mixer | None,
+    rule: Rule | None,
     length: int,
     scale: float,
     hide_first: bool,
 ) -> Working[Survey]:
-    phi = mixer and FEATURE_MAPS[mixer.mechanism.feature_map]  # a name can be registered again
-    key = (sequence.key, probe and probe.key, mixer, phi, length, scale, hide_first)
+    key = (sequence.key, probe and probe.key, rule, length, scale, hide_first)
     if known := _surveys.get(key):
         return known
     parts = []
-    for fraction, heads in head_batches(sequence, mixer, length):
-        used = heads.mixer(mixer)
-        yield Progress(f"Measuring every head: {used.mechanism.label}", fraction)
+    for fraction, heads in head_batches(sequence, rule, length):
+        used = heads.rule(rule)
+        yield Progress(f"Measuring every head: {used.label}", fraction)
         parts.append(dict(_measure(used, heads.scaled(scale), hide_first)))
     joined = {name: torch.cat([part[name] for part in parts]).cpu() for name in parts[0]}  # [all heads, N]
     overview = {name: sequence.by_layer(later_half(x)) for name, x in joined.items()}
     if probe is not None:
-        overview["induction"] = yield from target_weight(probe, mixer, scale)
+        overview["induction"] = yield from target_weight(probe, rule, scale)
     band = joined["effective_keys"].nanquantile(torch.tensor(list(BAND.values())), dim=0)
     size = band.nbytes + sum(x.nbytes for x in overview.values())
     return _surveys.put(key, Survey(overview, band), size)
@@ -78,12 +77,12 @@ def later_half(x: Tensor) -> Tensor:
     return x[..., x.shape[-1] // 2 :].nanmean(-1)
 
 
-def _measure(mixer: Mixer, heads: Layer, hide_first: bool) -> Iterator[tuple[str, Tensor]]:
+def _measure(rule: Rule, heads: Layer, hide_first: bool) -> Iterator[tuple[str, Tensor]]:
     first = int(hide_first and heads.q.shape[2] > 1)
     baseline = heads.weights(SOFTMAX)
-    w = baseline if mixer.mechanism.name == "softmax" else heads.weights(mixer)
+    w = baseline if rule.name == "softmax" else heads.weights(rule)
     p = measures.normalised(w[0, ..., first:])
     yield "effective_keys", measures.effective_keys(p)
     yield "top_weight", measures.top_weight(p)
     yield "divergence", measures.divergence(p, measures.normalised(baseline[0, ..., first:]))
-    yield "output_error", measures.output_error(heads.attend(mixer), heads.attend(SOFTMAX))[0]
+    yield "output_error", measures.output_error(heads.attend(rule), heads.attend(SOFTMAX))[0]

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ...mechanisms.mixer import SOFTMAX, Mixer
-from ...mechanisms.table import MECHANISMS
+from ...mechanisms.table import MECHANISMS, SOFTMAX
 from ...runs.errors import InputError
 from ...runs.progress import Working
 from ...runs.result import Row
@@ -54,12 +53,12 @@ class Swap:
 
 def untrained(name: str, config: ModelConfig) -> Replacement:
     """A mechanism of the table, on the q, k and v that the model learned for softmax."""
-    mixer = Mixer(MECHANISMS[name], config.gamma, config.window, config.beta)
+    rule = MECHANISMS[name].using(gamma=config.gamma, window=config.window, beta=config.beta)
 
     def replace(layer: int, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, str]:
-        step = max(1, 2**24 // (len(q) * mixer.mechanism.head_numbers(*q.shape[2:])))  # heads at a time
+        step = max(1, 2**24 // (len(q) * rule.head_numbers(*q.shape[2:])))  # heads at a time
         parts = map(Layer, *(x.split(step, dim=1) for x in (q, k, v)))
-        return torch.cat([part.attend(mixer) for part in parts], dim=1), mixer.backend_for(k)
+        return torch.cat([part.attend(rule) for part in parts], dim=1), rule.backend_for(k)
 
     return replace
 

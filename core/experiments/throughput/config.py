@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import InputError
+from ...runs.errors import InputError, MechanismName, OptionName
 from ...runs.options import Config, option
 from ..options import device_option, dim_option, seed_option
 
@@ -95,7 +95,8 @@ class ThroughputConfig(Config):
 
     def kv_heads_for(self, heads: int) -> int:
         if heads % (self.kv_heads or heads):
-            raise InputError(f"heads ({heads}) must be a multiple of kv_heads ({self.kv_heads})")
+            cause = f" ({heads}) must be a multiple of "
+            raise InputError(OptionName("heads"), cause, OptionName("kv_heads"), f" ({self.kv_heads})")
         return self.kv_heads or heads
 
     def check(self) -> None:
@@ -105,10 +106,9 @@ class ThroughputConfig(Config):
         heads = (self.batch or least.batch) * (self.heads or least.heads)
         for name in self.mechanisms:
             if heads * MECHANISMS[name].features(self.dim) * self.dim > MOST_STATE:
-                raise InputError(
-                    f"{heads:,} heads (batch × heads) at d = {self.dim} are too many for {name}: their "
-                    f"states would pass {MOST_STATE * 4 >> 20} MiB; lower batch, heads or dim"
-                )
+                many = f"{heads:,} heads (batch × heads) at d = {self.dim} are too many for "
+                fix = f": their states would pass {MOST_STATE * 4 >> 20} MiB; lower batch, heads or "
+                raise InputError(many, MechanismName(name), fix, OptionName("dim"))
         points = len(self.mechanisms) * len(self.modes) * len(self.lengths or least.lengths)
         if points > MOST_POINTS:
             raise InputError(

@@ -2,14 +2,13 @@
 
 from collections.abc import Collection
 
-from ...mechanisms.table import MECHANISMS
 from ...runs.result import Row
 from ..declaration import Declaration, record
 
 
 def _thinned(rows: list[Row], picked: Collection[str]) -> list[Row]:
-    """Of a state's lines, those in the backends that were picked. Failing that, several get one each."""
-    caches = {name for name, each in MECHANISMS.items() if not each.has_state}
+    """Of a kernel's lines, those in the backends that were picked. Failing that, several get one each."""
+    caches = {row["mechanism"] for row in rows if row["form"] == "parallel" and row["mode"] != "forms"}
     if backends := {row["backend"] for row in rows} & set(picked):
         return [row for row in rows if row["mechanism"] in caches or row["backend"] in backends]
     timed = [row for row in rows if row["mechanism"] in set(picked) - caches and row["status"] == "ok"]

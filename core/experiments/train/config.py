@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...mechanisms.rule import Rule
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import InputError
+from ...runs.errors import InputError, OptionName
 from ...runs.options import Config, option
 from ...runs.units import multiple
 from ..options import CPU_WORK, device_option, dim_option, seed_option
@@ -39,9 +39,8 @@ class Training(Config):
             MECHANISMS[name].check_trainable()
         each = 6 if "overwrite" in tasks else 4
         if self.length < each * self.pairs:
-            raise InputError(
-                f"length must be at least {each} × pairs = {each * self.pairs} here, not {self.length}"
-            )
+            least = f" must be at least {each} × pairs = {each * self.pairs} here, not {self.length}"
+            raise InputError(OptionName("length"), least)
         tokens = models * self.batch * self.length
         widest = max(_kept(MECHANISMS[name], max(dims), self.length) for name in mechanisms)
         if models * self.batch * widest > 2**27:

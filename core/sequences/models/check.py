@@ -24,7 +24,7 @@ def connected(model: LanguageModel) -> LanguageModel:
     except Exception as error:  # a model whose layers need their own attention fails in its own way
         refusal = f"{model.name} is not supported: its attention cannot be replaced ({first_line(error)})"
     else:
-        linear = any(layer.mixer(None).mechanism.has_state for layer in layers)
+        linear = any(layer.gates.log_gate is not None for layer in layers)
         return replace(model, taps=linear_layers.taps(model.net) if linear else None)
     model.net.set_attn_implementation("eager")
     return replace(model, refusal=refusal)
@@ -41,7 +41,7 @@ def _checked_layers(model: LanguageModel) -> list[Layer]:
         return layer.output()
 
     def compare(ours: Tensor, own: Tensor) -> None:
-        _agree(model, f"layer {len(seen) - 1} is not plain {seen[-1].mixer(None).mechanism.label}", ours, own)
+        _agree(model, f"layer {len(seen) - 1} is not plain {seen[-1].rule(None).label}", ours, own)
 
     linear_layers.connect(model.net)
     own = model.forward(ids, Watcher(None), output_hidden_states=True)

@@ -16,8 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from ...mechanisms.gates import Gates
-from ...mechanisms.mixer import Mixer
+from ...mechanisms.rule import Gates, Rule
 from ...mechanisms.table import MECHANISMS
 from ..sequence import Layer
 from . import LINEAR_FAMILIES
@@ -33,16 +32,16 @@ class DeltaLayer(Layer):
     A key of length c writes what the unit key would with β·c² and v / c. The output is also divided by √D.
     """
 
-    def weights(self, mixer: Mixer) -> Tensor:
-        if mixer.mechanism != self.mechanism:
-            return super().weights(mixer)
-        return self._unit().weights(mixer) * _length(self.q) * self.dim**-0.5 / _length(self.k).mT
+    def weights(self, rule: Rule) -> Tensor:
+        if not self.has(rule):
+            return super().weights(rule)
+        return self._unit().weights(rule) * _length(self.q) * self.dim**-0.5 / _length(self.k).mT
 
-    def attend(self, mixer: Mixer) -> Tensor:
-        if mixer.mechanism != self.mechanism:
-            return super().attend(mixer)
+    def attend(self, rule: Rule) -> Tensor:
+        if not self.has(rule):
+            return super().attend(rule)
         unit = replace(self._unit(), v=self.v / _length(self.k))
-        return unit.attend(mixer) * _length(self.q) * self.dim**-0.5
+        return unit.attend(rule) * _length(self.q) * self.dim**-0.5
 
     def _unit(self) -> Layer:
         assert self.gates.beta is not None

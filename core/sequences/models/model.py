@@ -75,7 +75,7 @@ class LanguageModel:
 
         def watch(_: int, layer: Layer) -> Tensor:
             q, k, v = (x.contiguous() for x in (layer.q, layer.k, layer.v))
-            taps = self.taps if self.taps and layer.mixer(None).mechanism.has_state else 1
+            taps = self.taps if self.taps and layer.gates.log_gate is not None else 1
             seen.append(replace(layer, q=q, k=k, v=v, taps=taps))
             if len(seen) == (layers or self.layers):
                 raise _Enough

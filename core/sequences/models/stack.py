@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ...mechanisms.table import CACHE_ITEM_BYTES, STATE_ITEM_BYTES
+from ...mechanisms.rule import CACHE_ITEM_BYTES, STATE_ITEM_BYTES
 from ...runs.errors import InputError
 from ...runs.textfile import tidied
 

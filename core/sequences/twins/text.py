@@ -4,12 +4,13 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from ...mechanisms.table import MECHANISMS
 from ...runs.errors import Advice, InputError
 from ...runs.textfile import tidied
+from ...training.net import TAPS
 from ..labels import Tokens, last_answer
 from ..sequence import PROBE_LENGTH, PROBE_TRIALS, Layer, Sequence, copied, keep, recall
 from . import CONTEXT
-from .net import TAPS
 from .store import Twin
 
 START = "[start]"
@@ -31,9 +32,9 @@ def layers(twin: Twin, ids: Tensor) -> list[Layer]:
     x, found = twin.net.embed(twin.net.started(ids.to(twin.device))), []
     for block in twin.net.layers:
         q, k, v, gates, _ = block.attention.project(block.attention_norm(x))
-        mixer = block.attention.mixer
+        rule = block.attention.rule
         q, k, v = (each.contiguous() for each in (q, k, v))
-        found.append(Layer(q, k, v, gates, mixer.mechanism, mixer.window, TAPS))
+        found.append(Layer(q, k, v, gates, MECHANISMS[rule.name], rule.settings.window, TAPS))
         x = block(x)
     return found
 

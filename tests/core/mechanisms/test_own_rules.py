@@ -260,3 +260,11 @@ def test_a_write_with_parameters_of_its_own_is_not_trained():
     linlens.register("mine", write=lambda S, k, v: S + rate * outer(k, v))
     with pytest.raises(ValueError, match="has parameters of its own"):
         linlens.run("train", mechanism="mine")
+
+
+@pytest.mark.parametrize("squash", [False, True])
+def test_figures_say_when_a_read_is_no_weighted_sum(squash):
+    linlens.register("mine", write=lambda S, k, v: (torch.tanh if squash else torch.clone)(S + outer(k, v)))
+    weights = cards(linlens.run("sharpness", mechanisms="mine", length=12, dim=4), ["weights"])[0]
+    leaks = cards(linlens.run("facts", mechanisms="mine"), ["leaks"])[0]
+    assert ["no weighted sum" in each.chart.note for each in (weights, leaks)] == [squash] * 2

@@ -57,8 +57,8 @@ def test_decoding_equals_the_parallel_pass(name):
 def test_the_bytes_are_those_that_decoding_keeps(name):
     net, kept = twin(name).net, 0
     for block in net.blocks:
-        memory = block.resume(torch.zeros(1, 100, net.shape.dim, device=DEVICE), None)[1].memory
-        item = 4 if block.attention.mixer.mechanism.has_state else 2
+        memory = block.attention(torch.zeros(1, 100, net.shape.dim, device=DEVICE))[1].memory
+        item = 4 if hasattr(memory, "S") else 2
         parts = [x for part in memory for x in (part if isinstance(part, tuple) else [part])]
         kept += item * sum(x.numel() for x in parts if torch.is_tensor(x))
     assert net.shape.bytes_kept(100) == kept
@@ -70,7 +70,7 @@ def test_the_drawn_weights_times_v_give_each_layers_output(name):
     x = found.net.embed(found.net.started(ids))
     for layer, block in zip(text.layers(found, ids), found.net.blocks, strict=True):
         heads = (layer.select(range(h, h + 1)) for h in range(layer.heads))
-        o = torch.cat([head.weights(head.mixer(None)) @ head.v for head in heads], 1).transpose(1, 2)
+        o = torch.cat([head.weights(head.rule(None)) @ head.v for head in heads], 1).transpose(1, 2)
         o = torch.nn.functional.rms_norm(o, o.shape[-1:], block.attention.norm, 1e-6)
         assert_close(block.attention.out(o.flatten(2)), block.attention(block.attention_norm(x))[0], 1e-5)
         x = block(x)

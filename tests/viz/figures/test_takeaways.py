@@ -12,7 +12,7 @@ import pytest
 
 import linlens
 from linlens.core.experiments import EXPERIMENTS
-from linlens.core.mechanisms.table import MECHANISMS
+from linlens.core.mechanisms.table import with_state
 from linlens.core.runs import recorded
 from linlens.viz import figures
 from linlens.viz.export.labels import unpacked
@@ -24,7 +24,7 @@ from linlens.viz.ui.request import Request
 SHARES = ("accuracy", "probability", "recalled", "top_weight", "floor_share")
 SIZES = ("ms", "peak_bytes", "kept_bytes", "loss", "score", "effective_keys", "heads_median", "capacity")
 # Digits in these are no measurements.
-NAMES = r"“[^”]*”|elu\+1|3 : 1|b?float\d+|distilgpt2|Qwen3-Next 80B"
+NAMES = r"“[^”]*”|elu\+1|3 : 1|top 8|b?float\d+|distilgpt2|Qwen3-Next 80B"
 KINDS = [
     *("agreement", "compare", "decide", "evaluate", "facts", "facts_twins", "induction", "swap", "train"),
     *("recall_age", "recall_bytes", "recall_capacity", "recall_filler", "recall_needle_gpu", "recall_pairs"),
@@ -229,7 +229,7 @@ def test_a_state_is_said_to_fill_up_only_if_every_state_does_and_softmax_does_no
         row["mechanism"]: row["accuracy"] for row in result.rows if (row["dim"], row["pairs"]) == (64, 2048)
     }
     said = card(result, "pairs", picked).chart.takeaway
-    full = ends["softmax"] >= 0.895 and all(ends[name] < 0.5 for name in picked if MECHANISMS[name].has_state)
+    full = ends["softmax"] >= 0.895 and all(ends[name] < 0.5 for name in picked if name in with_state())
     assert full or "fills up" not in said
     assert set(re.findall(r"\d+%", said)) <= {words.whole_percent(ends[name]) for name in picked}
 

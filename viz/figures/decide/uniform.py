@@ -6,7 +6,6 @@ from ....core.mechanisms.table import MECHANISMS
 from ....core.runs import units
 from ....core.runs.result import Result
 from .. import Chart, claims, draw, theme, ticks, words
-from ..curves import has_state
 from ..throughput.race import times
 from .table import MEMORY, RECALL, basis, budget_of, hovering, kept_along, spelled, stamped, table_of, tabled
 
@@ -40,10 +39,11 @@ def memory(result: Result) -> Chart:
     lengths = sorted({min(16, context), window, context, 4 * max(context, window)})
     figure, data = draw.canvas("Context (tokens)", "Cache or state, all layers"), []
     for name, own in table_of(result).items():
-        if has_state(name):
+        if name in MECHANISMS:
+            rule = MECHANISMS[name].using(window=window)
+            sizes = [heads * rule.state_bytes(c["dim"], c["dim"], n) for n in lengths]
+        else:  # a plugin that is not loaded
             sizes = [own["bytes"]["value"]] * len(lengths)
-        else:
-            sizes = [heads * MECHANISMS[name].state_bytes(c["dim"], c["dim"], n, window) for n in lengths]
         rows, hover = kept_along(name, lengths, sizes)
         draw.line(figure, name, lengths, sizes, name=_label(result, name), **hover)
         data += rows

@@ -114,10 +114,12 @@ def leaks(result: Result) -> Chart | None:
         hovertext=details,
         hovertemplate="%{x:.3g} (%{hovertext})<extra></extra>",
     )
+    pushes = [each["push"] for each in (read["own"], *read["leaks"], read["rest"])]
+    whole = abs(sum(pushes) - read["rival_score"] + read["score"]) <= 0.01 * sum(map(abs, pushes)) + 1e-6
     note = (
-        "A read is a weighted sum of all the stored values. Each bar is one fact's part in the score of "
-        f"{quoted(rival)} ({read['rival_score']:.4g}) minus that of {quoted(value)} ({read['score']:.4g}); "
-        "the bars add up to that gap."
+        f"Each bar is one fact's part in the score of {quoted(rival)} ({read['rival_score']:.4g}) minus that "
+        f"of {quoted(value)} ({read['score']:.4g}). This read is {'a' if whole else 'no'} weighted sum of the "
+        f"stored values, so the bars {'' if whole else 'do not '}add up to that gap."
     )
     rows = [{"mechanism": read["mechanism"], **part} for part in parts]
     return Chart(figure, _account(read, value, rival), note, rows=rows)

@@ -3,11 +3,12 @@
 from functools import cached_property
 from typing import Any
 
-from ....core.mechanisms.table import Mechanism
+from ....core.mechanisms.rule import Rule
 from ....core.runs.result import Result, Row
 from ....core.runs.units import counted
 from .. import claims, theme, words
 
+_INEXACT = "The output of {} is no weighted sum of the values, so its weights only sketch it. "
 _SYNTHETIC = {"needle": "A needle among random vectors, ", "random": "Random vectors, "}
 NO_WEIGHT = "The query gives no weight to any key that is shown."
 
@@ -105,6 +106,7 @@ class View:
             words.feature_gates(m.name for m in gated): True,
             f"The window holds {counted(self['window'], 'token')}. ": any(each.windowed for each in chosen),
             "Signed weights are divided by Σ|w|. ": self.signed,
+            **{_INEXACT.format(words.named(name)): name in self.mechanisms for name in self["inexact"]},
         }
         return "".join(note for note, applies in notes.items() if applies)
 
@@ -129,7 +131,7 @@ class View:
         ]
 
 
-def _use_of(array: str, takers: list[Mechanism]) -> str:
+def _use_of(array: str, takers: list[Rule]) -> str:
     if not takers:
         return f"None of these mechanisms takes the file's {array}; Gated DeltaNet and KDA do. "
     return f"The file's {array} is used by {words.listing([words.named(m.name) for m in takers])}. "

@@ -7,7 +7,7 @@ import torch
 
 import linlens
 from linlens.core.experiments.sharpness.learned import half_lives
-from linlens.core.mechanisms.gates import Gates
+from linlens.core.mechanisms.rule import Gates
 from linlens.core.runs.errors import InputError
 from linlens.core.runs.result import Result
 from linlens.core.sequences.sequence import Layer
@@ -24,13 +24,13 @@ def test_it_is_a_twins_default_and_draws_the_heads_own_weights(model):
     )
     twin = store.load(model, torch.device("cpu"))
     layer = text.layers(twin, torch.tensor([twin.tokenizer.encode(TEXT).ids]))[1]
-    mixer = twin.net.blocks[1].attention.mixer
-    w = mixer.weights(layer.q, layer.k, layer.gates)[0, 2, -1]
+    rule = twin.net.blocks[1].attention.rule
+    w = rule.weights(layer.q, layer.k, layer.gates)[0, 2, -1]
     assert result.extra["query_weights"]["native"] == pytest.approx((w / w.abs().sum()).tolist(), abs=1e-5)
     drawn = {card.name: card for card in cards(result)}
-    assert ("gates" in drawn) == ("half_life" in drawn) == bool(mixer.mechanism.gate)
+    assert ("gates" in drawn) == ("half_life" in drawn) == bool(rule.gate)
     assert all("2.6 M-parameter model · trained · " in card.provenance for card in drawn.values())
-    if mixer.mechanism.gate:
+    if rule.gate:
         kept = [1 - share for share in result.extra["learned"]["forgets"]]
         assert kept == pytest.approx(layer.gates.log_gate[0, 2].exp().tolist(), abs=1e-4)
 

@@ -9,8 +9,7 @@ import linlens
 from linlens.core.experiments import run
 from linlens.core.experiments.sharpness.config import SharpnessConfig
 from linlens.core.experiments.sharpness.heads import head_batches
-from linlens.core.mechanisms.gates import Gates
-from linlens.core.mechanisms.mixer import Mixer
+from linlens.core.mechanisms.rule import Gates
 from linlens.core.mechanisms.table import MECHANISMS
 from linlens.core.runs.errors import InputError
 from linlens.core.sequences.models.model import LanguageModel
@@ -55,8 +54,8 @@ def test_rows_match_the_definitions_worked_by_hand():
 @pytest.mark.parametrize("name", EVERY)
 def test_the_weights_shown_are_those_of_the_real_output(name):
     (layer,) = random_vectors(70, 8, 1, CPU).layers
-    mixer, layer = Mixer(MECHANISMS[name], 0.9, window=4), replace(layer, v=layer.v[..., :3])
-    torch.testing.assert_close(layer.weights(mixer) @ layer.v, layer.attend(mixer), atol=1e-4, rtol=1e-4)
+    rule, layer = MECHANISMS[name].using(gamma=0.9, window=4), replace(layer, v=layer.v[..., :3])
+    torch.testing.assert_close(layer.weights(rule) @ layer.v, layer.attend(rule), atol=1e-4, rtol=1e-4)
 
 
 def test_softmax_finds_the_needle_and_elu_does_not():
@@ -187,4 +186,4 @@ def test_layers_may_differ_in_heads_dimension_mechanism_and_gates(monkeypatch):
 
 def test_wide_states_go_a_few_heads_at_a_time_however_short_the_sequence():
     sequence = Sequence("short", [Layer(*torch.zeros(3, 1, 64, 1, 256))])
-    assert {heads.heads for _, heads in head_batches(sequence, Mixer(MECHANISMS["taylor"]), 1)} == {1}
+    assert {heads.heads for _, heads in head_batches(sequence, MECHANISMS["taylor"], 1)} == {1}

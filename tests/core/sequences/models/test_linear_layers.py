@@ -59,7 +59,7 @@ def test_weights_and_outputs_are_the_models_own(family, monkeypatch):
     ]
     layer = finish(encode(reader, tokens, CPU)).layers[0]
     assert (layer.heads, layer.v.shape[3], layer.taps) == (H, Dv, 4)
-    ours, right = layer.select(range(H)).weights(layer.mixer(None))[0], torch.stack(rows, 1)
+    ours, right = layer.select(range(H)).weights(layer.rule(None))[0], torch.stack(rows, 1)
     assert ((ours - right).abs().amax(2) <= 1e-4 * right.abs().amax(2)).all()
     assert (layer.output() - out).abs().max() <= 1e-4 * out.abs().max()
 

@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM
 from linlens.core.experiments import run
 from linlens.core.experiments.model_options import MODELS, ModelConfig
 from linlens.core.experiments.swap.swapping import Swap, untrained
-from linlens.core.mechanisms.mixer import SOFTMAX
+from linlens.core.mechanisms.table import SOFTMAX
 from linlens.core.runs.errors import InputError
 from linlens.core.runs.progress import Progress
 from linlens.core.sequences.heads import named_heads
@@ -144,7 +144,7 @@ def test_windowed_and_latent_layers_have_the_models_own_weights(family):
     eager = AutoModelForCausalLM.from_pretrained(tiny_model(family), attn_implementation="eager")
     own = eager(torch.tensor([tokens.ids]), output_attentions=True).attentions
     for layer, weights in zip(finish(encode(reader, tokens, CPU)).layers, own, strict=True):
-        assert (layer.select(range(4)).weights(layer.mixer(None)) - weights).abs().max() <= 1e-5
+        assert (layer.select(range(4)).weights(layer.rule(None)) - weights).abs().max() <= 1e-5
 
 
 def test_a_window_that_holds_the_text_is_softmax_and_a_shorter_one_is_not_swapped():
