@@ -55,7 +55,7 @@ def test_notebook():
 
 SOLUTIONS = {
     "S + outer(k, v)  #": "keep[..., None, None] * S + outer(k, v)  #",
-    'outer(k, v)  # change me\n\n\nmark("over': 'outer(k := F.normalize(k, dim=-1), v - read(S, k))\nmark("over',
+    "] * outer(k, v)  #": "] * outer(k := F.normalize(k, dim=-1), v - read(S, k))  #",
     "overwrite(S, k, v, beta)  #": "overwrite(keep[..., None, None] * S, k, v, beta)  #",
 }
 
@@ -74,7 +74,7 @@ def test_every_recipe_is_recorded_and_every_recording_has_a_recipe():
         EXPERIMENTS[recipe.experiment].config.parse(recipe.config)
 
 
-@pytest.mark.parametrize("name", sorted(EXPERIMENTS.keys() - {"compare", "pretrain", "evaluate"}))
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/fixtures/format1/*.json")))
 def test_a_file_of_the_first_format_still_draws_and_exports(name):
     result = Result.load(ROOT / "tests/fixtures/format1" / f"{name}.json")
     EXPERIMENTS[name].config.parse(result.config)

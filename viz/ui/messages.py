@@ -6,9 +6,9 @@ from ..figures.words import with_isolated_quotes
 from .panel import Panel
 
 
-def labelled(panel: Panel, error: InputError | str) -> str:
+def labelled(panel: Panel, error: InputError) -> str:
     message = ""
-    for part in error.args if isinstance(error, InputError) else [error]:
+    for part in error.args:
         if isinstance(part, Advice):
             if part.option not in panel.controls:
                 continue

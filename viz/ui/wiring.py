@@ -111,7 +111,7 @@ def _connect(host: Host, panel: Panel, widgets: dict[str, Any], status: gr.HTML,
                 running = said("running", update.progress.message, fraction=update.progress.fraction)
                 yield running, update.output or gr.skip()
         except InputError as error:
-            yield said("error", labelled(panel, str(error))), gr.skip()
+            yield said("error", labelled(panel, error)), gr.skip()
         else:
             yield said("done" if job.complete else "stopped"), gr.skip()
 

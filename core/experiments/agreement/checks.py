@@ -138,8 +138,8 @@ def _equal(rule: Rule, x: Tokens, other: Rule) -> tuple[bool, str]:
         )
     if all(_differ(ours[:, :, 0], theirs[:, :, 0]) for theirs in outs.values()):
         return False, (
-            "even the first output differs, with nothing else in memory. Look at how k and q are scaled, and at "
-            "how strongly a pair is written"
+            "even the first output differs, with nothing else in memory. Look at how k and q are scaled, and "
+            "at how strongly a pair is written"
         )
     return (
         False,

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from ...mechanisms.table import HYBRID, MECHANISMS
 from ...runs.errors import InputError
 from ...runs.options import Config, option
-from ...runs.textfile import check_charset
 from ...sequences.twins import CONTEXT
 from ..options import charset_option, device_option, seed_option
 
@@ -55,7 +54,6 @@ class PretrainConfig(Config):
     device: str = device_option()
 
     def check(self) -> None:
-        check_charset(self.charset)
         if self.mechanism in MECHANISMS:
             MECHANISMS[self.mechanism].check_trainable()
         if not self.texts or not self.out:

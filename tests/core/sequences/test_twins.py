@@ -48,7 +48,8 @@ def test_decoding_equals_the_parallel_pass(name):
     states, steps = [None] * len(net.blocks), []
     for x in net.embed(net.started(ids[:, :-1])).split(1, 1):
         for i, block in enumerate(net.blocks):
-            x, states[i] = block.resume(x, states[i])
+            mixed, states[i] = block.attention(block.attention_norm(x), states[i])
+            x = x + mixed + block.mlp(block.mlp_norm(x + mixed))
         steps.append(x)
     assert_close(net.logits(torch.cat(steps, 1)), net.logits(net(ids)), 1e-5)
 

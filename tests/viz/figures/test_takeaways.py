@@ -188,21 +188,22 @@ def test_at_every_stage_what_is_compared_is_what_is_plotted(name, contrasted):
 
 
 SLIDERS = [
-    (panel, name, end)
+    (panel, probe, name, end)
     for panel in Page(Host()).panels.values()
     if panel.experiment in ("recall", "facts", "compare", "sharpness")
-    and panel.name not in ("asked", "needle")
-    for name, (*ends, _) in panel.sliders.items()
-    if name in panel.shown
+    for probe in sorted(panel.probes.keys() - {"needle"}) or [None]
+    for name, (*ends, _) in panel.form.sliders.items()
+    if name in panel.form.shown
     for end in ends
 ]
 
 
-@pytest.mark.parametrize(("panel", "name", "end"), SLIDERS, ids=lambda x: getattr(x, "name", x))
-def test_the_ends_of_every_slider_are_told_plainly(panel, name, end):
+@pytest.mark.parametrize(("panel", "probe", "name", "end"), SLIDERS, ids=lambda x: getattr(x, "name", x))
+def test_the_ends_of_every_slider_are_told_plainly(panel, probe, name, end):
     quick = {"reads": 32} if panel.experiment == "recall" else {}
+    quick |= {"probe": probe, "dims": 16} if probe else {}
     config = Request(options={name: end, **quick}).config(Host(), panel, {})
-    for each in cards(linlens.run(panel.experiment, **config.to_dict()), panel.figures):
+    for each in cards(linlens.run(panel.experiment, **config.to_dict()), panel.board.figures):
         assert_plain(each.chart.takeaway)
         assert not re.search(r"(?<![\d.,])1 \w+s\b|[-−]\d+%", each.chart.takeaway)
 

@@ -28,6 +28,7 @@ def row(mechanism, backend, length, ms, mode="prefill", **more):
     shape = {
         "batch": 1,
         "heads": 4,
+        "kv_heads": 4,
         "dim": 64,
         "length": length,
         "form": "parallel" if mechanism == "softmax" else "chunked",

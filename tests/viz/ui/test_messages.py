@@ -11,6 +11,7 @@ import linlens
 from linlens.core.experiments import EXPERIMENTS
 from linlens.core.runs.errors import Advice, InputError, OptionName
 from linlens.viz.ui import zero_gpu
+from linlens.viz.ui.form import Form
 from linlens.viz.ui.host import Host
 from linlens.viz.ui.messages import labelled
 from linlens.viz.ui.panel import Panel
@@ -19,7 +20,7 @@ LONG = "word " * 1100
 
 
 def panel(experiment, **more):
-    return Panel("any", experiment, "A title", **more)
+    return Panel("any", experiment, "A title", "", {}, Form(**{"folded": None} | more))
 
 
 def refusal(experiment, **options):

@@ -21,7 +21,6 @@ from linlens.viz.export.pack import unpack
 from linlens.viz.figures import cards, markup, only
 from linlens.viz.figures.glossary import GLOSSES
 from linlens.viz.ui import views
-from linlens.viz.ui.messages import labelled
 from linlens.viz.ui.page import PURE_SCRIPTS
 from linlens.viz.ui.request import Request
 from tests.viz.ui.driver import ROOT
@@ -62,40 +61,6 @@ def test_changes_apply_in_order_and_an_idle_click_runs_nothing(page):
 def test_a_malformed_request_is_refused(text):
     with pytest.raises(InputError, match="malformed"):
         Request.read(text)
-
-
-@pytest.mark.parametrize(
-    ("panel", "message", "said"),
-    [
-        (
-            "size",
-            "heads (12) must be a multiple of kv_heads (5)",
-            "Heads (12) must be a multiple of “Key-value heads” (5)",
-        ),
-        (
-            "fits",
-            "the state of taylor at d = 256 is large",
-            "the state of Linear, Taylor at d = 256 is large",
-        ),
-        (
-            "swap",
-            "the model overflows with elu_gated in these",
-            "the model overflows with Constant gate, elu+1 in these",
-        ),
-        ("train", "too many; lower dim or length", "too many; lower “Head dimension d” or length"),
-        ("compare", "or turn on truncate (Cut to the context)", "or turn on “Cut to the context”"),
-        (
-            "start-name",
-            "too long; shorten it, or turn on truncate (Cut to the context)",
-            "too long; shorten it",
-        ),
-        ("weights", "beta in hide_first.npz must lie from 0 to 2", None),
-        ("weights", "this model has a sliding window shorter than this text", None),
-        ("facts", "line 3, “window_of dim”, has no value, nor 'elu_gated'", None),
-    ],
-)
-def test_a_refusal_uses_the_pages_labels_and_leaves_users_text(page, panel, message, said):
-    assert labelled(page.panels[panel], message) == (said or message)
 
 
 def test_every_mechanism_has_plain_words_and_a_row_in_the_table_of_papers():

@@ -118,8 +118,8 @@ def leaks(result: Result) -> Chart | None:
     whole = abs(sum(pushes) - read["rival_score"] + read["score"]) <= 0.01 * sum(map(abs, pushes)) + 1e-6
     note = (
         f"Each bar is one fact's part in the score of {quoted(rival)} ({read['rival_score']:.4g}) minus that "
-        f"of {quoted(value)} ({read['score']:.4g}). This read is {'a' if whole else 'no'} weighted sum of the "
-        f"stored values, so the bars {'' if whole else 'do not '}add up to that gap."
+        f"of {quoted(value)} ({read['score']:.4g}). This read is {'a' if whole else 'no'} weighted sum of "
+        f"the stored values, so the bars {'' if whole else 'do not '}add up to that gap."
     )
     rows = [{"mechanism": read["mechanism"], **part} for part in parts]
     return Chart(figure, _account(read, value, rival), note, rows=rows)

@@ -201,7 +201,7 @@ def _mark_gaps(figure: go.Figure, series: Sequence[Series], x: str) -> None:
 def note(rows: Sequence[Row], *more: str) -> str:
     """The shape, then `more`, then the reason for any line that failed or never ran."""
     row = rows[0]
-    shared = row.get("kv_heads", row["heads"])
+    shared = row["kv_heads"]
     groups = f" on {shared} key-value head{'s' * (shared != 1)}" * (shared != row["heads"])
     shape = f"Batch {row['batch']}, {units.counted(row['heads'], 'head')} of dimension {row['dim']}{groups}"
     parts = [f"{shape}, one attention layer.", *more]
