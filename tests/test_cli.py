@@ -205,6 +205,7 @@ def test_ctrl_c_in_training_keeps_the_weights(tmp_path, monkeypatch):
 
 def test_ctrl_c_keeps_both_the_part_and_the_whole_result_that_was_there(tmp_path, monkeypatch, capsys):
     def interrupted(trainer):
+        trainer.step(0)
         yield 1
         raise KeyboardInterrupt
 
