@@ -18,7 +18,7 @@ class BoundedCache(Generic[T]):
     def __init__(self, most_bytes: int, most_entries: int) -> None:
         self._most_bytes, self._most_entries = most_bytes, most_entries
         self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock, self._held = threading.Lock(), 0
 
     def get(self, key: Hashable) -> T | None:
         with self._lock:
@@ -29,9 +29,8 @@ class BoundedCache(Generic[T]):
 
     def put(self, key: Hashable, value: T, size: int = 0) -> T:
         with self._lock:
+            self._held += size - self._entries.pop(key, (value, 0))[1]
             self._entries[key] = value, size
-            self._entries.move_to_end(key)
-            held = sum(size for _, size in self._entries.values())
-            while len(self._entries) > (1 if held > self._most_bytes else self._most_entries):
-                held -= self._entries.popitem(last=False)[1][1]
+            while len(self._entries) > (1 if self._held > self._most_bytes else self._most_entries):
+                self._held -= self._entries.popitem(last=False)[1][1]
         return value

@@ -58,8 +58,8 @@ def steps(config: CompareConfig) -> Steps:
 def _answer(twin: Twin, question: Question, of_text: list[float]) -> Row:
     """The probability of the whole word, of its first token, and of the word without the text before."""
     length, places = len(question.places), question.places
-    losses = _losses(twin, question.ids)[-length:] if question.added else of_text[places.start : places.stop]
-    unaided = losses if question.distance is None else _losses(twin, question.alone)[-length:]
+    losses = _losses(twin, question.ids, length) if question.added else of_text[places.start : places.stop]
+    unaided = losses if question.distance is None else _losses(twin, question.alone, length)
     chances = {"probability": sum(losses), "first_token": losses[0], "unaided": sum(unaided)}
     return {
         **{name: significant(math.exp(-loss), 4) for name, loss in chances.items()},
@@ -67,10 +67,10 @@ def _answer(twin: Twin, question: Question, of_text: list[float]) -> Row:
     }
 
 
-def _losses(twin: Twin, ids: tuple[int, ...]) -> list[float]:
+def _losses(twin: Twin, ids: tuple[int, ...], last: int = 0) -> list[float]:
     """Kept, so that a click on another token, or a move of the slider, does not read the text again."""
-    key = twin.key, ids
-    return _known.get(key) or _known.put(key, scoring.losses(twin, torch.tensor([ids]))[0].tolist())
+    key = twin.key, ids, last
+    return _known.get(key) or _known.put(key, scoring.losses(twin, torch.tensor([ids]), last)[0].tolist())
 
 
 def _recorded_recall(twins: dict[str, Twin]) -> list[Row]:

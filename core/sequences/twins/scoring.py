@@ -19,9 +19,10 @@ def _batches(twin: Twin, ids: Tensor) -> Sequence[Tensor]:
 
 
 @torch.no_grad()
-def losses(twin: Twin, ids: Tensor) -> Tensor:
-    """Of each of ids [B, N], in nats."""
-    return torch.cat([twin.net.losses(twin.net(part), part) for part in _batches(twin, ids)]).cpu()
+def losses(twin: Twin, ids: Tensor, last: int = 0) -> Tensor:
+    """Of each of ids [B, N], or of the `last` few, in nats."""
+    net = twin.net
+    return torch.cat([net.losses(net(x)[:, -last:], x[:, -last:]) for x in _batches(twin, ids)]).cpu()
 
 
 @torch.no_grad()
