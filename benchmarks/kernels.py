@@ -33,8 +33,8 @@ from benchmarks.kernel_jobs import Attend, Job, Shape
 from benchmarks.kernel_report import Run, report
 from linlens.core.experiments.throughput import fla, timing
 from linlens.core.experiments.throughput.footprint import peak_bytes
-from linlens.core.experiments.throughput.measure import brief
 from linlens.core.runs.device import captured, provenance
+from linlens.core.runs.errors import brief
 
 GPU = torch.device("cuda")
 EVERY_JOB = jobs.TODAY + jobs.TEXTBOOK + jobs.GATED

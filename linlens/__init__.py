@@ -13,7 +13,7 @@ _here = Path(__file__).resolve().parent
 if not (_here / "core").is_dir():
     __path__.append(str(_here.parent))
 
-from linlens.core.runs.result import Result  # noqa: E402
+from linlens.core.runs import Result  # noqa: E402
 from linlens.core.runs.version import __version__ as __version__  # noqa: E402
 
 if TYPE_CHECKING:
@@ -30,31 +30,17 @@ if TYPE_CHECKING:
     from linlens.core.mechanisms.register import register
     from linlens.viz.export.notebook import figure
 
-__all__ = [
-    "Result",
-    "State",
-    "attention",
-    "attention_weights",
-    "delta_attention",
-    "figure",
-    "linear_attention_chunked",
-    "nn",
-    "register",
-    "run",
-    "softmax_attention",
-]
-
+_CALLS = "attention", "attention_weights", "delta_attention", "linear_attention_chunked"
 _HOMES = {
+    **dict.fromkeys(_CALLS, "core.attention.calls"),
     "State": "core.attention.state",
-    "attention": "core.attention.calls",
-    "attention_weights": "core.attention.calls",
-    "delta_attention": "core.attention.calls",
     "figure": "viz.export.notebook",
-    "linear_attention_chunked": "core.attention.calls",
     "register": "core.mechanisms.register",
     "run": "core.experiments",
     "softmax_attention": "core.attention.softmax",
 }
+__all__ = ["Result", "State", "figure", "nn", "register", "run", "softmax_attention"]
+__all__ += ["attention", "attention_weights", "delta_attention", "linear_attention_chunked"]
 
 
 def __getattr__(name: str) -> Any:

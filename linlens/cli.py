@@ -11,8 +11,7 @@ from typing import Any, NoReturn
 
 from linlens import __version__, commands, plugins
 from linlens.core.experiments import EXPERIMENTS
-from linlens.core.runs.errors import InputError, out_of_memory
-from linlens.core.runs.options import Option
+from linlens.core.runs import InputError, Option, out_of_memory
 
 
 class _Parser(argparse.ArgumentParser):

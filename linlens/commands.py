@@ -12,11 +12,8 @@ from typing import Any
 
 from linlens import plugins
 from linlens.core.experiments import experiment
-from linlens.core.runs import recorded
-from linlens.core.runs.errors import InputError
+from linlens.core.runs import InputError, Progress, Result, Steps, recorded
 from linlens.core.runs.outputs import Output, free_name, is_stream
-from linlens.core.runs.progress import Progress, Steps
-from linlens.core.runs.result import Result
 
 FORMATS = ("html", "svg", "png", "pdf", "csv", "json")
 LONGEST_TITLE = 120

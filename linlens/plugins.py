@@ -5,7 +5,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from linlens.core.runs.errors import InputError
+from linlens.core.runs import InputError
 
 loaded: list[str] = []
 

@@ -12,8 +12,6 @@ from . import checks
 from .forms import FORMS
 
 BACKENDS = ("auto", "triton", "torch")
-
-
 _no_triton = None if find_spec("triton") else "Triton is not installed (it exists for Linux only)"
 
 

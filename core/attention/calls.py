@@ -108,9 +108,7 @@ def delta_attention(
     checks.state(state, q, (B, H, D, v.shape[3]), has_z=False)
 
     S = state.S if state else None
-    call = Call(
-        q, k, v, gate=log_gate, beta=beta, S=S, bounds=cu_seqlens, chunk=chunk, scale=checks.scale(scale)
-    )
+    call = Call(q, k, v, log_gate, beta, S, bounds=cu_seqlens, chunk=chunk, scale=checks.scale(scale))
     return _run(call, pick_backend(q, D, form=form, chunk=chunk, backend=backend), form)
 
 

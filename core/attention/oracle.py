@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .features import FEATURE_MAPS
-from .state import EPS, State
+from .state import EPS, Scanned, State
 
 
 def linear(
@@ -19,7 +19,7 @@ def linear(
     log_gate: Tensor | None = None,
     normalize: bool | None = None,
     state: State | None = None,
-) -> tuple[Tensor, State]:
+) -> Scanned:
     phi = FEATURE_MAPS[feature_map].function
     q, k, v = phi(q.double()), phi(k.double()), v.double()
     B, H, N, F = q.shape
@@ -39,14 +39,8 @@ def linear(
 
 
 def delta(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    beta: Tensor,
-    *,
-    log_gate: Tensor | None = None,
-    state: State | None = None,
-) -> tuple[Tensor, State]:
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, log_gate: Tensor | None = None, state: State | None = None
+) -> Scanned:
     q, k = (torch.nn.functional.normalize(x.double(), dim=-1) * x.any(-1, keepdim=True) for x in (q, k))
     v, beta = v.double(), beta.double()
     gate = (torch.zeros_like(beta) if log_gate is None else log_gate.double()).exp().reshape(*beta.shape, -1)

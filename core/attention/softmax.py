@@ -1,6 +1,7 @@
 """Attention over a KV cache: scores scaled by 1/√D, also with a window or a recency bias, then weights."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -66,12 +67,6 @@ def scores(
     return q.to(dtype) @ k.to(dtype).mT * q.shape[-1] ** -0.5 + bias
 
 
-def softmax_weights(
-    q: Tensor, k: Tensor, window: int | None = None, log_gate: Tensor | None = None, at: Tensor | None = None
-) -> Tensor:
-    return scores(q, k, window, log_gate, at).softmax(-1)
-
-
 def weighed(
     weigh: Callable[[Tensor], Tensor], q: Tensor, cache: Cache, window: int | None = None, causal: bool = True
 ) -> Tensor:
@@ -88,19 +83,16 @@ def weighed(
     if size >= M:
         return block(q, N - M)
     # Training works each block's weights out again, so as not to keep all N × N.
-    blocks = zip(q.split(size, 2), range(N - M, N, size), strict=True)
-    return torch.cat(
-        [checkpoint(block, *x, use_reentrant=False, preserve_rng_state=False) for x in blocks], 2
-    )
+    again = partial(checkpoint, block, use_reentrant=False, preserve_rng_state=False)
+    return torch.cat(list(map(again, q.split(size, 2), range(N - M, N, size))), 2)
 
 
 def fused(q: Tensor, k: Tensor, v: Tensor, window: int | None) -> Tensor:
     """Softmax through PyTorch's kernels. If there are fewer queries than keys, they are the last tokens'."""
     M, N = q.shape[2], k.shape[2]
     if M < N:
-        return sdpa(
-            q, k, v, attn_mask=score_bias(torch.arange(N - M, N, device=q.device), N, window).to(q.dtype)
-        )
+        bias = score_bias(torch.arange(N - M, N, device=q.device), N, window)
+        return sdpa(q, k, v, attn_mask=bias.to(q.dtype))
     return sliding(q, k, v, band(window, q)) if window and window < N else softmax_attention(q, k, v)
 
 

@@ -86,12 +86,9 @@ def _run(work: Callable[..., Any], step: Step, alike: int, *given: Tensor) -> Se
     """One of `alike` blocks of its size. Inside someone else's capture, the loop becomes part of that."""
     if alike < _LEAST_REPLAYS or not given[0].is_cuda or torch.cuda.is_current_stream_capturing():
         return work(step, *given)
-    user = (
-        threading.get_ident(),
-        torch.cuda.current_stream(given[0].device),
-        torch.is_inference_mode_enabled(),
-    )
-    return _graph(work, step, tuple(x.shape for x in given), given[0].dtype, given[0].device, user)(*given)
+    dtype, device = given[0].dtype, given[0].device
+    user = threading.get_ident(), torch.cuda.current_stream(device), torch.is_inference_mode_enabled()
+    return _graph(work, step, tuple(x.shape for x in given), dtype, device, user)(*given)
 
 
 @lru_cache(8)

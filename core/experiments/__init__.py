@@ -12,10 +12,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any
 
-from ..runs.errors import InputError
-from ..runs.options import Config
-from ..runs.progress import Steps
-from ..runs.result import Result
+from ..runs import Config, InputError, Result, Steps
 from .declaration import Declaration
 
 

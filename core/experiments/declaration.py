@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..runs.result import Result, Row
+from ..runs import Result, Row
 
 Record = dict[str, Any]  # kinds by name
 

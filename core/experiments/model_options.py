@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..mechanisms.table import HYBRID
-from ..runs.errors import InputError, OptionName
-from ..runs.options import Config, option
+from ..runs import Config, InputError, OptionName, option
 from ..sequences import twins
 from ..sequences.heads import ALL, INDUCTION, checked_heads
 from ..sequences.limits import MOST_CHARACTERS, MOST_TOKENS

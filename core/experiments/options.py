@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ..mechanisms.rule import Rule
 from ..mechanisms.table import MECHANISMS, with_state
-from ..runs.errors import InputError, MechanismName
-from ..runs.options import option
+from ..runs import InputError, MechanismName, option
 from ..runs.textfile import check_charset
 
 CPU_WORK, GPU_WORK = 3e12, 3e14  # floating-point operations: about two minutes of two cores, or of a GPU
@@ -17,9 +17,8 @@ def mechanisms_option(default: tuple[str, ...] | None, help: str = "The mechanis
 
 
 def gamma_option(default: float | None) -> Any:
-    return option(
-        default, "The part of the state that a gate keeps at each token", label="Gate γ", low=0, high=1
-    )
+    about = "The part of the state that a gate keeps at each token"
+    return option(default, about, label="Gate γ", low=0, high=1)
 
 
 def window_of_option() -> Any:
@@ -32,9 +31,8 @@ def seed_option() -> Any:
 
 
 def device_option() -> Any:
-    return option(
-        "auto", "Where to run; auto takes a CUDA GPU if there is one", choices=("auto", "cpu", "cuda")
-    )
+    about = "Where to run; auto takes a CUDA GPU if there is one"
+    return option("auto", about, choices=("auto", "cpu", "cuda"))
 
 
 def check_states(mechanisms: tuple[str, ...], dim: int) -> None:
@@ -57,6 +55,12 @@ def beta_option() -> Any:
 def beta_used(mechanisms: Iterable[str], beta: float | str) -> dict[str, Any]:
     """For a result's provenance, from where every figure prints it."""
     return {"beta": beta} if any(MECHANISMS[name].beta for name in mechanisms) else {}
+
+
+def rules(config: Any, window: int | None) -> dict[str, Rule]:
+    """Those of its `mechanisms` that are in the table, with its γ and β."""
+    names = [name for name in config.mechanisms if name in MECHANISMS]
+    return {x: MECHANISMS[x].using(gamma=config.gamma, beta=config.beta, window=window) for x in names}
 
 
 def path_option(help: str, **more: Any) -> Any:

@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from ..runs.errors import InputError
-from ..runs.options import Option
-from ..runs.result import Result, damaged
+from ..runs import InputError, Option, Result, damaged
 from . import EXPERIMENTS
 
 MOST_MECHANISMS, MOST_LINES, MOST_KEYS, MOST_COUNT = 48, 640, 64, 2**16

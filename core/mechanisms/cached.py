@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from .. import attention as maths
-from .rule import CACHE_ITEM_BYTES, DEFINITION, Gates, Memory, Rule
+from .rule import CACHE_ITEM_BYTES, DEFINITION, Attended, Gates, Memory, Rule
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,22 +33,17 @@ class Cached(Rule):
 
     family, forms = "Softmax", ("parallel",)
 
-    def attend(
-        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
-    ) -> tuple[Tensor, Memory]:
-        cache, window = (
-            maths.softmax.joined(memory, k, v, gates.log_gate),
-            self.window_for(k.shape[3], v.shape[3]),
-        )
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Attended:
+        cache = maths.softmax.joined(memory, k, v, gates.log_gate)
+        window = self.window_for(k.shape[3], v.shape[3])
         return self._output(q, cache.repeated(q.shape[1] // k.shape[1]), window), cache.newest(window)
 
     def _output(self, q: Tensor, cache: Memory, window: int | None) -> Tensor:
         return maths.softmax.weighed(self.weigh, q, cache, window)
 
     def write(self, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Memory:
-        return maths.softmax.joined(memory, k, v, gates.log_gate).newest(
-            self.window_for(k.shape[3], v.shape[3])
-        )
+        window = self.window_for(k.shape[3], v.shape[3])
+        return maths.softmax.joined(memory, k, v, gates.log_gate).newest(window)
 
     def read(self, q: Tensor, memory: Memory) -> Tensor:
         return self.finite(maths.softmax.weighed(self.weigh, q, memory, causal=False))

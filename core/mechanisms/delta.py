@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .. import attention as maths
 from .linear import Chunked
-from .rule import DEFINITION, Gates, Memory
+from .rule import DEFINITION, Attended, Gates, Memory
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -17,17 +17,14 @@ class Delta(Chunked):
 
     family = "Delta rule"
 
-    def attend(
-        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
-    ) -> tuple[Tensor, Memory]:
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Attended:
         assert gates.beta is not None
         if self.feature_map != "identity":
             q, k = (self.phi(x).to(x.dtype) for x in (q, k))
+        given: dict[str, Any] = {"log_gate": gates.log_gate, "state": memory}
         if self.form == DEFINITION:
-            return maths.oracle.delta(q, k, v, gates.beta, log_gate=gates.log_gate, state=memory)
-        return maths.calls.delta_attention(
-            q, k, v, gates.beta, log_gate=gates.log_gate, state=memory, **self.way
-        )
+            return maths.oracle.delta(q, k, v, gates.beta, **given)
+        return maths.calls.delta_attention(q, k, v, gates.beta, **given, **self.way)
 
     def read(self, q: Tensor, memory: Memory) -> Tensor:
         return self.finite(maths.delta.unit(self.phi(q)) @ memory.S)

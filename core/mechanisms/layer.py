@@ -16,6 +16,7 @@ _ROTARY_BASE = 10_000.0
 # The heads' gates start between these logits, which keep 88% and 99.8% at each token.
 _GATE_START = 2.0, 6.0
 _NEAREST = 1e-3  # to 0 or 1 that a rule's own number starts, since a sigmoid there cannot learn
+Projected = tuple[Tensor, Tensor, Tensor, Gates, Tensor]
 
 
 class LayerState(NamedTuple):
@@ -52,7 +53,14 @@ class Attention(nn.Module):
             checks.one_of("mechanism", mechanism, MECHANISMS)
             mechanism = MECHANISMS[mechanism]
         checks.one_of("backend", backend, BACKENDS)
-        _check_sizes(dim, heads, head_dim, kv_heads, taps, window)
+        optional = {"head_dim": head_dim, "kv_heads": kv_heads, "window": window}
+        for name, size in {"dim": dim, "heads": heads, "taps": taps, **optional}.items():
+            if size is not None or name not in optional:
+                checks.count(name, size)
+        if head_dim is None and dim % heads:
+            raise ValueError(f"dim ({dim}) must be a multiple of heads ({heads}), unless head_dim is given")
+        if heads % (kv_heads or heads):
+            raise ValueError(f"heads ({heads}) must be a multiple of kv_heads ({kv_heads})")
         if window and not mechanism.windowed:
             raise ValueError(f"window is for the mechanism 'window', not {mechanism.name!r}")
         self.rule = rule = mechanism.using(window=window, backend=backend)
@@ -92,9 +100,7 @@ class Attention(nn.Module):
         length = x.shape[1] + (state.length if state else 0)
         return self.out(o.flatten(2).to(v.dtype)), LayerState(memory, recent, length)
 
-    def project(
-        self, x: Tensor, state: LayerState | None = None
-    ) -> tuple[Tensor, Tensor, Tensor, Gates, Tensor]:
+    def project(self, x: Tensor, state: LayerState | None = None) -> Projected:
         """What the mechanism is given: q, k and v [B, H, N, D] and the gates. Then the next `recent`."""
         self._check(x, state)
         gates = [each for each in (self.gate, self.beta, *self.numbers) if isinstance(each, _Logits)]
@@ -107,9 +113,8 @@ class Attention(nn.Module):
             taps = torch.cat([taps, *(each.taps for each in wide)], 1)
         if state and state.recent.shape != (len(x), len(taps) - 1, taps.shape[1]):
             raise ValueError(f"state is from another layer, or from a batch of other than {len(x)} sequences")
-        seen = (
-            torch.cat([state.recent.to(qkv.dtype), qkv], 1) if state else pad(qkv, (0, 0, len(taps) - 1, 0))
-        )
+        before = len(taps) - 1
+        seen = torch.cat([state.recent.to(qkv.dtype), qkv], 1) if state else pad(qkv, (0, 0, before, 0))
         mixed = seen[:, :N] * taps[0]
         for i in range(1, len(taps)):
             mixed = mixed + seen[:, i : i + N] * taps[i]
@@ -133,9 +138,8 @@ class Attention(nn.Module):
         if x.ndim != 3 or x.shape[2] != self.dim:
             raise ValueError(f"x must be [B, N, {self.dim}], not {list(x.shape)}")
         if state is not None and not isinstance(state, LayerState):
-            raise TypeError(
-                f"state must come from an earlier call of this layer, not be a {type(state).__name__}"
-            )
+            kind = type(state).__name__
+            raise TypeError(f"state must come from an earlier call of this layer, not be a {kind}")
 
 
 class _Logits(nn.Module):
@@ -151,9 +155,8 @@ class _Logits(nn.Module):
         """[B, H, N, …] in fp32."""
         logits = self.bias.to(working_dtype(x))[None, None]
         if self.project is not None:
-            logits = logits + (self.project(x) if convolved is None else convolved).unflatten(
-                2, self.bias.shape
-            )
+            added = self.project(x) if convolved is None else convolved
+            logits = logits + added.unflatten(2, self.bias.shape)
         return logits.transpose(1, 2)
 
 
@@ -168,16 +171,3 @@ def _rotated(x: Tensor, first: int) -> Tensor:
     angles = torch.arange(first, first + x.shape[1], **like)[:, None, None] * speeds  # type: ignore
     a, b, odd = x.split([half, half, x.shape[3] % 2], 3)
     return torch.cat([a * angles.cos() - b * angles.sin(), a * angles.sin() + b * angles.cos(), odd], 3)
-
-
-def _check_sizes(
-    dim: int, heads: int, head_dim: int | None, kv_heads: int | None, taps: int, window: int | None
-) -> None:
-    optional = {"head_dim": head_dim, "kv_heads": kv_heads, "window": window}
-    for name, size in {"dim": dim, "heads": heads, "taps": taps, **optional}.items():
-        if size is not None or name not in optional:
-            checks.count(name, size)
-    if head_dim is None and dim % heads:
-        raise ValueError(f"dim ({dim}) must be a multiple of heads ({heads}), unless head_dim is given")
-    if heads % (kv_heads or heads):
-        raise ValueError(f"heads ({heads}) must be a multiple of kv_heads ({kv_heads})")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import attention as maths
 from ..attention.features import FEATURE_MAPS
-from .rule import DEFINITION, STATE_ITEM_BYTES, Gates, Memory, Rule
+from .rule import DEFINITION, STATE_ITEM_BYTES, Attended, Gates, Memory, Rule
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,9 +41,7 @@ class Linear(Chunked):
 
     family = "Linear"
 
-    def attend(
-        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
-    ) -> tuple[Tensor, Memory]:
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Attended:
         normalize = self.row_sum is not None
         given: dict[str, Any] = {"feature_map": self.feature_map, "normalize": normalize, "state": memory}
         if self.form == DEFINITION:
@@ -91,9 +89,7 @@ class Summary(NamedTuple):
 class Centred(Linear):
     """Normalised, with the mean of the values subtracted from each read."""
 
-    def attend(
-        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
-    ) -> tuple[Tensor, Memory]:
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Attended:
         out, state = super().attend(q, k, v, gates, memory and maths.state.State(memory.S, memory.z))
         value_sum, length = (memory.value_sum, memory.length) if memory else (0, 0)
         mean = (value_sum + v.cumsum(2, dtype=state.S.dtype)) / (length + _seen(k))
@@ -101,9 +97,8 @@ class Centred(Linear):
         return out, _summary(state, v, memory)
 
     def write(self, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Memory:
-        return _summary(
-            super().write(k, v, gates, memory and maths.state.State(memory.S, memory.z)), v, memory
-        )
+        state = super().write(k, v, gates, memory and maths.state.State(memory.S, memory.z))
+        return _summary(state, v, memory)
 
     def read(self, q: Tensor, memory: Memory) -> Tensor:
         return super().read(q, memory) - memory.value_sum / memory.length

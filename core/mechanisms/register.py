@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from ..attention.features import FEATURE_MAPS, FeatureMap, Phi
-from ..runs.errors import InputError
+from ..runs import InputError
 from . import trials
 from .cached import Cached
 from .delta import Delta
@@ -52,13 +52,9 @@ def register(
         raise InputError(f"linlens already uses the name {name!r}; choose another")
     if label is not None and not (isinstance(label, str) and 0 < len(label.strip()) <= 60):
         raise InputError(f"label must be text of 1 to 60 characters, not {label!r}")
-    kinds = {
-        "write": write is not None,
-        "weights": weights is not None,
-        "feature_map, normalize, gate or rule": (feature_map, normalize, gate, rule)
-        != ("identity", None, None, "linear"),
-    }
-    if len(given := [kind for kind in kinds if kinds[kind]]) > 1:
+    chunked = (feature_map, normalize, gate, rule) != ("identity", None, None, "linear")
+    kinds = {"write": write, "weights": weights, "feature_map, normalize, gate or rule": chunked or None}
+    if len(given := [kind for kind in kinds if kinds[kind] is not None]) > 1:
         raise InputError(f"give {given[0]} without {given[1]}: each defines the whole mechanism")
     if write is None and (read or per_head or per_feature):
         raise InputError("read, per_head and per_feature go with write")
@@ -98,16 +94,13 @@ def _chunked(name: str, feature_map: Any, normalize: Any, gate: Any, rule: str) 
     elif callable(feature_map):
         phi = trials.feature_map(name, feature_map)
     else:
-        raise InputError(
-            f"feature_map must be a function or one of {', '.join(FEATURE_MAPS)}, not {feature_map!r}"
-        )
+        known = ", ".join(FEATURE_MAPS)
+        raise InputError(f"feature_map must be a function or one of {known}, not {feature_map!r}")
     if not callable(gate) and gate not in (None, "constant", "token", "feature"):
         raise InputError(f"gate must be None, 'constant', 'token', 'feature' or a function, not {gate!r}")
     kind = trials.gate(name, gate, phi) if callable(gate) else gate
     fields: dict[str, Any] = {
-        "feature_map": feature_map
-        if feature_map in _BUILT_IN_MAPS
-        else name,  # the kernels fuse some of those
+        "feature_map": feature_map if feature_map in _BUILT_IN_MAPS else name,  # the kernels fuse some
         "gate": kind,
         "own_gate": gate if callable(gate) else None,
         "row_sum": 1 if _normalize(name, normalize, rule, phi, feature_map == "identity") else None,

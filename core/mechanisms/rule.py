@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 from .. import attention as maths
-from ..runs.errors import InputError
+from ..runs import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,6 +20,7 @@ CACHE_ITEM_BYTES = 2  # a KV cache is normally kept in half precision
 SPREAD = 4.0
 DEFINITION = "definition"  # the form that the others are checked against: as plain as can be, for fp64
 Memory = Any  # what a rule keeps of the tokens so far: a named tuple, mostly of tensors [B, H, …]
+Attended = tuple["Tensor", Memory]
 
 
 class Gates(NamedTuple):
@@ -75,9 +76,7 @@ class Rule(ABC):
     # The protocol
 
     @abstractmethod
-    def attend(
-        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
-    ) -> tuple[Tensor, Memory]:
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Attended:
         """The causal output after the tokens in `memory`, and the next memory. q may have more heads."""
 
     def write(self, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Memory:
@@ -196,9 +195,8 @@ class Rule(ABC):
     def finite(self, x: Tensor) -> Tensor:
         """`x`, unless it overflowed, as a registered function can. That must not pass for a result."""
         if self.edition and not x.isfinite().all():
-            raise InputError(
-                f"{self.name} overflows on these keys; lower the scale, or bound what it computes"
-            )
+            fix = "lower the scale, or bound what it computes"
+            raise InputError(f"{self.name} overflows on these keys; {fix}")
         return x
 
     def check_trainable(self) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from .. import attention as maths
-from .rule import DEFINITION, Gates, Memory, Rule
+from .rule import DEFINITION, Attended, Gates, Memory, Rule
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,9 +29,7 @@ class Stepwise(Rule):
     def _step(self) -> Step:
         return maths.stepwise.Step(self.writes, self.reads, tuple(each.name for each in self.numbers))
 
-    def attend(
-        self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None
-    ) -> tuple[Tensor, Memory]:
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Attended:
         plain = self.form == DEFINITION
         return maths.stepwise.scan(self._step, q, k, v, gates.numbers, memory, plain)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ..attention.features import FeatureMap, Phi
-from ..runs.errors import InputError, out_of_memory
+from ..runs import InputError, brief, out_of_memory
 from .rule import Number
 
 T = TypeVar("T")
@@ -27,9 +27,7 @@ def _called(what: str, function: Callable[..., Tensor], *given: Tensor, **named:
         return function(*given, **named)
     except Exception as error:
         shapes = ", ".join(str(list(x.shape)) for x in given)
-        raise out_of_memory(error) or InputError(
-            f"{what} fails on {shapes} with {type(error).__name__}: {' '.join(str(error).split())[:200]}"
-        ) from error
+        raise out_of_memory(error) or InputError(f"{what} fails on {shapes} with {brief(error)}") from error
 
 
 def _tried(what: str, function: Any, *given: Tensor, **named: Tensor) -> Tensor:
@@ -43,6 +41,10 @@ def _tried(what: str, function: Any, *given: Tensor, **named: Tensor) -> Tensor:
     if not all(map(torch.equal, (*given, *named.values()), (*copies[0], *copies[1].values()))):
         raise InputError(f"{what} must not change its input in place: write S = S + x, not S += x")
     return out
+
+
+def _misshapen(rule: str, given: Sequence[int], out: Tensor) -> InputError:
+    return InputError(f"{rule}, but {list(given)} became {list(out.shape)}")
 
 
 def _first(trial: Callable[[int], T], sizes: Iterable[int] = _DIMS) -> T:
@@ -78,9 +80,7 @@ def feature_map(name: str, function: Phi) -> FeatureMap:
     def features(D: int) -> Tensor:
         out = _of_keys(what := f"the feature map of {name}", function, D)
         if out.ndim != 4 or out.shape[:3] != (*_LEAD, 5) or out.shape[3] == 0:
-            raise InputError(
-                f"{what} must take [..., D] to [..., F], but {[*_LEAD, 5, D]} became {list(out.shape)}"
-            )
+            raise _misshapen(f"{what} must take [..., D] to [..., F]", (*_LEAD, 5, D), out)
         return out.detach()
 
     return FeatureMap(function, lambda D: features(D).shape[3], positive=bool((_first(features) >= 0).all()))
@@ -90,9 +90,7 @@ def gate(name: str, function: Phi, phi: FeatureMap) -> Literal["token", "feature
     def trial(D: int) -> Literal["token", "feature"]:
         out = _of_keys(what := f"the gate of {name}", function, D)
         if out.shape[:3] != (*_LEAD, 5) or out.shape[3:] not in ((), (phi.width(D),)):
-            raise InputError(
-                f"{what} must give [B, H, N] or [B, H, N, F], but {[*_LEAD, 5, D]} became {list(out.shape)}"
-            )
+            raise _misshapen(f"{what} must give [B, H, N] or [B, H, N, F]", (*_LEAD, 5, D), out)
         if (out > 0).any():
             raise InputError(f"{what} must give logarithms, which are ≤ 0; try logsigmoid")
         return "token" if out.ndim == 3 else "feature"
@@ -111,9 +109,8 @@ def step(name: str, write: Any, read: Any, numbers: Sequence[Number]) -> tuple[A
         outs += [(reading, "[..., Dv]", v, _tried(reading, read, S, k))] if read is not None else []
         for what, wanted, like, out in outs:
             if out.shape != like.shape:
-                raise InputError(
-                    f"{what} must return {wanted}, here {list(like.shape)}, not {list(out.shape)}"
-                )
+                shapes = f"here {list(like.shape)}, not {list(out.shape)}"
+                raise InputError(f"{what} must return {wanted}, {shapes}")
         return any(out.requires_grad for *_, out in outs)
 
     def trial(D: int) -> bool:
@@ -131,9 +128,7 @@ def weights(name: str, function: Any) -> tuple[Callable[[Tensor], Tensor], bool,
     def trial(N: int) -> tuple[int, Tensor]:
         scores = _random(*_LEAD, 5, N).masked_fill(torch.ones(5, N, dtype=torch.bool).triu(1), -torch.inf)
         if (out := _tried(what, function, scores)).shape != scores.shape:
-            raise InputError(
-                f"{what} must keep the shape [..., M, N], but {list(scores.shape)} became {list(out.shape)}"
-            )
+            raise _misshapen(f"{what} must keep the shape [..., M, N]", scores.shape, out)
         return N, out
 
     out = _first(trial, (16, 256, 4096))[1]

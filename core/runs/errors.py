@@ -31,6 +31,14 @@ class Advice(NamedTuple):
         return f", or {self.verb} {self.option}"
 
 
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+
+
+def brief(error: BaseException) -> str:
+    return type(error).__name__ + f": {first_line(error)}" * bool(str(error).strip())
+
+
 def out_of_memory(error: BaseException) -> InputError | None:
     """The refusal to show if `error` is Python's, the CPU allocator's or CUDA's way to run out of memory."""
     text = str(error).lower() if isinstance(error, RuntimeError) else ""

@@ -27,9 +27,8 @@ class Output:
         _check_writable(self.path)
         for other in filter(None, uses):
             if not is_stream(path) and _same_file(path, other):
-                raise InputError(
-                    f"writing {path} would replace {other}, which this command also uses; name another"
-                )
+                cause = f"writing {path} would replace {other}, which this command also uses"
+                raise InputError(f"{cause}; name another")
         self._found = _stamp(self.path)
 
     def write(self, data: bytes, partial: bool = False) -> None:

@@ -13,6 +13,12 @@ def seed_of(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest())
 
 
+def scored(accuracies: Sequence[float], reads: int) -> dict[str, float]:
+    """A row's columns for the mean of the trials' accuracies and its band."""
+    found = fmean(accuracies), *interval(accuracies, reads)
+    return {name: round(x, 4) for name, x in zip(("accuracy", "low", "high"), found, strict=True)}
+
+
 def interval(accuracies: Sequence[float], reads: int) -> tuple[float, float]:
     """A 95% Wilson interval for the mean of the trials' accuracies, from `reads` reads in all.
 

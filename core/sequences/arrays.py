@@ -9,10 +9,11 @@ from tokenize import TokenError
 
 import numpy as np
 import torch
+from numpy.lib import format as npy
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from ..runs.errors import InputError
+from ..runs import InputError
 from .files import container
 
 MOST_BYTES = 256 * 2**20  # of the file, and of its q, k and v as fp32
@@ -65,9 +66,8 @@ def _find(names: Iterable[str], path: Path) -> dict[str, str]:
 
 def _check_size(size: int, path: Path) -> None:
     if size > MOST_BYTES:
-        raise InputError(
-            f"{path.name} would unpack to {size >> 20:,} MiB, past the limit of {MOST_BYTES >> 20} MiB"
-        )
+        limit = f"the limit of {MOST_BYTES >> 20} MiB"
+        raise InputError(f"{path.name} would unpack to {size >> 20:,} MiB, past {limit}")
 
 
 def _read_npz(path: Path) -> dict[str, Tensor]:
@@ -78,24 +78,17 @@ def _read_npz(path: Path) -> dict[str, Tensor]:
         names = _find(archive.namelist(), path)
         # NumPy allocates whatever a header claims, so the headers are read first.
         _check_size(sum(4 * _declared_numbers(archive, name, path) for name in names.values()), path)
-        arrays = {
-            ours: np.lib.format.read_array(archive.open(name), allow_pickle=False)
-            for ours, name in names.items()
-        }
+        arrays = {ours: npy.read_array(archive.open(x), allow_pickle=False) for ours, x in names.items()}
     with np.errstate(over="ignore"):  # an overflow becomes infinity, which is refused later
-        return {
-            name: torch.from_numpy(np.array(x, dtype=np.float32, order="C")) for name, x in arrays.items()
-        }
+        return {name: torch.from_numpy(np.array(x, np.float32, order="C")) for name, x in arrays.items()}
 
 
 def _declared_numbers(archive: zipfile.ZipFile, name: str, path: Path) -> int:
     if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise InputError(f"{path.name} is compressed in a way that numpy.savez_compressed does not write")
     with archive.open(name) as member:
-        old = np.lib.format.read_magic(member) == (1, 0)
-        shape, _, dtype = (
-            np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-        )(member)
+        old = npy.read_magic(member) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
     if dtype.hasobject:
         raise _pickled(path)
     if dtype.kind not in "fiu":

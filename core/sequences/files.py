@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..runs.errors import InputError
+from ..runs import InputError
 from ..runs.textfile import Text, read_text
 from .limits import MOST_CHARACTERS
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ..runs.errors import InputError, OptionName
+from ..runs import InputError, OptionName
 
 Heads = dict[int, list[int]]  # layer -> its heads, in order
 

@@ -28,9 +28,8 @@ class Tokens:
 
     def stored(self, config: dict[str, Any]) -> dict[str, Any]:
         """`config` for a result, which may be shared: without the part of its text that was cut."""
-        return (
-            config | {"text": self.text} if self.total > len(self.ids) and not config.get("file") else config
-        )
+        cut = self.total > len(self.ids) and not config.get("file")
+        return config | {"text": self.text} if cut else config
 
 
 def token_labels(text: str, offsets: list[tuple[int, int]], spellings: list[str]) -> list[str]:

@@ -9,8 +9,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..mechanisms.rule import Gates, Rule
 from ..mechanisms.table import MECHANISMS
+from ..runs import InputError, MechanismName
 from ..runs.cache import BoundedCache
-from ..runs.errors import InputError, MechanismName
 
 PROBE_LENGTH, PROBE_TRIALS = 32, 4  # the random tokens on which an induction score is measured
 

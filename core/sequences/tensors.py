@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..mechanisms.rule import Gates
-from ..runs.errors import InputError, OptionName
+from ..runs import InputError, OptionName
 from .arrays import read_arrays
 from .limits import MOST_TOKENS, MOST_WIDTH
 from .sequence import Layer, Sequence, keep, recall
@@ -25,10 +25,8 @@ def uploaded_tensors(path: Path, layout: str, device: torch.device) -> Sequence:
     gates = Gates(_gate("log_gate", arrays, layout), _gate("beta", arrays, layout))
 
     def layer(i: int) -> Layer:
-        def own(x: Tensor) -> Tensor:
-            return x[i : i + 1].to(device)
-
-        return Layer(own(q), own(k), own(v), gates.map(own), mechanism=None)
+        own = [x[i : i + 1].to(device) for x in (q, k, v)]
+        return Layer(own[0], own[1], own[2], gates.map(lambda x: x[i : i + 1].to(device)), mechanism=None)
 
     return keep(Sequence(key, list(map(layer, range(len(q))))))
 
@@ -66,12 +64,8 @@ def arrange(arrays: list[Tensor], layout: str) -> list[Tensor]:
             f"mismatched shapes: {shapes}; k must match q, or have a divisor of its heads, "
             "and v must match k in all but its width"
         )
-    sizes = {
-        "tokens": (N, MOST_TOKENS),
-        "heads": (B * H, MOST_HEADS),
-        "numbers a vector": (max(D, v.shape[3]), MOST_WIDTH),
-    }
-    for what, (size, most) in sizes.items():
+    sizes = {"tokens": N, "heads": B * H, "numbers a vector": max(D, v.shape[3])}
+    for (what, size), most in zip(sizes.items(), (MOST_TOKENS, MOST_HEADS, MOST_WIDTH), strict=True):
         if size > most:
             raise InputError(f"the file has {size:,} {what} and the limit is {most:,}: {shapes}")
     return [q, k, v]

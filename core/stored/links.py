@@ -8,10 +8,7 @@ _APPENDED = re.compile(r"utm_|__|fbclid$|gclid$")  # by mail and social sites, a
 # Panels that are now part of another: that one, the recording that they opened with, and what they preset.
 _MERGED: dict[str, tuple[str, str, dict[str, str]]] = {
     **{name: ("fits", f"recall_{name}", {"probe": name}) for name in ("pairs", "capacity", "bytes")},
-    **{
-        name: ("forgets", f"recall_{name}", {"probe": name})
-        for name in ("age", "overwrite", "update", "filler")
-    },
+    **{x: ("forgets", f"recall_{x}", {"probe": x}) for x in ("age", "overwrite", "update", "filler")},
     "needle": ("forgets", "recall_needle_gpu", {"probe": "needle"}),
     "asked": ("facts", "facts_twins", {"model": "twins"}),
     "decide": ("size", "decide", {"preset": ""}),

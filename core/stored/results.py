@@ -23,9 +23,8 @@ def upgraded(stored: Json) -> Json:
 
 def _sharpness(stored: Json) -> Json:
     view = stored["view"]
-    return {
-        "view": {"given": [], "inexact": [], "all_heads": int(view["layers"]) * int(view["heads"])} | view
-    }
+    unsaid = {"given": [], "inexact": [], "all_heads": int(view["layers"]) * int(view["heads"])}
+    return {"view": unsaid | view}
 
 
 def _throughput(stored: Json) -> Json:

@@ -16,21 +16,13 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     if "convolve" not in old:
         return stored
     project, taps, bias, qkv = old["project"].T, old["convolve"], old["bias"][0], 3 * len(old["output"])
-    new = {
-        "qkv.weight": project[:qkv],
-        "taps": taps[:, :qkv],
-        "bias": bias[:qkv],
-        "out.weight": old["output"].T,
-    }
+    new = {"qkv.weight": project[:qkv], "taps": taps[:, :qkv], "bias": bias[:qkv]}
+    new["out.weight"] = old["output"].T
     gate = slice(qkv, -2) if len(bias) > qkv + 2 else slice(-2, -1)
     for name, at, start in (("gate", gate, _GATE_START), ("beta", slice(-1, None), 0)):
-        new |= {
-            f"{name}.project.weight": project[at],
-            f"{name}.taps": taps[:, at],
-            f"{name}.bias": bias[at] + start,
-        }
+        parts = {"project.weight": project[at], "taps": taps[:, at], "bias": bias[at] + start}
+        new |= {f"{name}.{part}": x for part, x in parts.items()}
     new = {"embed.weight": old["embed"], **{_LAYER + name: x for name, x in new.items()}}
     norms = {name: x for name, x in fresh.items() if "norm" in name}
-    return stored | {
-        "tensors": norms | {name: new[name].reshape(fresh[name].shape) for name in fresh.keys() - norms}
-    }
+    moved = {name: new[name].reshape(fresh[name].shape) for name in fresh.keys() - norms}
+    return stored | {"tensors": norms | moved}

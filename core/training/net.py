@@ -26,11 +26,8 @@ class Shape:
     bare: bool = False
 
     def mechanism_of(self, layer: int) -> str:
-        return (
-            ("softmax" if layer % 4 == 2 else "gated_deltanet")
-            if self.mechanism == HYBRID
-            else self.mechanism
-        )
+        hybrid = "softmax" if layer % 4 == 2 else "gated_deltanet"
+        return hybrid if self.mechanism == HYBRID else self.mechanism
 
     def bytes_kept(self, length: int) -> int:
         """In all layers' KV caches and states, after `length` tokens."""

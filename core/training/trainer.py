@@ -54,19 +54,15 @@ class Trainer:
         self._latest = torch.zeros(len(nets), device=device)
         self._peaks = torch.tensor(peaks := list(dict.fromkeys(rates)), device=device)
         self._rates = torch.zeros_like(self._peaks)
-        groups: dict[tuple[int, bool], list[Tensor]] = {}
+        groups: dict[tuple[int, float], list[Tensor]] = {}
         for net, rate in zip(nets, rates, strict=True):
             for name, x in net.named_parameters():
-                groups.setdefault((peaks.index(rate), x.ndim == 2 and name.endswith("weight")), []).append(x)
-        self._adam = torch.optim.AdamW(
-            [
-                {"params": xs, "lr": self._rates[i], "weight_decay": _DECAY * big}
-                for (i, big), xs in groups.items()
-            ],
-            betas=_BETAS,
-            fused=True,
-            capturable=device.type == "cuda",
-        )
+                decay = _DECAY * (x.ndim == 2 and name.endswith("weight"))
+                groups.setdefault((peaks.index(rate), decay), []).append(x)
+        given = [
+            {"params": x, "lr": self._rates[i], "weight_decay": decay} for (i, decay), x in groups.items()
+        ]
+        self._adam = torch.optim.AdamW(given, betas=_BETAS, fused=True, capturable=device.type == "cuda")
         many = device.type == "cuda" and len(nets) > 1
         self._streams = [torch.cuda.Stream(device) for _ in range(_STREAMS * many)]
 

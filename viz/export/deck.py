@@ -6,9 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from ...core.runs import recorded
-from ...core.runs.errors import InputError
-from ...core.runs.result import Result
+from ...core.runs import InputError, Result, recorded
 from ..figures import Card, Chart, card, cards, draw, theme
 from ..figures.story import STEPS, Step, headline
 from .fitting import fitted, thinned
@@ -68,9 +66,8 @@ def _told(step: Step) -> Card:
 def _named(name: str, load: Callable[[str], Result]) -> Card:
     source, _, figure = name.rpartition(":")
     if not source:
-        raise InputError(
-            f"a slide is RECORDING:FIGURE, FILE:FIGURE or one of {', '.join(ORDER)}, not {name!r:.60}"
-        )
+        kinds = f"RECORDING:FIGURE, FILE:FIGURE or one of {', '.join(ORDER)}"
+        raise InputError(f"a slide is {kinds}, not {name!r:.60}")
     return fitted(load(source), figure, _SLIDE)
 
 

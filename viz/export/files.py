@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ...core.runs.errors import InputError
-from ...core.runs.result import Result, Row
+from ...core.runs import InputError, Result, Row
 from ..figures import STOPPED, Card
 from . import documents
 from .labels import Plot
@@ -68,29 +67,26 @@ def drawing(card: Card, kind: str, style: Style) -> Plot:
 
 
 def images(cards: Sequence[Card], kind: str, style: Style) -> list[bytes]:
+    needs = f"writing .{kind} needs"
     try:
         import kaleido
         from kaleido.errors import ChromeNotFoundError
     except ImportError:
-        raise InputError(
-            f"writing .{kind} needs Kaleido: pip install kaleido (.html needs nothing)"
-        ) from None
+        raise InputError(f"{needs} Kaleido: pip install kaleido (.html needs nothing)") from None
+
+    def size(plot: Plot) -> dict[str, int]:
+        return {name: plot["layout"][name] for name in ("width", "height")}
 
     async def each(plots: list[Plot]) -> list[bytes]:
         options = {"format": kind, "scale": 2 if kind == "png" else 1}
-        sizes = [{name: plot["layout"][name] for name in ("width", "height")} for plot in plots]
         page = kaleido.PageGenerator(mathjax=False)
         # Kaleido's own margin would frame a PDF in white, and push its foot off the page.
         page.header += "<style>@page { margin: 0 }</style>"
         async with kaleido.Kaleido(page_generator=page) as browser:
-            return [
-                await browser.calc_fig(p, opts=options | size) for p, size in zip(plots, sizes, strict=True)
-            ]
+            return [await browser.calc_fig(x, opts=options | size(x)) for x in plots]
 
     try:
         with ThreadPoolExecutor(1) as pool:  # this thread may have an event loop already
             return pool.submit(asyncio.run, each([drawing(card, kind, style) for card in cards])).result()
     except ChromeNotFoundError:
-        raise InputError(
-            f"writing .{kind} needs Chrome or Chromium: install one, or run kaleido_get_chrome"
-        ) from None
+        raise InputError(f"{needs} Chrome or Chromium: install one, or run kaleido_get_chrome") from None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...core.runs.result import Result
+from ...core.runs import Result
 from ..figures import Card, card, cards
 from ..figures.only import ON_PAGE, ON_SLIDE, few, narrowed, widest
 from .slide import Style

@@ -27,9 +27,7 @@ def label_lines(plot: Plot, plot_height: float) -> bool:
     last = layout.get("meta", {}).get("facets", 1)  # of plots side by side, the last is labelled
     suffix = str(last) if last > 1 else ""
     axis = layout.get(f"yaxis{suffix}", {})
-    traces = [
-        trace for trace in plot["data"] if trace.get("yaxis", "y") == f"y{suffix}" and _points(trace, axis)
-    ]
+    traces = [each for each in plot["data"] if each.get("yaxis", "y") == f"y{suffix}" and _points(each, axis)]
     listed = [trace for trace in in_legend(plot) if "lines" in trace.get("mode", "")]
     names = {trace["name"] for trace in listed}
     lines = {trace["name"]: trace for trace in traces if trace.get("name") in names}
@@ -62,9 +60,8 @@ def _points(trace: Plot, y_axis: Plot) -> list[tuple[float, float]]:
     """A trace's numeric points, with y on its axis's scale."""
     log = y_axis.get("type") == "log"
     pairs = zip(_numbers(trace.get("x")), _numbers(trace.get("y")), strict=False)
-    return [
-        (x, math.log10(y) if log else y) for x, y in pairs if not math.isnan(x + y) and (y > 0 or not log)
-    ]
+    known = [(x, y) for x, y in pairs if not math.isnan(x + y)]
+    return [(x, math.log10(y)) for x, y in known if y > 0] if log else known
 
 
 def unpacked(array: dict[str, str]) -> np.ndarray:

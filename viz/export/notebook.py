@@ -4,7 +4,7 @@ from html import escape
 
 import plotly.graph_objects as go
 
-from ...core.runs.result import Result
+from ...core.runs import Result
 from ..figures import cards
 from . import documents
 from .fitting import fitted

@@ -7,8 +7,7 @@ from typing import Any
 
 from plotly.utils import PlotlyJSONEncoder
 
-from ...core.runs.errors import InputError
-from ...core.runs.result import Result
+from ...core.runs import InputError, Result
 from ...core.runs.units import size
 
 MOST_BYTES = 32 * 2**20

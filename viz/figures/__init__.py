@@ -3,24 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 import plotly.graph_objects as go
 
 from ...core.experiments import experiment
-from ...core.runs.errors import InputError
-from ...core.runs.result import Result, Row, damaged
+from ...core.runs import InputError, Result, Row, brief, damaged
 from . import markup
+from .markup import Cell
 from .only import held, narrowed
 
 STOPPED = "stopped early"
 _TRAINING = {"trained + untrained swap": "trained head beside an untrained swap"}
-
-
-class Cell(NamedTuple):
-    text: str
-    small: str = ""  # a second line
-    colour: str | None = None
 
 
 @dataclass(frozen=True)
@@ -30,12 +24,13 @@ class Chart:
     figure: go.Figure | None
     takeaway: str  # the lesson, then at most two numbers; computed, and true of any result
     note: str = ""  # small print: method, pooling, what to click
-    html: str = ""  # a token strip or a table, shown above the plot if there is one
+    html: str = ""  # a token strip, shown above the plot
     rows: list[Row] | None = None  # the plotted data for the CSV, where that is not the result's rows
     calculated: bool = False  # from a formula alone, so the run's device and seed say nothing of it
-    table: Sequence[Sequence[Cell]] = ()  # what `html` holds, headings first, for formats that have no HTML
+    table: Sequence[Sequence[Cell]] = ()  # in place of a plot, with its headings first
 
 
+Names = Sequence[str] | None  # None is all of them
 Draw = Callable[[Result], Chart | None]  # None where the figure does not apply to the result
 
 
@@ -83,9 +78,7 @@ def figures(name: str) -> Sequence[Figure]:
     return import_module(f"{__name__}.{experiment(name).name}").FIGURES
 
 
-def cards(
-    result: Result, names: Sequence[str] | None = None, only: Sequence[str] | None = None
-) -> list[Card]:
+def cards(result: Result, names: Names = None, only: Names = None) -> list[Card]:
     """The figures that apply to `result`, or those in `names`, drawn with all mechanisms or `only` some."""
     drawn = []
     for each in figures(result.experiment):
@@ -95,20 +88,20 @@ def cards(
             part = result if only is None else narrowed(result, only)
             chart = each.draw(part)
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:120]}"
-            raise damaged(f"{each.name!r} cannot be drawn ({cause})") from error
+            raise damaged(f"{each.name!r} cannot be drawn ({brief(error)})") from error
         if chart is None:
             continue
         some, every = len(held(part)), len(held(result))
         note = chart.note.strip() + f" {some} of the {every} mechanisms that ran are drawn." * (some < every)
-        chart = replace(chart, note=note, html=markup.clean(chart.html))
+        html = markup.table(chart.table, result.experiment) if chart.table else chart.html
+        chart = replace(chart, note=note, html=markup.clean(html))
         rows = part.rows if chart.rows is None else chart.rows
         made = provenance_line(part, chart.calculated)
         drawn.append(Card(each.name, each.question, each.wide, chart, made, rows))
     return drawn
 
 
-def card(result: Result, name: str | None = None, only: Sequence[str] | None = None) -> Card:
+def card(result: Result, name: str | None = None, only: Names = None) -> Card:
     """The figure called `name`, or else the first that has a plot."""
     if name is not None and (found := cards(result, [name], only)):
         return found[0]

@@ -1,15 +1,15 @@
 """The Method tab's figures: how closely the forms agree, and what each computes."""
 
 import math
-from html import escape
 
-from ...core.runs.result import Result, Row
+from ...core.runs import Result, Row
 from ...core.runs.units import counted
 from . import Cell, Chart, Figure, claims, draw, theme, ticks, words
 from .regrouping import regrouping
 from .throughput.costs import WAYS, way
 
 _CHUNKS, _CHUNK = 4, 4  # of the sketch
+_ERROR = "The error is ‖out − ref‖ / ‖ref‖."
 _CHECKS = {
     "finite": "Finite",
     "causal": "Causal",
@@ -20,7 +20,7 @@ _CHECKS = {
 
 
 def _power(x: float) -> str:
-    return f"{x:.0e}".replace("e-0", "e-").replace("-", "−")
+    return f"{x:.1e}".replace(".0e", "e").replace("e-0", "e-").replace("-", "−")
 
 
 def _name(row: Row) -> str:
@@ -36,40 +36,22 @@ def checks(result: Result) -> Chart | None:
     for name, own in draw.grouped(rows).items():
         found = {row["check"]: _mark(row) for row in own}
         table.append([Cell(theme.label(name)), *(found.get(check, Cell("not tried")) for check in headings)])
-    cells = (
-        "".join(f"<td>{escape(cell.text)} <small>{escape(cell.small)}</small></td>" for cell in row)
-        for row in table
-    )
-    html = f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
     failed = [
         f"{words.capital(words.named(row['mechanism']))} fails “{headings[row['check']]}”: {row['reason']}."
         for row in rows
         if row["status"] != "ok"
     ]
-    passed = (
-        "Each of these passes"
-        if len(table) > 2
-        else f"{words.capital(words.named(rows[0]['mechanism']))} passes"
-    )
+    who = "Each of these" if len(table) > 2 else words.capital(words.named(rows[0]["mechanism"]))
+    takeaway, *others = failed or [f"{who} passes every check."]
     note = (
         "On a few random tokens in fp64, with finite differences. “Finite” is of the whole length, in fp32."
     )
-    return Chart(
-        None,
-        failed[0] if failed else f"{passed} every check.",
-        " ".join([*failed[1:], note]),
-        html,
-        rows,
-        table=table,
-    )
+    return Chart(None, takeaway, " ".join([*others, note]), rows=rows, table=table)
 
 
 def _mark(row: Row) -> Cell:
-    return (
-        Cell("✓ yes", row["reason"] or "", theme.GOOD)
-        if row["status"] == "ok"
-        else Cell("✗ no", colour=theme.BAD)
-    )
+    passed = row["status"] == "ok"
+    return Cell("✓ yes", row["reason"] or "", theme.GOOD) if passed else Cell("✗ no", colour=theme.BAD)
 
 
 def errors(result: Result) -> Chart | None:
@@ -97,28 +79,13 @@ def errors(result: Result) -> Chart | None:
     name = f"one {result.config['dtype']} rounding"
     draw.guide(figure, name, [roundoff] * 2, [-0.5, len(names) - 0.5], hoverinfo="skip", showlegend=False)
     above = {"y": 1, "yref": "y domain", "yanchor": "top", "xanchor": "right", "textangle": -90}
-    figure.add_annotation(
-        x=math.log10(roundoff), text=theme.escape(name), showarrow=False, font={"color": theme.MUTED}, **above
-    )
+    figure.add_annotation(x=math.log10(roundoff), text=name, showarrow=False, font_color=theme.MUTED, **above)
     values = [roundoff, *(max(row["error"], least) for row in done)]
-    low, high = min(values) / 5, max(values) * 5
-    labels = [theme.escape(theme.label(name)).replace(", ", ",<br>") for name in names]
-    figure.update_layout(
-        xaxis={
-            **ticks.decimal([low, high], _power, across=True),
-            "range": [math.log10(low), math.log10(high)],
-        },
-        yaxis={
-            "tickvals": list(range(len(names))),
-            "ticktext": labels,
-            "range": [len(names) - 0.5, -0.5],
-            "showgrid": False,
-        },
-    )
+    ends = min(values) / 5, max(values) * 5
+    figure.update_xaxes(ticks.decimal(ends, _power, across=True), range=list(map(math.log10, ends)))
+    figure.update_yaxes(ticks.listed([theme.escape(theme.label(x)).replace(", ", ",<br>") for x in names]))
     for edge in range(1, len(names)):
-        figure.add_shape(
-            type="line", x0=0, x1=1, xref="x domain", y0=edge - 0.5, y1=edge - 0.5, line={"color": theme.GRID}
-        )
+        figure.add_hline(edge - 0.5, line_color=theme.GRID)
     worst = max(done, key=lambda row: row["error"])
     forms = {row["form"] for row in done if row["backend"] != "triton"}
     who = "The three forms" if len(forms) == 3 else "The forms that ran"
@@ -132,39 +99,26 @@ def errors(result: Result) -> Chart | None:
     gaps = dict.fromkeys(
         f"{way(row)} {row['status']}: {row['reason']}." for row in result.rows if row["status"] != "ok"
     )
-    shape = "{length:,} random tokens, d = {dim}, chunks of {chunk} or the most that the kernel fits.".format(
-        **result.config
-    )
-    return Chart(figure, takeaway, " ".join([shape, "The error is ‖out − ref‖ / ‖ref‖.", *gaps]))
+    shape = "{length:,} random tokens, d = {dim}, chunks of {chunk} or the most that the kernel fits."
+    return Chart(figure, takeaway, " ".join([shape.format(**result.config), _ERROR, *gaps]))
 
 
 def along(result: Result) -> Chart | None:
     first = result.rows[0]["mechanism"]
-    found = [
-        pair
-        for pair in zip(result.rows, result.extra["along"], strict=True)
-        if pair[1] and pair[0]["mechanism"] == first
-    ]
+    curves = zip(result.rows, result.extra["along"], strict=True)
+    found = [(row, curve) for row, curve in curves if curve and row["mechanism"] == first]
     if not found or len(found[0][1]["errors"]) < 4:
         return None
     figure, data, growth = draw.canvas("Position (tokens)", "Relative error"), [], {}
     for row, curve in found:
-        ys = curve["errors"]
+        ys, name = curve["errors"], _name(row)
         xs = [min((i + 1) * curve["span"], result.config["length"]) for i in range(len(ys))]
-        draw.line(
-            figure, first, xs, [y or None for y in ys], name=_name(row), look=WAYS[way(row)], mode="lines"
-        )
-        data += [
-            {"mechanism": first, "way": _name(row), "position": x, "error": y}
-            for x, y in zip(xs, ys, strict=True)
-        ]
+        draw.line(figure, first, xs, [y or None for y in ys], name=name, look=WAYS[way(row)], mode="lines")
+        points = zip(xs, ys, strict=True)
+        data += [{"mechanism": first, "way": name, "position": x, "error": y} for x, y in points]
         quarter = len(ys) // 4
-        growth[_name(row)] = sum(ys[-quarter:]) / quarter, sum(ys[:quarter]) / quarter
-    figure.update_layout(
-        yaxis=ticks.decimal(
-            draw.column(data, "error"), lambda y: f"{y:.1e}".replace(".0e", "e").replace("e-0", "e-")
-        )
-    )
+        growth[name] = sum(ys[-quarter:]) / quarter, sum(ys[:quarter]) / quarter
+    figure.update_yaxes(ticks.decimal(draw.column(data, "error"), _power))
     worst = max(growth, key=lambda name: growth[name][0])
     late, early = growth[worst]
     grows = claims.greater(late, 2 * early)
@@ -183,11 +137,8 @@ def blocks(result: Result) -> Chart | None:
         return None
     N, size = _CHUNKS * _CHUNK, {"Parallel": _CHUNKS * _CHUNK, "Chunked": _CHUNK, "Recurrent": 1}
     axis = {"showgrid": False, "showticklabels": False, "ticks": "", "constrain": "domain"}
-    figure = draw.facets(
-        list(size),
-        {**axis, "title": {"text": "Key"}},
-        {**axis, "title": {"text": "Query"}, "autorange": "reversed"},
-    )
+    yaxis = axis | {"title": {"text": "Query"}, "autorange": "reversed"}
+    figure = draw.facets(list(size), axis | {"title": {"text": "Key"}}, yaxis)
     direct, carried = theme.look("elu").colour, theme.SEQUENTIAL[1][1]
     for i, c in enumerate(size.values()):
         z = [[None if s > t else int(c > 1 and s // c == t // c) for s in range(N)] for t in range(N)]
@@ -204,10 +155,8 @@ def blocks(result: Result) -> Chart | None:
         f"The share is for {length:,} tokens in chunks of {chunk}, and the sketch for {N} in chunks of "
         f"{_CHUNK}. Orange is scored; blue is read from the state."
     )
-    rows = [
-        {"mechanism": result.rows[0]["mechanism"], "form": form, "pairs_scored": n}
-        for form, n in scored.items()
-    ]
+    name = result.rows[0]["mechanism"]
+    rows = [{"mechanism": name, "form": form, "pairs_scored": n} for form, n in scored.items()]
     return Chart(figure, takeaway, note, rows=rows)
 
 

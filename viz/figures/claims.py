@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import permutations
 from typing import NamedTuple
 
-from ...core.runs.result import Row
+from ...core.runs import Row
 from .words import capital, listing, named
 
 Spell = Callable[[float], str]

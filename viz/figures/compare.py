@@ -2,8 +2,7 @@
 
 from statistics import fmean
 
-from ...core.runs import units
-from ...core.runs.result import Result, Row
+from ...core.runs import Result, Row, units
 from ...core.sequences.labels import added_text
 from . import Chart, Figure, claims, draw, strip, theme, twins, words
 

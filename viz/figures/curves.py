@@ -5,8 +5,9 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from ...core.runs.result import Row
-from . import draw
+from ...core.runs import Row
+from . import draw, theme
+from .claims import Point
 
 RECALL_AXIS = {"title": {"text": "Recall"}, "range": [-0.03, 1.04], "tickformat": ".0%"}
 # An unseen border keeps a legend clear of the titles of the plots under it.
@@ -41,14 +42,20 @@ def recall_line(
     figure: go.Figure, mechanism: str, rows: Sequence[Row], x: Callable[[Row], float], **trace: Any
 ) -> None:
     rows = sorted(rows, key=x)
-    y, low, high = (draw.column(rows, key) for key in ("accuracy", "low", "high"))
-    hover = {"customdata": list(zip(low, high, strict=True)), "hovertemplate": "%{x:,.4~r}: " + _HOVER}
-    draw.line(figure, mechanism, [x(row) for row in rows], y, low=low, high=high, **{**hover, **trace})
+    y, low, high = draw.columns(rows, "accuracy", "low", "high")
+    hover: Row = {"customdata": list(zip(low, high, strict=True)), "hovertemplate": "%{x:,.4~r}: " + _HOVER}
+    draw.line(figure, mechanism, [x(row) for row in rows], y, low, high, **(hover | trace))
 
 
 def chance(figure: go.Figure, rows: Sequence[Row], x: Callable[[Row], float], **trace: Any) -> None:
     ends = [min(map(x, rows)), max(map(x, rows))]
     draw.guide(figure, "Chance", ends, [rows[0]["chance"]] * 2, legendgroup="Chance", **trace)
+
+
+def whiskers(found: Sequence[Point | None]) -> Row:
+    """The bands of points, as Plotly's error bars."""
+    above, below = [x and x.high - x.value for x in found], [x and x.value - x.low for x in found]
+    return {"array": above, "arrayminus": below, "color": theme.MUTED, "thickness": 1}
 
 
 def by_width(rows: Sequence[Row]) -> dict[str, list[Row]]:

@@ -6,19 +6,15 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from ...core.runs.result import Row
+from ...core.runs import Row
 from . import theme
 
 
-def canvas(x: str = "", y: str = "", *, log_x: bool = False, log_y: bool = False, **layout: Any) -> go.Figure:
+def canvas(x: str = "", y: str = "", *, log_x: bool = False, **layout: Any) -> go.Figure:
     """An empty figure with titled axes. `layout` is Plotly's, such as `height=300`."""
-    axes = {"xaxis": _axis(x, log_x), "yaxis": _axis(y, log_y)}
-    figure = go.Figure(layout={"template": {}, **axes})
+    xaxis = {"title": {"text": x}, **({"type": "log"} if log_x else {})}
+    figure = go.Figure(layout={"template": {}, "xaxis": xaxis, "yaxis": {"title": {"text": y}}})
     return figure.update_layout(**layout) if layout else figure
-
-
-def _axis(title: str, log: bool) -> dict[str, Any]:
-    return {"title": {"text": title}, **({"type": "log"} if log else {})}
 
 
 def facets(
@@ -30,8 +26,8 @@ def facets(
     **layout: Any,
 ) -> go.Figure:
     """Titled plots side by side, which wrap on a narrow screen. Place a trace with `**facet(i)`."""
-    columns = min(len(titles), 4) or 1
-    grid = {"columns": columns, "rows": math.ceil(len(titles) / columns) or 1, "pattern": "independent"}
+    across = min(len(titles), 4) or 1
+    grid = {"columns": across, "rows": math.ceil(len(titles) / across) or 1, "pattern": "independent"}
     axes: dict[str, Any] = {}
     headings = []
     for index, title in enumerate(titles):
@@ -55,20 +51,18 @@ def line(
     mechanism: str,
     x: Sequence[Any],
     y: Sequence[Any],
-    *,
-    low: Sequence[Any] | None = None,
-    high: Sequence[Any] | None = None,
+    *band: Sequence[Any],
     name: str | None = None,
     look: theme.Look | None = None,
     dash: str | None = None,
     **trace: Any,
 ) -> None:
-    """A mechanism's line, with a band from `low` to `high`. `trace` goes to `go.Scatter`."""
+    """A mechanism's line, with any `band`: its lows and its highs. `trace` goes to `go.Scatter`."""
     look = look or theme.look(mechanism)
     name = theme.escape(name or theme.label(mechanism))
     shared = {"legendgroup": name} | {key: trace[key] for key in ("xaxis", "yaxis") if key in trace}
-    if low is not None and high is not None:
-        edges = [edge for edge in zip(x, low, high, strict=True) if None not in edge]
+    if band:
+        edges = [edge for edge in zip(x, *band, strict=True) if None not in edge]
         figure.add_scatter(
             x=[edge[0] for edge in edges + edges[::-1]],
             y=[edge[2] for edge in edges] + [edge[1] for edge in edges[::-1]],
@@ -97,9 +91,9 @@ def guide(figure: go.Figure, name: str, x: Sequence[Any], y: Sequence[Any], **tr
     figure.add_scatter(x=list(x), y=list(y), name=theme.escape(name), **{**style, **trace})
 
 
-def upright(figure: go.Figure, x: float, colour: str, **shape: Any) -> None:
+def upright(figure: go.Figure, x: float, colour: str, dash: str = "solid", **shape: Any) -> None:
     """A line from the bottom of the plot to its top."""
-    line = {"color": colour, "width": 1}
+    line = {"color": colour, "width": 1, "dash": dash}
     figure.add_shape(type="line", x0=x, x1=x, yref="paper", y0=0, y1=1, line=line, **shape)
 
 
@@ -119,3 +113,7 @@ def grouped(rows: Iterable[Row], key: str = "mechanism") -> dict[Any, list[Row]]
 
 def column(rows: Iterable[Row], key: str) -> list[Any]:
     return [row.get(key) for row in rows]
+
+
+def columns(rows: Sequence[Row], *keys: str) -> list[list[Any]]:
+    return [column(rows, key) for key in keys]

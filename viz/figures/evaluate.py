@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from ...core.runs.result import Result, Row
+from ...core.runs import Result, Row
 from . import Chart, Figure, claims, draw, theme, twins, words
 
 _PARTS = {"repeated": "Repeated tokens", "others": "All other tokens"}
@@ -54,9 +54,7 @@ def won(result: Result, task: str) -> Chart | None:
     figure.update_layout(xaxis_range=[1.3 * min(0, *lows), end], yaxis_range=[len(first) - 0.7, -0.95])
     figure.add_scatter(**_whiskers(lows, highs, [f"  {_span(each)}" for each in shares.values()]))
     mark = {"text": "Softmax", "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"}
-    figure.add_shape(
-        type="line", x0=1, x1=1, yref="paper", y0=0, y1=1, line_dash="dot", label=mark, layer="below"
-    )
+    draw.upright(figure, 1, theme.MUTED, "dot", label=mark, layer="below")
     which = "end" if task == "repeated" else "do not end"
     note = (
         f"The gap is in loss, on the {rows[0]['count']:,} held-out tokens that {which} a rare pair of tokens "
@@ -76,11 +74,8 @@ def _won_takeaway(shares: Shares, task: str) -> str:
     if all(_span(each) == span for each in shares.values()):
         return f"{where}, {more if len(shares) == 1 else 'each of these'} wins back {span} of the gap."
     high, low = _bound(shares[most], "least"), _bound(shares[least], "most")
-    whole = [
-        words.named(name)
-        for name, each in shares.items()
-        if claims.reaches(max(each), 1, words.whole_percent)
-    ]
+    closing = (name for name, each in shares.items() if claims.reaches(max(each), 1, words.whole_percent))
+    whole = list(map(words.named, closing))
     who = f"only {words.listing(whole)}" if whole else "none of these"
     return (
         f"{where}, {'each of these' if len(whole) == len(shares) else who} can close the whole gap: "
@@ -140,12 +135,10 @@ def _gap_takeaway(parts: dict[str, list[Row]], shares: dict[str, Shares]) -> str
             "{where}, {more} has a loss of {high} nats.",
             where=where.lower(),
         )
-    rivals = {name: x for name, x in first.items() if name != "softmax"}
-    level = [
-        words.named(name) for name, x in rivals.items() if not claims.greater(x, first["softmax"], spell)
-    ]
+    softmax = first.pop("softmax")
+    level = [words.named(name) for name, x in first.items() if not claims.greater(x, softmax, spell)]
     who = f"only {words.listing(level)}" if level else "no twin here"
-    who = "every twin here" if len(level) == len(first) - 1 else who
+    who = "every twin here" if len(level) == len(first) else who
     lesson = f"{where}, {who} can match softmax."
     if len(shares) < 2 or not all(_GATED in each for each in shares.values()):
         return lesson

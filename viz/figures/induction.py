@@ -1,6 +1,6 @@
 """Accuracy on a repeated sequence: as trained, with heads swapped, and with a fitted feature map."""
 
-from ...core.runs.result import Result, Row
+from ...core.runs import Result, Row
 from . import Chart, Figure, claims, draw, theme, words
 from .curves import last
 
@@ -19,10 +19,9 @@ def accuracy(result: Result) -> Chart:
     figure.update_layout(xaxis_tickvals=lengths, yaxis={"tickformat": ".0%", "range": [-0.02, 1.02]})
     widths = list(dict.fromkeys(row["features"] for row in result.rows if row["features"]))
     for name, rows in draw.grouped([{**row, "line": _name(row)} for row in result.rows], "line").items():
-        x, y, low, high = (draw.column(rows, key) for key in ("length", "accuracy", "low", "high"))
-        features = rows[0]["features"]
+        points, features = draw.columns(rows, "length", "accuracy", "low", "high"), rows[0]["features"]
         look, dash = (_FITTED_LOOKS[widths.index(features)], "dash") if features else (None, None)
-        draw.line(figure, rows[0]["mechanism"], x, y, low=low, high=high, name=name, look=look, dash=dash)
+        draw.line(figure, rows[0]["mechanism"], *points, name=name, look=look, dash=dash)
     note = (
         f"Random tokens are read twice, with {words.swapped_heads(view)} swapped. An untrained swap is "
         "unfair to linear attention, as the model never learned to use it. Bands are 95% intervals."

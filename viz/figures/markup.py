@@ -1,4 +1,8 @@
-"""What a figure's HTML may hold. A result can come from a stranger, so nothing in it may run or fetch."""
+"""A figure's HTML. A result can come from a stranger, so nothing in it may run or fetch."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import NamedTuple
 
 import nh3
 
@@ -10,6 +14,32 @@ _CLEANER = nh3.Cleaner(
     filter_style_properties={"--w", "border-color"},
     link_rel=None,
 )
+
+
+class Cell(NamedTuple):
+    text: str
+    small: str = ""  # a second line
+    colour: str | None = None
+    html: str = ""  # in place of the two lines, where a page can show more than a picture
+
+
+def table(rows: Sequence[Sequence[Cell]], style: str) -> str:
+    """The first row and the first column are headings. `style` is a class in static/views/."""
+
+    def tag(cell: Cell, name: str, attribute: str) -> str:
+        lines = f"<bdi>{escape(cell.text)}</bdi> <small>{escape(cell.small)}</small>"
+        return f"<{name} {attribute}>{cell.html or lines}</{name}>"
+
+    head, *body = rows
+    lines = [
+        tag(first, "th", 'scope="row"')
+        + "".join(
+            tag(x, "td", f'data-heading="{escape(y.text)}"') for x, y in zip(rest, head[1:], strict=True)
+        )
+        for first, *rest in body
+    ]
+    top = "".join(tag(cell, "th", 'scope="col"') for cell in head)
+    return f'<div class="{style}"><table><thead><tr>{top}<tbody><tr>{"<tr>".join(lines)}</table></div>'
 
 
 def clean(markup: str) -> str:

@@ -2,14 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
-from ...core.experiments import EXPERIMENTS, experiment
-from ...core.runs.errors import InputError
-from ...core.runs.result import Result
+from ...core.experiments import experiment
+from ...core.runs import InputError, Result
 from .words import known_rows
 
 ALL = "all"
 ON_PAGE, ON_SLIDE = 5, 4  # lines in a figure, unless more are asked for
-BASELINES = {name: each.declaration.baselines for name, each in EXPERIMENTS.items()}
 
 
 def held(result: Result) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...core.runs.result import Result
+from ...core.runs import Result
 from . import Chart, draw, theme
 
 _MULTIPLES = (0.5, 1, 2, 3, 4, 6, 7, 8)  # the lengths on the slider, in head dimensions

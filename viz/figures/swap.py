@@ -3,7 +3,7 @@
 import math
 from statistics import fmean
 
-from ...core.runs.result import Result
+from ...core.runs import Result
 from . import Chart, Figure, claims, draw, theme, ticks, words
 
 _MOST_POINTS = 2048  # over all lines

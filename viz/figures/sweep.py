@@ -1,20 +1,14 @@
 """The trained models: recall against d, and how much of the gap to softmax the gates close."""
 
 import math
+from collections.abc import Callable, Iterator
 from functools import partial
 from operator import itemgetter
 
 from ...core.mechanisms.table import SOFTMAX
-from ...core.runs.result import Result, Row
+from ...core.runs import Result, Row
 from . import Chart, Figure, draw
-from .claims import (
-    contrast,
-    greater,
-    lesson,
-    point,
-    points,
-    reaches,
-)
+from .claims import contrast, greater, lesson, point, points, reaches
 from .curves import recall_curves
 from .words import capital, listing, named, percent, whole_percent
 
@@ -22,15 +16,10 @@ _TASKS = {"plain": "Plain MQAR", "filler": "With filler", "overwrite": "With ove
 _ON = {"plain": "on plain recall", "filler": "with filler", "overwrite": "with overwriting"}
 # Each mechanism that can forget, and the one that it would be if it could not.
 _UNGATED = {
-    "gated": "identity",
-    "selective": "identity",
-    "delta": "identity",
-    "gated_delta": "identity",
-    "gla": "identity",
-    "gated_deltanet": "identity",
-    "kda": "identity",
-    "elu_gated": "elu",
-    "elu_selective": "elu",
+    **dict.fromkeys(
+        ("gated", "selective", "delta", "gated_delta", "gla", "gated_deltanet", "kda"), "identity"
+    ),
+    **dict.fromkeys(("elu_gated", "elu_selective"), "elu"),
 }
 _SOFTMAX = ("softmax", "recency")
 _LEAST_GAP = 0.05  # below this, a share of the gap would be mostly noise
@@ -85,10 +74,8 @@ def trained(result: Result, task: str | None = None) -> Chart | None:
         best = named(states[-1]["mechanism"])
         takeaway += f" The fixed memories differ in size, and that of {best} is not the smallest."
     note = f"{_TASKS[rows[0]['task']]}. {_method(result)} Bands run from the worst seed to the best."
-    if rows[0]["task"] == "overwrite":
-        note += (
-            " The models have no positions, so with no gate or recency bias they guess between two values."
-        )
+    guess = " The models have no positions, so with no gate or recency bias they guess between two values."
+    note += guess * (rows[0]["task"] == "overwrite")
     return Chart(figure, takeaway, note, rows=rows)
 
 
@@ -118,18 +105,15 @@ def gaps(rows: list[Row]) -> list[Row]:
 
 
 def recovered(result: Result, task: str | None = None) -> Chart | None:
-    whole = gaps(
-        result.extra.get("whole", result.rows)
-    )  # a gap's two ends count even where they are not drawn
+    whole = gaps(result.extra.get("whole", result.rows))  # a gap's ends count even where they are not drawn
     if not (rows := _of_task([row for row in whole if row["mechanism"] in draw.grouped(result.rows)], task)):
         return None
     height = [min(0, *draw.column(rows, "low")) - 0.04, max(1, *draw.column(rows, "high")) + 0.04]
     yaxis = {"title": {"text": "Share of the gap closed"}, "tickformat": ".0%", "range": height}
     figure = draw.canvas(xaxis=_width_axis(result.rows), yaxis=yaxis)
     for gate, own in draw.grouped(sorted(rows, key=itemgetter("dim"))).items():
-        x, y, low, high = (draw.column(own, key) for key in ("dim", "recovered", "low", "high"))
         hover: Row = {"text": list(map(_hover, own)), "hovertemplate": "d = %{x}: %{text}"}
-        draw.line(figure, gate, x, y, low=low, high=high, **hover)
+        draw.line(figure, gate, *draw.columns(own, "dim", "recovered", "low", "high"), **hover)
     note = (
         "0% is the same state with no gate; 100% is softmax, with a learned recency bias where that does "
         f"better. Gaps under {100 * _LEAST_GAP:.0f} points or within the seeds' spread are left out. "
@@ -155,19 +139,13 @@ def _closed(rows: list[Row]) -> str:
     )
 
 
+def _by_task(chart: Callable[..., Chart | None], first: str, other: str) -> Iterator[Figure]:
+    yield Figure(chart.__name__, first, chart)
+    for task, how in (("filler", "with filler"), ("overwrite", "when keys are overwritten")):
+        yield Figure(f"{chart.__name__}-{task}", f"{other} {how}?", partial(chart, task=task))
+
+
 FIGURES = (
-    Figure("recovered", "How much of the gap to softmax do gates close?", recovered),
-    Figure("recovered-filler", "How much do they close with filler?", partial(recovered, task="filler")),
-    Figure(
-        "recovered-overwrite",
-        "How much do they close when keys are overwritten?",
-        partial(recovered, task="overwrite"),
-    ),
-    Figure("trained", "What do trained models recall?", trained),
-    Figure("trained-filler", "What do they recall with filler?", partial(trained, task="filler")),
-    Figure(
-        "trained-overwrite",
-        "What do they recall when keys are overwritten?",
-        partial(trained, task="overwrite"),
-    ),
+    *_by_task(recovered, "How much of the gap to softmax do gates close?", "How much do they close"),
+    *_by_task(trained, "What do trained models recall?", "What do they recall"),
 )

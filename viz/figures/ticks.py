@@ -6,8 +6,10 @@ from typing import Any
 
 from ...core.runs import units
 
+Label = Callable[[float], str]
 
-def decimal(values: Iterable[float], label: Callable[[float], str], across: bool = False) -> dict[str, Any]:
+
+def decimal(values: Iterable[float], label: Label, across: bool = False) -> dict[str, Any]:
     """Settings of a log axis that shows `values`, with ticks at round numbers. One `across` has fewer."""
     low, high = _ends(values)
     decades = math.log10(high / low)
@@ -19,15 +21,16 @@ def decimal(values: Iterable[float], label: Callable[[float], str], across: bool
     return _axis([step * 10.0**power for power in powers for step in steps], label)
 
 
-def binary(values: Iterable[float], label: Callable[[float], str], most: int = 7) -> dict[str, Any]:
+def binary(values: Iterable[float], label: Label, most: int = 7, title: str = "") -> dict[str, Any]:
     """The same with ticks at powers of two, for lengths and bytes."""
     low, high = (math.log2(end) for end in _ends(values))
     stride = max(1, math.ceil((high - low + 1) / most))
     first = max(0, math.floor(low / stride) * stride)
-    return _axis([2**power for power in range(first, math.ceil(high) + stride + 1, stride)], label)
+    axis = _axis([2**power for power in range(first, math.ceil(high) + stride + 1, stride)], label)
+    return axis | ({"title": {"text": title}} if title else {})
 
 
-def even(top: float, label: Callable[[float], str]) -> dict[str, Any]:
+def even(top: float, label: Label) -> dict[str, Any]:
     """Settings of a plain axis from 0 to `top`, with ticks a power of two apart."""
     step = 2 ** max(0, math.ceil(math.log2(top / 6)))
     values = list(range(0, int(top) + 1, step))
@@ -67,5 +70,5 @@ def _ends(values: Iterable[float]) -> tuple[float, float]:
     return min(positive), max(positive)
 
 
-def _axis(values: list[float], label: Callable[[float], str]) -> dict[str, Any]:
+def _axis(values: list[float], label: Label) -> dict[str, Any]:
     return {"type": "log", "tickvals": values, "ticktext": [label(value) for value in values]}

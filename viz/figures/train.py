@@ -1,17 +1,15 @@
 """One model's training: its loss, and what it recalls before and after."""
 
 import math
-from collections.abc import Sequence
 from operator import itemgetter
 from statistics import median
 
 from ...core.experiments.train.config import VOCABULARY
-from ...core.runs import recorded
-from ...core.runs.result import Result, Row
+from ...core.runs import Result, Row, recorded
 from ...core.runs.units import counted
 from . import Chart, Figure, draw, theme, ticks
 from .claims import Point, greater, level, not_measured, point
-from .curves import RECALL_AXIS, chance, recall_line
+from .curves import RECALL_AXIS, chance, recall_line, whiskers
 from .words import capital, named, percent
 
 TASKS = {"plain": "plain MQAR", "filler": "MQAR with filler", "overwrite": "MQAR with overwriting"}
@@ -23,11 +21,10 @@ def loss(result: Result) -> Chart | None:
     config, rows = result.config, [row for row in result.rows if row["loss"] is not None]
     if not rows:
         return None
-    figure = draw.canvas(
-        "Step", "Cross-entropy, nats", xaxis_range=[0, config["steps"]], yaxis_rangemode="tozero"
-    )
-    draw.line(figure, config["mechanism"], draw.column(rows, "step"), draw.column(rows, "loss"), mode="lines")
-    draw.guide(figure, "Chance", [0, config["steps"]], [math.log(VOCABULARY / 2)] * 2)
+    steps = [0, config["steps"]]
+    figure = draw.canvas("Step", "Cross-entropy, nats", xaxis_range=steps, yaxis_rangemode="tozero")
+    draw.line(figure, config["mechanism"], *draw.columns(rows, "step", "loss"), mode="lines")
+    draw.guide(figure, "Chance", steps, [math.log(VOCABULARY / 2)] * 2)
     takeaway = _learning(named(config["mechanism"]), draw.column(rows, "loss"))
     if result.rows[-1]["loss"] is None:
         takeaway += " Then it diverged: lower the learning rate."
@@ -76,9 +73,9 @@ def recall(result: Result) -> Chart | None:
 
 
 def _trained_on(result: Result, stage: str) -> Row:
-    return next(
-        r for r in result.extra["recall"] if (r["stage"], r["pairs"]) == (stage, result.config["pairs"])
-    )
+    return {(row["stage"], row["pairs"]): row for row in result.extra["recall"]}[
+        stage, result.config["pairs"]
+    ]
 
 
 def history(result: Result) -> list[Row]:
@@ -104,19 +101,10 @@ def runs(result: Result) -> Chart | None:
     rows: list[Row] = [run | _swept(run) for run in history(result)]
     if not rows:
         return None
-    places, labels = list(range(len(rows))), [_label(run) for run in rows]
-    yaxis = {
-        "tickvals": places,
-        "ticktext": labels,
-        "range": [max(len(rows), 3) - 0.5, -0.5],
-        "showgrid": False,
-    }
-    figure = draw.canvas(
-        xaxis=RECALL_AXIS | {"range": [0, 1.04]},
-        yaxis=yaxis,
-        height=max(360, 130 + 44 * len(rows)),
-        showlegend=True,
-    )
+    places = list(range(len(rows)))
+    yaxis = ticks.listed(list(map(_label, rows))) | {"range": [max(len(rows), 3) - 0.5, -0.5]}
+    xaxis, height = RECALL_AXIS | {"range": [0, 1.04]}, max(360, 130 + 44 * len(rows))
+    figure = draw.canvas(xaxis=xaxis, yaxis=yaxis, height=height, showlegend=True)
     figure.add_bar(
         x=draw.column(rows, "accuracy"),
         y=places,
@@ -125,7 +113,7 @@ def runs(result: Result) -> Chart | None:
         marker_color=[theme.look(run["mechanism"]).colour for run in rows],
         text=[percent(run["accuracy"]) for run in rows],
         insidetextanchor="start",
-        error_x=_spread([point(run) for run in rows]),
+        error_x=whiskers([point(run) for run in rows]),
         hovertext=["pairs: {pairs}, rate {learning_rate:g}, seed {seed}".format(**run) for run in rows],
         hoverinfo="text",
         showlegend=False,
@@ -133,7 +121,7 @@ def runs(result: Result) -> Chart | None:
     mark = {"symbol": "line-ns", "size": 26, "line": {"color": theme.INK, "width": 2.5}}
     about: Row = {"name": "The recorded sweep", "mode": "markers", "hovertemplate": "%{x:.1%}"}
     swept = [None if run["sweep"] is None else point(run, "sweep", "sweep_low", "sweep_high") for run in rows]
-    figure.add_scatter(x=draw.column(rows, "sweep"), y=places, marker=mark, error_x=_spread(swept), **about)
+    figure.add_scatter(x=draw.column(rows, "sweep"), y=places, marker=mark, error_x=whiskers(swept), **about)
     takeaway = not_measured("this run has not been scored, so the bars are of earlier runs")
     if result.extra["recall"]:
         takeaway = _beside_sweep(point(rows[-1]), swept[-1])
@@ -143,11 +131,6 @@ def runs(result: Result) -> Chart | None:
         "sweep's range of seeds."
     )
     return Chart(figure, takeaway, note, rows=rows)
-
-
-def _spread(found: Sequence[Point | None]) -> Row:
-    above, below = [x and x.high - x.value for x in found], [x and x.value - x.low for x in found]
-    return {"array": above, "arrayminus": below, "color": theme.MUTED, "thickness": 1}
 
 
 def _beside_sweep(own: Point, swept: Point | None) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from ...core.runs.result import Row
+from ...core.runs import Row
 from . import claims, draw, theme, ticks, words
 from .curves import last
 from .glossary import GLOSSES
@@ -54,8 +54,7 @@ def curves(rows: Sequence[Row], x: str, y: str, **trace: Any) -> go.Figure:
     figure = draw.canvas(x, y, yaxis_tickformat=".0%", yaxis_rangemode="tozero")
     figure.update_layout(xaxis=ticks.binary(draw.column(rows, "length"), "{:,}".format, most=8))
     for name, own in draw.grouped(rows).items():
-        length, score, low, high = (draw.column(own, key) for key in ("length", "score", "low", "high"))
-        draw.line(figure, name, length, score, low=low, high=high, **trace)
+        draw.line(figure, name, *draw.columns(own, "length", "score", "low", "high"), **trace)
     return figure
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.mechanisms.rule import SPREAD, Rule
 from ...core.mechanisms.table import HYBRID, MECHANISMS, MODEL, NATIVE
-from ...core.runs.result import Result
+from ...core.runs import Result
 from ...core.runs.units import shortened, significant
 from . import theme
 

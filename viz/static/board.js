@@ -80,14 +80,10 @@
     }
 
     async function show(panel, drawn) {
-      const all = derive.sides(panel).flatMap((side, i) =>
-        drawn[i].cards.map((content) => ({
-          slot: `${side === panel.reference}/${content.name}`,
-          view: drawn[i],
-          side,
-          content,
-        })),
-      );
+      const slotOf = (side, { name }) => `${side === panel.reference}/${name}`;
+      const ofSide = (side, i) =>
+        drawn[i].cards.map((content) => ({ slot: slotOf(side, content), view: drawn[i], side, content }));
+      const all = derive.sides(panel).flatMap(ofSide);
       const names = choose(panel, [...new Set(all.map(({ content }) => content.name))]);
       const wanted = names.flatMap((figure) => all.filter(({ content }) => content.name === figure));
       for (const [slot, card] of slots) {

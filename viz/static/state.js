@@ -232,23 +232,15 @@
     drew(state, { panel, side }) {
       const { id, options, uploads, amends, from, follows = false } = state.panels[panel].pending;
       const asked = [options.mechanisms ?? []].flat();
-      const next = show(
-        state,
-        panel,
-        { ...side, run: id, uploads, asked },
-        from,
-        follows,
-        amends ? specs[panel].boxes : [],
-      );
+      const stay = amends ? specs[panel].boxes : [];
+      const next = show(state, panel, { ...side, run: id, uploads, asked }, from, follows, stay);
       return note(next, panel, { drew: true, early: false, from: next.panels[panel].shown.basis });
     },
 
     ended(state, { panel, how, message }) {
       const { drew } = state.panels[panel].pending;
-      return change(state, panel, {
-        pending: null,
-        outcome: { done: null, stopped: { drew }, error: { error: message } }[how],
-      });
+      const outcome = { done: null, stopped: { drew }, error: { error: message } }[how];
+      return change(state, panel, { pending: null, outcome });
     },
 
     // After a reload no run is in flight, and a result may have been too large to keep.

@@ -11,9 +11,7 @@ from typing import Any
 import gradio as gr
 
 from ...core.experiments import EXPERIMENTS, Experiment
-from ...core.runs.errors import InputError
-from ...core.runs.options import Option
-from ...core.runs.result import Result
+from ...core.runs import InputError, Option, Result
 from .host import COMMAND_LINE_ONLY, Host
 from .panel import Panel
 

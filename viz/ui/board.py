@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...core.runs.result import Result, Row
+from ...core.runs import Result, Row
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,8 @@ from importlib import import_module
 from types import ModuleType
 
 from ...core.experiments import experiment
+from ...core.runs import Config, InputError, Result, Steps, out_of_memory
 from ...core.runs.background import fork_safe_lock
-from ...core.runs.errors import InputError, out_of_memory
-from ...core.runs.options import Config
-from ...core.runs.progress import Steps
-from ...core.runs.result import Result
 
 RUN_SECONDS = 900
 Compute = Callable[[str, Config], Steps]

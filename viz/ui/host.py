@@ -2,18 +2,16 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...core.experiments import EXPERIMENTS, experiment
 from ...core.experiments.model_options import offered_models, uses_model
-from ...core.runs.errors import InputError, OptionName
-from ...core.runs.options import Config
-from ...core.runs.result import Result
+from ...core.runs import Config, InputError, OptionName, Result
 from .compute import Compute, here, load
-from .jobs import ALONE, TRAINING, Job, Queue
+from .jobs import ALONE, TRAINING, Job, Queue, Render
 from .zero_gpu import zero_gpu
 
 COMMAND_LINE_ONLY = [name for name, each in EXPERIMENTS.items() if not each.declaration.served]
@@ -56,7 +54,7 @@ class Host:
             raise InputError(OptionName("model"), f" must be one of this server's: {', '.join(offered)}")
         return admitted
 
-    def start(self, name: str, config: Config, render: Callable[[Result], Any]) -> Job:
+    def start(self, name: str, config: Config, render: Render) -> Job:
         return self.queue.start(
             None if self.remote else _lane(name, config),
             lambda: self._compute(name, config),

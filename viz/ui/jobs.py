@@ -10,9 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from ...core.runs.errors import InputError
-from ...core.runs.progress import Progress, Steps
-from ...core.runs.result import Result
+from ...core.runs import InputError, Progress, Result, Steps
 
 MOST_JOBS = 100
 ABANDONED_SECONDS = 15.0  # a run that nobody has looked at for this long lost its visitor
@@ -25,6 +23,7 @@ MOST_ASIDE = 2  # long runs that leave their lanes to others
 SLICE_SECONDS = 1.0  # for which a timing run keeps the device while others wait
 _RUNS = {ALONE: "timing", TRAINING: "training"}  # any other lane is named after its tab
 
+Render = Callable[[Result], Any]
 log = logging.getLogger("linlens")
 
 
@@ -102,13 +101,7 @@ class Queue:
     def __len__(self) -> int:
         return len(self._jobs)
 
-    def start(
-        self,
-        lane: str | None,
-        steps: Callable[[], Steps],
-        render: Callable[[Result], Any],
-        pauses: bool = True,
-    ) -> Job:
+    def start(self, lane: str | None, steps: Callable[[], Steps], render: Render, pauses: bool = True) -> Job:
         job = Job(lane, pauses)
         with self._changed:
             if len(self._jobs) >= MOST_JOBS:
@@ -118,7 +111,7 @@ class Queue:
         threading.Thread(target=context.run, args=(self._work, job, steps, render), daemon=True).start()
         return job
 
-    def _work(self, job: Job, steps: Callable[[], Steps], render: Callable[[Result], Any]) -> None:
+    def _work(self, job: Job, steps: Callable[[], Steps], render: Render) -> None:
         try:
             if self._wait_turn(job):
                 _consume(job, self._giving_way(job, steps()), render)
@@ -192,7 +185,7 @@ class Queue:
         return [other for at, other in enumerate(self._jobs) if holds_up(other, at < place)]
 
 
-def _consume(job: Job, steps: Steps, render: Callable[[Result], Any]) -> None:
+def _consume(job: Job, steps: Steps, render: Render) -> None:
     """Results are rendered here, between steps, so that drawing never overlaps the run's own timing.
 
     A result that another step follows is a part. It is marked as stopped, since it may be the last one seen.
@@ -203,9 +196,8 @@ def _consume(job: Job, steps: Steps, render: Callable[[Result], Any]) -> None:
             ending = job.unwanted
             if ending and isinstance(step, Result):
                 pending = step
-            if pending is not None and (
-                time.monotonic() < job.kept_until if ending else time.monotonic() >= due
-            ):
+            now = time.monotonic()
+            if pending is not None and (now < job.kept_until if ending else now >= due):
                 job.output, pending = render(pending.noted(stopped=True)), None
                 due = time.monotonic() + REDRAW_SECONDS
             if ending:

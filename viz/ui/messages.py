@@ -1,6 +1,6 @@
 """A refusal in the page's words. It was written with the names of flags, which a visitor never sees."""
 
-from ...core.runs.errors import Advice, InputError, MechanismName, OptionName
+from ...core.runs import Advice, InputError, MechanismName, OptionName
 from ..figures import theme
 from ..figures.words import with_isolated_quotes
 from .panel import Panel

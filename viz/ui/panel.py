@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...core.experiments import experiment
-from ...core.runs.options import Option
+from ...core.runs import Option
 from .board import Board
 from .form import READING, RUN, Form
 

@@ -10,10 +10,7 @@ from typing import Any
 from gradio_client import Client
 from huggingface_hub import get_token
 
-from ...core.runs.errors import InputError
-from ...core.runs.options import Config
-from ...core.runs.progress import Progress, Steps
-from ...core.runs.result import Result
+from ...core.runs import Config, InputError, Progress, Result, Steps
 
 SILENCE_SECONDS = 30  # a working server speaks every second
 
@@ -45,10 +42,9 @@ class Remote:
         os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # the client heeds this, and not its argument
         # Only a Space named as owner/name is sent the user's token; a URL may be anyone's.
         token: Any = False if "://" in self.address else get_token()
+        quiet: dict[str, Any] = {"verbose": False, "analytics_enabled": False}
         try:
-            return Client(
-                self.address, token, verbose=False, analytics_enabled=False, httpx_kwargs={"timeout": 20}
-            )
+            return Client(self.address, token, httpx_kwargs={"timeout": 20}, **quiet)
         except Exception as error:  # the client raises many kinds, for a refusal, a 503 or a sleeping Space
             raise self._away(type(error).__name__) from None
 

@@ -7,9 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from ...core.runs.errors import InputError
-from ...core.runs.options import Config
-from ...core.runs.result import Result, Row
+from ...core.runs import Config, InputError, Result, Row
 from .board import Click
 from .host import Host
 from .panel import Panel
@@ -41,10 +39,8 @@ class Request(BaseModel, extra="forbid"):
     def config(self, host: Host, panel: Panel, files: Mapping[str, str]) -> Config | None:
         """None if all that it asks is a click that means nothing."""
         form, meant = panel.form, not self.changes
-        values = {
-            k: v for k, v in form.defaults.items() if form.applies(k, {**form.defaults, **self.options})
-        }
-        values |= self.options
+        given = {**form.defaults, **self.options}
+        values = {name: x for name, x in given.items() if name in self.options or form.applies(name, given)}
         for change in self.changes:
             options: Mapping[str, Any] | None = change.set
             if change.click and panel.board.on_click:

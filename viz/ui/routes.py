@@ -12,16 +12,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from ...core.runs import recorded
-from ...core.runs.errors import InputError
-from ...core.runs.result import Result
+from ...core.runs import InputError, Result, recorded
 from ...core.stored import upgrade
 from ..export import assets, documents, files, slide
 from ..export.fitting import fitted
 from ..export.pack import MOST_BYTES, script_json, unpack
 from ..figures import Card, card
 from ..figures.only import checked
-from . import recent, views
+from . import views
 from .page import Page
 from .wiring import RUNNING
 
@@ -100,11 +98,11 @@ def _result(request: Request, body: bytes) -> Result:
     """The one packed in the body, or else the one that `result` names: a recording, or a hash."""
     if body or not (source := request.query_params.get("result")):
         result = unpack(packed := body.decode("latin-1"))
-        recent.keep(packed)
+        views.keep(packed)
         return result
     if source in recorded.names():
         return recorded.load(source)
-    if kept := recent.find(source):
+    if kept := views.recent.get(source):
         return unpack(kept)
     raise HTTPException(404, "this server does not have that result; send it")
 

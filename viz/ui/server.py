@@ -5,7 +5,7 @@ import os
 
 import gradio as gr
 
-from ...core.runs.errors import InputError
+from ...core.runs import InputError
 from ..export import assets
 from ..figures import theme
 from .api import MOST_UPLOAD_BYTES
@@ -43,9 +43,8 @@ def serve(host: str | None = None, port: int | None = None, remote: str | None =
             quiet=True,
         )
     except OSError as error:
-        raise InputError(
-            f"cannot start the server: {str(error).split('. ')[0]}; choose another --port"
-        ) from None
+        cause = str(error).split(". ")[0]
+        raise InputError(f"cannot start the server: {cause}; choose another --port") from None
     print(f"linlens is at {url}", flush=True)
     page.blocks.block_thread()
 
@@ -53,9 +52,8 @@ def serve(host: str | None = None, port: int | None = None, remote: str | None =
 def _theme() -> gr.themes.Base:
     """Gradio's widgets in the figures' colours, and in system fonts, so that the page fetches none."""
     fonts = [name.strip(' "') for name in theme.FONT.split(",")]
-    base = gr.themes.Base(
-        primary_hue="blue", neutral_hue="slate", font=fonts, font_mono=["ui-monospace", "monospace"]
-    )
+    mono = ["ui-monospace", "monospace"]
+    base = gr.themes.Base(primary_hue="blue", neutral_hue="slate", font=fonts, font_mono=mono)
     colours = {
         "body_background_fill": "var(--ground)",
         "body_text_color": "var(--ink)",

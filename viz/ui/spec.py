@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from ...core.experiments import experiment
 from ...core.mechanisms.table import HYBRID, MECHANISMS
 from ...core.runs import recorded
 from ..figures import theme
 from ..figures.glossary import GLOSSES, family
-from ..figures.only import BASELINES, few, widest
+from ..figures.only import few, widest
 from . import views, widgets
 from .panel import Panel
 
@@ -44,7 +45,7 @@ def of(panel: Panel) -> dict[str, Any]:
         "recorded": recordings,
         "probes": {name: {"label": each.label, "intro": each.intro} for name, each in panel.probes.items()},
         "takes": [name for name in takes if name in MECHANISMS],
-        "baselines": BASELINES.get(panel.experiment, ()) if board.picker else (),
+        "baselines": experiment(panel.experiment).declaration.baselines if board.picker else (),
         "clicks": board.on_click is not None,
         "workbench": panel.workbench,
         **{name: getattr(form, name) for name in ("run", "slow", "when", "resets", "borrows")},
@@ -57,10 +58,5 @@ def _recording(panel: Panel, name: str) -> dict[str, Any]:
     found = views.summary(panel, widest(result), few(result))
     if panel.probes:
         found["controls"] |= widgets.held(panel, panel.probes[result.config["probe"]].controls)
-    return found | {
-        "label": panel.recorded[name],
-        "recording": name,
-        "source": name,
-        "id": name,
-        "uploads": {},
-    }
+    names = dict.fromkeys(("recording", "source", "id"), name)
+    return found | names | {"label": panel.recorded[name], "uploads": {}}

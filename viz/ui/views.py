@@ -1,17 +1,26 @@
 """A result as a panel shows it."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...core.runs.errors import InputError
-from ...core.runs.result import Result
+from ...core.runs import InputError, Result
+from ...core.runs.cache import BoundedCache
 from ..export.pack import pack
 from ..export.slide import note_without
 from ..figures import cards
 from ..figures.only import held
 from ..figures.words import with_isolated_quotes
-from . import recent, widgets
+from . import widgets
 from .panel import Panel
+
+# Packed results by their hash, so that a browser sends one back only to a server that lacks it.
+recent: BoundedCache[str] = BoundedCache(most_bytes=32 * 2**20, most_entries=4096)
+
+
+def keep(packed: str) -> str:
+    recent.put(key := hashlib.sha256(packed.encode()).hexdigest(), packed, len(packed))
+    return key
 
 
 def summary(panel: Panel, result: Result, drawn: Sequence[str] | None = None) -> dict[str, Any]:
@@ -44,7 +53,7 @@ def drawing(panel: Panel, result: Result, only: Sequence[str] | None = None) -> 
 def view(panel: Panel, result: Result, only: Sequence[str] | None = None) -> dict[str, Any]:
     """A result that is new to the browser, which keeps it to have it drawn again or exported."""
     drawn, packed = drawing(panel, result, only), pack(result)
-    side = summary(panel, result, drawn["only"]) | {"packed": packed, "source": recent.keep(packed)}
+    side = summary(panel, result, drawn["only"]) | {"packed": packed, "source": keep(packed)}
     return drawn | {"side": side}
 
 

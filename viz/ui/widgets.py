@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from ...core.runs.options import Option
+from ...core.runs import Option
 from ..figures import theme
 from .panel import Panel
 

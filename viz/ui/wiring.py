@@ -9,8 +9,7 @@ from weakref import WeakValueDictionary
 
 import gradio as gr
 
-from ...core.runs.errors import InputError
-from ...core.runs.result import Result
+from ...core.runs import InputError, Result
 from ..export.pack import script_json
 from ..figures.only import few, held
 from . import spec, views
@@ -46,9 +45,8 @@ def static(markup: str) -> gr.HTML:
 def lay_out(host: Host, panel: Panel) -> dict[str, Any]:
     """Returns its spec. A step of the story has its words beside the figure, and a workbench above."""
     rules = spec.of(panel)
-    heading = (
-        f'<div class="ll-heading"><h2>{html.escape(panel.title)}</h2><p>{html.escape(panel.intro)}</p></div>'
-    )
+    title, intro = html.escape(panel.title), html.escape(panel.intro)
+    heading = f'<div class="ll-heading"><h2>{title}</h2><p>{intro}</p></div>'
     widgets: dict[str, Any] = {}
     if panel.workbench:
         with gr.Column(elem_classes="ll-rail"):
@@ -132,6 +130,5 @@ def _connect(host: Host, panel: Panel, widgets: dict[str, Any], status: gr.HTML,
 def _rendered(panel: Panel, request: Request, result: Result) -> str:
     picked = panel.picks and panel.form.applies("mechanisms", result.config)
     only = None if picked or few(result) == held(result) else few(result)
-    return script_json(
-        views.view(panel, request.with_history(panel, result), only) | {"ticket": request.ticket}
-    )
+    view = views.view(panel, request.with_history(panel, result), only)
+    return script_json(view | {"ticket": request.ticket})

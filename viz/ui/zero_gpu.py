@@ -12,9 +12,7 @@ import gradio as gr
 
 from ...core.experiments import experiment
 from ...core.experiments.model_options import uses_model
-from ...core.runs.errors import InputError
-from ...core.runs.options import Config
-from ...core.runs.progress import Progress, Steps
+from ...core.runs import Config, InputError, Progress, Steps
 from ...core.sequences.files import holds_tensors
 from .compute import RUN_SECONDS, Compute, here, load
 

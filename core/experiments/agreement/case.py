@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,10 +10,9 @@ from torch import Tensor
 from ...attention.oracle import relative_error
 from ...mechanisms.rule import DEFINITION, Memory
 from ...mechanisms.table import MECHANISMS
-from ...runs.result import Row
+from ...runs import Row, brief
 from ...runs.units import significant
 from ..throughput.inputs import Inputs
-from ..throughput.measure import brief
 from ..throughput.plan import Line, Shape
 from .config import AgreementConfig
 
@@ -36,34 +36,25 @@ class Case:
 
     def row(self, form: str, backend: str) -> Row:
         line = Line("prefill", self.mechanism, backend, form, self.config.chunk)
+        row = partial(blank_row, self.mechanism.name, form)
         # The kernel halves a chunk that does not fit. That would spoil a timing, but not this check.
         if reason := replace(line, chunk=None if backend == "triton" else line.chunk).obstacle(self.shape):
-            return blank_row(self.mechanism.name, form, backend, "skipped", reason)
+            return row(backend, "skipped", reason)
         try:
             out, state = line.rule.attend(*self.given)
             errors = self._errors(out.cpu(), state)
         except Exception as error:
-            return blank_row(self.mechanism.name, form, backend, "failed", brief(error))
+            return row(backend, "failed", brief(error))
         if not math.isfinite(errors["error"] + errors["state_error"]):
-            return blank_row(
-                self.mechanism.name, form, backend, "failed", "the output or the state is not finite"
-            )
+            return row(backend, "failed", "the output or the state is not finite")
         interpreted = backend == "triton" and not out.is_cuda
-        return (
-            blank_row(self.mechanism.name, form, line.rule.backend_for(self.given[1]), "ok")
-            | errors
-            | {"interpreted": interpreted}
-        )
+        return row(line.rule.backend_for(self.given[1]), "ok") | errors | {"interpreted": interpreted}
 
     def _errors(self, out: Tensor, state: Memory) -> Row:
         right, right_state = self.right
         span = math.ceil(self.config.length / _MOST_SPANS)
         spans = zip(out.split(span, dim=2), right.split(span, dim=2), strict=True)
-        states = (
-            relative_error(x, y)
-            for x, y in zip(state, right_state, strict=True)
-            if isinstance(x, Tensor) and isinstance(y, Tensor)
-        )
+        states = (relative_error(x, y) for x, y in zip(state, right_state, strict=True) if torch.is_tensor(y))
         return {
             "error": significant(relative_error(out, right), 3),
             "state_error": significant(max(states), 3),
@@ -73,11 +64,5 @@ class Case:
 
 def blank_row(mechanism: str, form: str, backend: str, status: str, reason: str | None = None) -> Row:
     blank = {"interpreted": False, "error": None, "state_error": None, "along": None}
-    return {
-        "mechanism": mechanism,
-        "form": form,
-        "backend": backend,
-        "status": status,
-        "reason": reason,
-        **blank,
-    }
+    way = {"mechanism": mechanism, "form": form, "backend": backend}
+    return {**way, "status": status, "reason": reason, **blank}

@@ -11,8 +11,7 @@ from torch.nn.functional import normalize
 from ...attention.oracle import relative_error
 from ...mechanisms.rule import Gates, Memory, Rule
 from ...mechanisms.table import MECHANISMS
-from ...runs.result import Row
-from ..throughput.measure import brief
+from ...runs import Row, brief
 from ..throughput.plan import BETA, GAMMA
 from .config import AgreementConfig
 
@@ -103,20 +102,14 @@ def _gradients(rule: Rule, x: Tokens) -> str | None:
         leaves = [each.clone().requires_grad_() for each in inputs]
         gradients = torch.autograd.grad(total(*leaves), leaves, materialize_grads=True)
     for i, (name, gradient) in enumerate(zip(names, gradients, strict=True)):
+        its = f"the gradient of {name}"
         if not gradient.isfinite().all():
-            return (
-                f"the gradient of {name} is not finite. Look for a root or norm of 0, or a product with -inf"
-            )
+            return f"{its} is not finite. Look for a root or norm of 0, or a product with -inf"
         way = torch.randn(gradient.shape, generator=source, dtype=torch.float64)
-        ahead, behind = (
-            total(*inputs[:i], inputs[i] + step * way, *inputs[i + 1 :]) for step in (_NUDGE, -_NUDGE)
-        )
+        ahead, behind = (total(*inputs[:i], inputs[i] + h * way, *inputs[i + 1 :]) for h in (_NUDGE, -_NUDGE))
         slope = (ahead - behind) / (2 * _NUDGE)
         if not (slope - (gradient * way).sum()).abs() <= _SLOPE * (gradient.norm() + slope.abs()) + 1e-6:
-            return (
-                f"the gradient of {name} is not the slope of the output. Look for detach(), no_grad, item(), "
-                "numpy() or float()"
-            )
+            return f"{its} is not the output's slope. Look for detach(), no_grad, item(), numpy() or float()"
     return None
 
 
@@ -124,27 +117,18 @@ def _equal(rule: Rule, x: Tokens, other: Rule) -> tuple[bool, str]:
     """The other's γ and β may be any of this rule's own numbers, or else the usual ones."""
     own, ours = [each.value for each in rule.numbers], x.out(rule)
     gammas, betas = [*own * bool(other.gate), GAMMA], [*own * bool(other.beta), BETA, 1.0]
-    tried = [other.using(gamma=gamma, beta=beta) for gamma, beta in product(gammas, betas)]
-    outs = {each: x._replace(gates=each.gates(x.k)).out(each) for each in tried}
-    if nearest := next((each for each in outs if not _differ(ours, outs[each])), None):
-        at = [f"γ = {nearest.settings.gamma:g}"] * bool(other.gate) + [
-            f"β = {nearest.settings.beta:g}"
-        ] * bool(other.beta)
-        return True, f"at {' and '.join(at)}" * bool(at)
+    tried = {at: other.using(gamma=at[0], beta=at[1]) for at in product(gammas, betas)}
+    outs = {at: x._replace(gates=each.gates(x.k)).out(each) for at, each in tried.items()}
+    for (gamma, beta), theirs in outs.items():
+        if not _differ(ours, theirs):
+            at = [f"γ = {gamma:g}"] * bool(other.gate) + [f"β = {beta:g}"] * bool(other.beta)
+            return True, f"at {' and '.join(at)}" * bool(at)
     if any(not _differ(*(normalize(t, dim=-1) for t in (ours, theirs))) for theirs in outs.values()):
-        return (
-            False,
-            "the outputs point the same way, but have other lengths. Look at how q is scaled",
-        )
+        return False, "the outputs point the same way, but have other lengths. Look at how q is scaled"
     if all(_differ(ours[:, :, 0], theirs[:, :, 0]) for theirs in outs.values()):
-        return False, (
-            "even the first output differs, with nothing else in memory. Look at how k and q are scaled, and "
-            "at how strongly a pair is written"
-        )
-    return (
-        False,
-        "only the first output agrees. Look at what is done to the pairs already in memory",
-    )
+        look = "Look at how k and q are scaled, and at how strongly a pair is written"
+        return False, f"even the first output differs, with nothing else in memory. {look}"
+    return False, "only the first output agrees. Look at what is done to the pairs already in memory"
 
 
 def checks(config: AgreementConfig, name: str) -> Iterator[Row]:
@@ -160,11 +144,7 @@ def checks(config: AgreementConfig, name: str) -> Iterator[Row]:
                 passed = not reason
         except Exception as error:
             passed, reason = False, brief(error)
-        yield {
-            "mechanism": name,
-            "check": check,
-            "status": "ok" if passed else "failed",
-            "reason": reason or None,
-        }
+        status = "ok" if passed else "failed"
+        yield {"mechanism": name, "check": check, "status": status, "reason": reason or None}
         if check == "finite" and not passed:  # the others would all fail with it
             return

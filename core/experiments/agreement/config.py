@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from ....kernels.common.limits import KERNEL_CHUNKS
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import InputError, MechanismName, OptionName
-from ...runs.options import Config, option
+from ...runs import Config, InputError, MechanismName, OptionName, option
 from ..options import device_option, dim_option, seed_option
 
 

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
+from subprocess import PIPE
 
 import torch
 
 from ...mechanisms.table import MECHANISMS
-from ...runs.progress import Progress, Working
-from ...runs.result import Row
+from ...runs import Progress, Row, Working
 from .case import Case, blank_row
 from .config import AgreementConfig
 
@@ -36,9 +36,7 @@ def interpreted_rows(config: AgreementConfig, mechanisms: list[str]) -> Working[
         return skipped
     env = {**os.environ, "TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-P", "-m", __name__, json.dumps(config.to_dict() | {"mechanisms": known})]
-    with subprocess.Popen(
-        command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as child:
+    with subprocess.Popen(command, env=env, stdout=PIPE, stderr=PIPE, text=True) as child:
         try:
             while True:
                 yield Progress("Running the kernel in Triton's interpreter")
@@ -48,9 +46,8 @@ def interpreted_rows(config: AgreementConfig, mechanisms: list[str]) -> Working[
         finally:
             child.kill()
     if child.returncode:
-        return without(
-            "failed", f"the interpreter stopped: {(errors.strip().splitlines() or ['killed'])[-1][:160]}"
-        )
+        last = (errors.strip().splitlines() or ["killed"])[-1]
+        return without("failed", f"the interpreter stopped: {last[:160]}")
     return json.loads(out.splitlines()[-1]) + skipped
 
 

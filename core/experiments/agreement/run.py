@@ -3,9 +3,8 @@
 import torch
 
 from ...mechanisms.table import MECHANISMS
+from ...runs import Progress, Result, Row, Steps
 from ...runs.device import pick_device, provenance
-from ...runs.progress import Progress, Steps
-from ...runs.result import Result, Row
 from ..options import beta_used
 from ..throughput.plan import BETA
 from .case import Case
@@ -36,22 +35,10 @@ def steps(config: AgreementConfig) -> Steps:
 
 def _result(config: AgreementConfig, device: torch.device, rows: list[Row], checked: list[Row]) -> Result:
     """A rule that fails a check fails in every form, however well those agree."""
-    dtype = getattr(torch, config.dtype)
-    made = provenance(
-        device, dtype, config.seed, (row["backend"] for row in rows if row["status"] != "skipped")
-    )
-    made |= beta_used(config.mechanisms, BETA)
-    faults = {
-        x["mechanism"]: {"status": "failed", "reason": x["reason"]}
-        for x in checked[::-1]
-        if x["status"] != "ok"
-    }
-    flat = [
-        {key: row[key] for key in row if key != "along"} | faults.get(row["mechanism"], {}) for row in rows
-    ]
-    extra = {
-        "along": [row["along"] for row in rows],
-        "roundoff": torch.finfo(dtype).eps / 2,
-        "checks": checked,
-    }
-    return Result("agreement", config.to_dict(), made, flat, extra)
+    dtype, ran = getattr(torch, config.dtype), (row["backend"] for row in rows if row["status"] != "skipped")
+    made = provenance(device, dtype, config.seed, ran) | beta_used(config.mechanisms, BETA)
+    failed = [x for x in reversed(checked) if x["status"] != "ok"]
+    faults = {x["mechanism"]: {"status": "failed", "reason": x["reason"]} for x in failed}
+    flat = [row | faults.get(row["mechanism"], {}) for row in rows]
+    extra = {"along": [row.pop("along") for row in flat], "roundoff": torch.finfo(dtype).eps / 2}
+    return Result("agreement", config.to_dict(), made, flat, extra | {"checks": checked})

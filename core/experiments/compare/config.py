@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...runs.options import Config, option
+from ...runs import Config, option
 from ...sequences.limits import MOST_CHARACTERS
 from ...sequences.twins import CONTEXT
 from ..model_options import check_text, own_option, twins_option

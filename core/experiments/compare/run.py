@@ -5,12 +5,9 @@ import math
 import numpy as np
 import torch
 
-from ...runs import recorded
+from ...runs import InputError, OptionName, Progress, Result, Row, Steps, recorded
 from ...runs.cache import BoundedCache
-from ...runs.device import pick_device, provenance
-from ...runs.errors import InputError, OptionName
-from ...runs.progress import Progress, Steps
-from ...runs.result import Result, Row
+from ...runs.device import pick_device
 from ...runs.textfile import tidied
 from ...runs.units import significant
 from ...sequences.twins import TWINS, scoring, vocabulary
@@ -48,9 +45,7 @@ def steps(config: CompareConfig) -> Steps:
     asked = {"text": question.word, "seen": question.distance is not None, "length": len(question.places)}
     extra: Row = {"asked": asked | {"whole": True}, "view": view | {"total": tokens.total}}
     extra |= {"tokens": tokens.labels, "twins": summary, "recall": _recorded_recall(twins)}
-    backends = set.union(*(twin.backends for twin in twins.values()))
-    made = provenance(device, torch.float32, first.recipe["seed"], backends, "trained")
-    made |= scoring.about(list(twins.values()))
+    made = scoring.about(twins.values(), first.recipe["seed"])
     extra |= {"reading": notice} if notice else {}
     yield Result("compare", tokens.stored(config.to_dict()), made, rows, extra)
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ...mechanisms.table import with_state
-from ...runs.errors import InputError, OptionName
-from ...runs.options import Config, option
+from ...runs import Config, InputError, OptionName, option
 from ...sequences.models.stack import Stack, parse
 from ..options import beta_option, device_option, dim_option, path_option, seed_option
 from ..recall.config import RecallConfig

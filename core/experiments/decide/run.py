@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 
 from ...mechanisms.table import MECHANISMS, equal_window
+from ...runs import Config, Progress, Result, Row, Steps, Working
 from ...runs.background import in_background
-from ...runs.options import Config
-from ...runs.progress import Progress, Steps, Working
-from ...runs.result import Result, Row
 from ...sequences.models.stack import Stack, parse
 from .. import experiment
 from . import speed
@@ -110,8 +108,7 @@ def _speed(config: DecideConfig, name: str, timings: list[Result], speedups: lis
     forecast = speed.Forecast(timed, config.batch * config.heads, config.dim)
     for length in sorted({*forecast.lengths(), config.context}):
         point = forecast.speedup(length)
-        speedups.append(
-            {**make_row(name, "speedup", round(point.value, 4), point.basis, point.detail), "length": length}
-        )
+        row = make_row(name, "speedup", round(point.value, 4), point.basis, point.detail)
+        speedups.append(row | {"length": length})
     found = {"crossover": forecast.crossover(), "speedup": forecast.speedup(config.context)}
     return [make_row(name, quantity, round(e.value, 4), e.basis, e.detail) for quantity, e in found.items()]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ...mechanisms.table import HYBRID, MODEL
-from ...runs.result import Row
+from ...runs import Row
 from ...sequences.models.stack import Stack
 
 ALL_SOFTMAX = "all_softmax"
@@ -60,10 +60,8 @@ class Serving:
             "decode": (self.decode_ms(context), f"ms to move the {step} at {self.bandwidth:,g} GB/s, {at}"),
         }
         if self.weights:
-            found["parity"] = (
-                self.parity(),
-                f"tokens from which attention outweighs the weights, at batch {self.batch:,}",
-            )
+            detail = f"tokens from which attention outweighs the weights, at batch {self.batch:,}"
+            found["parity"] = self.parity(), detail
         for quantity, (value, detail) in found.items():
             yield make_row(name, quantity, value, "calculated", detail)
 

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ...runs import recorded
-from ...runs.errors import InputError
-from ...runs.result import Result
+from ...runs import InputError, Result, recorded
 from ..throughput.crossover import between, crossover, roughly, speedups
 
 BASES = ("measured", "interpolated", "calculated")  # from nearest to furthest; extrapolation is calculated
@@ -37,9 +35,8 @@ class Curve(NamedTuple):
         if longer:
             return Estimate(longer[0][1], "calculated", f"extrapolated down from {longer[0][0]:,} tokens")
         last, ratio = shorter[-1]
-        return Estimate(
-            ratio * length / last, "calculated", f"extrapolated from {last:,} tokens, as N² against N"
-        )
+        detail = f"extrapolated from {last:,} tokens, as N² against N"
+        return Estimate(ratio * length / last, "calculated", detail)
 
 
 def shipped() -> list[Result]:

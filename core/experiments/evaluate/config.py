@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...runs.options import Config, option
+from ...runs import Config, option
 from ..model_options import own_option, twins_option
 from ..options import charset_option, device_option, path_option, seed_option
 

@@ -3,12 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from ...runs.device import pick_device, provenance
-from ...runs.errors import InputError
-from ...runs.progress import Progress, Steps, Working, relay
-from ...runs.result import Result, Row
+from ...runs import InputError, Progress, Result, Row, Steps, Working, relay
+from ...runs.device import pick_device
 from ...sequences.twins import TWINS, corpus, scoring
 from ...sequences.twins.lineup import lineup
 from ...sequences.twins.store import Twin
@@ -47,9 +44,7 @@ def steps(config: EvaluateConfig) -> Steps:
             scores = {"score": round(score, 4), "low": min(every), "high": max(every), "seeds": len(seeds)}
             rows.append({"mechanism": name, "task": task, "length": length, **scores, "count": count})
 
-    backends = set.union(*(twin.backends for twin in twins.values()))
-    made = provenance(device, torch.float32, config.seed, backends, "trained")
-    made |= scoring.about(list(twins.values()))
+    made = scoring.about(twins.values(), config.seed)
     extra = {"by_seed": by_seed} | ({"reading": notice} if notice else {})
     yield Result("evaluate", config.to_dict(), made, rows, extra)
 

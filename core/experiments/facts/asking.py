@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from statistics import fmean
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from ...runs.device import provenance
-from ...runs.progress import Progress, Steps, Working
-from ...runs.result import Result, Row
-from ...runs.sampling import interval
+from ...runs import Progress, Result, Row, Steps, Working
+from ...runs.sampling import scored
 from .config import FactsConfig
 from .factfile import Facts
 from .questions import Question, Quiz
@@ -24,10 +23,9 @@ Answers = list[tuple[Question, bool]]
 def steps(config: FactsConfig, parsed: Facts, device: torch.device) -> Steps:
     assert config.model is not None
     facts = list({fact.key: fact for fact in parsed.facts}.values())
-    subjects = yield from open_subjects(config.model, device)
+    subjects = yield from open_subjects(config.model, config.seed, device)
     quiz = Quiz(facts, subjects.tokenizer)
     most = quiz.most(subjects.context)
-    made = provenance(device, torch.float32, config.seed, subjects.backends, "trained") | subjects.about
     extra = {"distinct": len(facts), "most": most}
     # (facts listed, questions, whether the fact is left out). The longest list asks for each equally often.
     every = min(len(facts), MOST_ASKED)
@@ -47,23 +45,19 @@ def steps(config: FactsConfig, parsed: Facts, device: torch.device) -> Steps:
             point = {"mechanism": name, "facts": count}
             rows.append(point | _scored("absent" if absent else "count", answers))
             rows += [point | row for row in _details(answers, count)] if count == most and not absent else []
-        yield Result("facts", config.to_dict(), made, list(rows), extra)
+        yield Result("facts", config.to_dict(), subjects.made, list(rows), extra)
 
 
 def _answers(predict: Predict, quiz: Quiz, batch: list[Question], report: Progress) -> Working[Answers]:
     ids = pad_sequence([torch.tensor(each.ids) for each in batch], batch_first=True)
     first = min(each.answer for each in batch)
     logits = yield from predict(ids, ids.shape[1] - first + 1, report)
-    return [
-        (each, quiz.right(each, row[each.answer - first :])) for each, row in zip(batch, logits, strict=True)
-    ]
+    return [(x, quiz.right(x, row[x.answer - first :])) for x, row in zip(batch, logits, strict=True)]
 
 
 def _scored(task: str, answers: Answers) -> Row:
-    accuracy = sum(right for _, right in answers) / len(answers)
-    low, high = interval([accuracy], len(answers))
-    shares = {"accuracy": round(accuracy, 4), "low": round(low, 4), "high": round(high, 4)}
-    tokens = round(sum(question.answer for question, _ in answers) / len(answers))
+    shares = scored([fmean(right for _, right in answers)], len(answers))
+    tokens = round(fmean(question.answer for question, _ in answers))
     return {"task": task, **shares, "reads": len(answers), "length": tokens}
 
 

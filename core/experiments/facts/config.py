@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import InputError
-from ...runs.options import Config, option
+from ...runs import Config, InputError, option
 from ...runs.textfile import read_text
 from .. import options
 from .factfile import MOST_FACTS, Facts, parse

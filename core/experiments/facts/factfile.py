@@ -7,7 +7,7 @@ import html
 import re
 from typing import Any, NamedTuple
 
-from ...runs.errors import InputError
+from ...runs import InputError
 from ...runs.textfile import tidied
 from ...runs.units import shortened
 from .rows import COLUMNS, Line, best_separators, clean, cut
@@ -23,6 +23,7 @@ _HEADINGS = re.compile(
     r"(?:key|value|question|answer|term|definition|front|back|word|meaning|translation|name|fact|prompt"
     r"|response|country|capital|city|item|description|subject|object|input|output|[kvqa]|col(?:umn)? ?\w)s?"
 )
+Columns = tuple[int, int] | None
 
 
 class Fact(NamedTuple):
@@ -37,18 +38,14 @@ class Facts(NamedTuple):
 
 
 def parse(
-    text: str,
-    separator: str = "auto",
-    header: str = "auto",
-    columns: tuple[int, int] | None = None,
-    columns_first: bool = False,
+    text: str, separator: str = "auto", header: str = "auto", columns: Columns = None, table: bool = False
 ) -> Facts:
-    """`columns` of key and value count from 1. `columns_first` is for a file that is named as a table."""
+    """`columns` of key and value count from 1. `table` is for a file that is named as a table."""
     lines, declared = _lines(text)
     named = (declared.get("separator") or declared.get("sep", "")).lower().replace("pipe", "bar")
     named = next((name for name, mark in COLUMNS.items() if named == mark), named)
     fitting = [separator] if separator != "auto" else [named] if named in (*COLUMNS, "colon") else None
-    separator, *others = fitting or best_separators(lines, columns_first)
+    separator, *others = fitting or best_separators(lines, table)
     notes = [f"The lines could also be split at their {others[0]}."] if others else []
     rows = list(cut(lines, separator))
     joined = [row for row in rows if row.last > row.number]
@@ -96,9 +93,8 @@ def _below_heading(rows: list[Line], header: str, notes: list[str]) -> tuple[Lin
         at = next((i for i in [start, *apart] if i < len(rows) - 2 and _is_heading(rows[i])), None)
     start = start if at is None else at + 1
     for i, row in enumerate(rows[:start]):
-        notes.append(
-            f"Line {row.number} ({_quote(row)}) was taken as {'the header' if i == at else 'a title'}."
-        )
+        role = "the header" if i == at else "a title"
+        notes.append(f"Line {row.number} ({_quote(row)}) was taken as {role}.")
     heading = None if at is None else rows[at]
     return heading, [row for row in rows[start:] if heading is None or row.cells != heading.cells]
 
@@ -130,11 +126,8 @@ def _places(
     chosen = [place - 1 for place in asked] if asked else list(map(names.index, roles)) if roles else free[:2]
     if len(chosen) < 2:
         return [0, 1]
-    passed = [
-        i
-        for i in used
-        if i not in chosen and (asked or anki or (i < len(names) and (roles or i not in free)))
-    ]
+    others = [i for i in used if i not in chosen]
+    passed = [i for i in others if asked or anki or (i < len(names) and (roles or i not in free))]
     if passed or chosen[0] > chosen[1]:
         notes.append(f"Keys are from column {chosen[0] + 1} and values from column {chosen[1] + 1}.")
     return chosen + passed
@@ -157,9 +150,8 @@ def _fact(row: Line, places: list[int], separator: str, markup: bool) -> Fact:
     if not value:
         raise InputError(f"{where} has no {separator} and value. Write one fact a line, such as “Peru: Lima”")
     if (longest := max(len(key), len(value))) > MOST_CHARACTERS:
-        raise InputError(
-            f"line {row.number} has a cell of {longest:,} characters; the limit is {MOST_CHARACTERS}"
-        )
+        cause = f"line {row.number} has a cell of {longest:,} characters"
+        raise InputError(f"{cause}; the limit is {MOST_CHARACTERS}")
     return Fact(row.number, key, value)
 
 

@@ -14,13 +14,12 @@ from torch.nn.functional import adaptive_max_pool2d, one_hot
 from torch.nn.functional import normalize as unit
 
 from ...mechanisms.rule import Memory, Rule
-from ...mechanisms.table import MECHANISMS, equal_window, with_state
+from ...mechanisms.table import equal_window, with_state
+from ...runs import Progress, Result, Row, Steps, Working
 from ...runs.device import provenance
-from ...runs.progress import Progress, Steps, Working
-from ...runs.result import Result, Row
 from ...runs.sampling import seed_of
 from ...runs.units import significant
-from ..options import beta_used
+from .. import options
 from .config import FactsConfig
 from .factfile import Fact, Facts
 
@@ -50,11 +49,7 @@ class Encoded:
 def steps(config: FactsConfig, parsed: Facts, device: torch.device) -> Steps:
     yield Progress("Turning words into vectors", 0)
     data = encode(parsed.facts, config, device)
-    window = equal_window(config.dim, config.dim, config.window_of)
-    rules = {
-        name: MECHANISMS[name].using(gamma=config.gamma, window=window, beta=config.beta)
-        for name in config.mechanisms
-    }
+    rules = options.rules(config, equal_window(config.dim, config.dim, config.window_of))
     rows: list[Row] = []
     frames: dict[str, list[Row]] = {}
     for done, (name, rule) in enumerate(rules.items()):
@@ -66,7 +61,7 @@ def steps(config: FactsConfig, parsed: Facts, device: torch.device) -> Steps:
     _keep_pictures(frames, row["mechanism"])
     extra = {"notes": parsed.notes, "values": len(data.values), "read": row | leaks, "frames": frames}
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
-    made |= beta_used(config.mechanisms, config.beta)
+    made |= options.beta_used(config.mechanisms, config.beta)
     yield Result("facts", config.to_dict(), made, rows, extra)
 
 
@@ -136,11 +131,7 @@ def _reads(rule: Rule, memory: Memory, data: Encoded) -> list[Row]:
     asked, dim = data.current(len(data.facts)), data.keys.shape[1]
     answers = data.scores(rule, memory, asked).argmax(-1).tolist()
     first = {fact.key: fact.line for fact in reversed(data.facts)}
-    shared = {
-        "dim": dim,
-        "state_bytes": rule.state_bytes(dim, dim, len(data.facts)),
-        "backend": rule.backend_for(data.keys[None, None]),
-    }
+    kept, backend = rule.state_bytes(dim, dim, len(data.facts)), rule.backend_for(data.keys[None, None])
     return [
         {
             "mechanism": rule.name,
@@ -149,7 +140,7 @@ def _reads(rule: Rule, memory: Memory, data: Encoded) -> list[Row]:
             "answer": data.values[answer],
             "correct": data.values[answer] == fact.value,
             "replaces_line": first[fact.key] if first[fact.key] != fact.line else None,
-            **shared,
+            **{"dim": dim, "state_bytes": kept, "backend": backend},
         }
         for i, answer in zip(asked, answers, strict=True)
     ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from ...runs.errors import InputError
+from ...runs import InputError
 from ...runs.sampling import seed_of
 from .factfile import Fact
 
@@ -39,9 +39,8 @@ class Quiz:
         room = context - _SPARE - max(self.sizes)
         if count := sum((room := room - size) >= 0 for size in sorted(self.sizes, reverse=True)):
             return count
-        raise InputError(
-            f"a fact of {max(self.sizes):,} tokens does not fit twice in the model's context of {context:,}"
-        )
+        cause = f"a fact of {max(self.sizes):,} tokens does not fit twice"
+        raise InputError(f"{cause} in the model's context of {context:,}")
 
     def questions(self, count: int, reads: int, seed: int, absent: bool) -> Iterator[Question]:
         """Each lists `count` facts in an order of its own, so that a hard fact is not taken for a hard place.

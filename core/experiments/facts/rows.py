@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...runs.errors import InputError
+from ...runs import InputError
 
 COLUMNS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|"}
 # A line is cut once, at the first of these patterns that it has: "10:30" and "https://" hold colons too.

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
+from ...runs import Result, Steps
 from ...runs.device import pick_device
-from ...runs.progress import Steps
-from ...runs.result import Result
 from . import asking, hashing
 from .config import FactsConfig
 

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ...mechanisms.table import MODEL
-from ...runs.errors import InputError
-from ...runs.progress import Progress, Working
+from ...runs import InputError, Progress, Working
+from ...runs.device import provenance
 from ...sequences import twins
 from ...sequences.twins import scoring, store
 
@@ -24,24 +24,17 @@ class Subjects(NamedTuple):
     predictors: dict[str, Predict]  # by the name that rows give each
     tokenizer: Tokenizer
     context: int
-    backends: set[str]
-    about: dict[str, Any]  # for the provenance
+    made: dict[str, Any]  # the provenance
 
 
-def open_subjects(model: str, device: torch.device) -> Working[Subjects]:
+def open_subjects(model: str, seed: int, device: torch.device) -> Working[Subjects]:
     if model != twins.ALL and not store.is_twin(model):
-        return (yield from _pretrained(model, device))
+        return (yield from _pretrained(model, seed, device))
     loaded = {name: store.load(name, device) for name in (twins.MODELS if model == twins.ALL else [model])}
     names = {name: Path(name).name if name in twins.MODELS else MODEL for name in loaded}
-    every = list(loaded.values())
-    about = scoring.about(every)
-    return Subjects(
-        {names[name]: partial(_twin_logits, twin) for name, twin in loaded.items()},
-        every[0].tokenizer,
-        twins.CONTEXT - 1,
-        set.union(*(twin.backends for twin in every)),
-        about | {"model": f"{model}: {about['model']}"},
-    )
+    predictors: dict[str, Predict] = {names[x]: partial(_twin_logits, twin) for x, twin in loaded.items()}
+    made, tokenizer = scoring.about(loaded.values(), seed), next(iter(loaded.values())).tokenizer
+    return Subjects(predictors, tokenizer, twins.CONTEXT - 1, made | {"model": f"{model}: {made['model']}"})
 
 
 def _twin_logits(twin: store.Twin, ids: Tensor, last: int, progress: Progress) -> Working[Tensor]:
@@ -49,7 +42,7 @@ def _twin_logits(twin: store.Twin, ids: Tensor, last: int, progress: Progress) -
     return twin.net.logits(twin.net(pad(ids.to(twin.device), (0, 1)))[:, -last:])
 
 
-def _pretrained(name: str, device: torch.device) -> Working[Subjects]:
+def _pretrained(name: str, seed: int, device: torch.device) -> Working[Subjects]:
     # Imported here so that the twins run where the Hugging Face libraries are missing.
     from ...sequences.models.loading import load_any_model
     from ...sequences.models.tokens import open_reader
@@ -64,4 +57,5 @@ def _pretrained(name: str, device: torch.device) -> Working[Subjects]:
     logits = yield from predict(torch.tensor([[1, 2, 3], [1, 2, 4]]), 3, Progress(f"Checking {name}"))
     if (logits[0, :2] - logits[1, :2]).abs().max() > 1e-4 * logits.abs().max():
         raise InputError(f"{name} is not causal: it would see each answer as it predicts it")
-    return Subjects({MODEL: predict}, reader.tokenizer, reader.context, {"torch"}, {"model": name})
+    made = provenance(device, torch.float32, seed, ["torch"], "trained") | {"model": name}
+    return Subjects({MODEL: predict}, reader.tokenizer, reader.context, made)

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...runs.errors import InputError, OptionName
-from ...runs.options import option
+from ...runs import InputError, OptionName, option
 from ...sequences.limits import MOST_TOKENS
 from ..model_options import ModelConfig, heads_option
 

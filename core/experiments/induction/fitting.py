@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...attention.backend import pick_backend
 from ...attention.calls import attention, attention_weights
-from ...attention.softmax import softmax_weights
+from ...attention.softmax import scores
 
 BATCH = 8
 LEARNING_RATE = 0.02
@@ -39,7 +39,7 @@ class FittedMap:
 
     def fit(self, q: Tensor, k: Tensor, steps: int, generator: torch.Generator) -> Iterator[Tensor]:
         """Train on q and k [sequences, H, N, D], yielding each step's cross-entropy against softmax."""
-        target = softmax_weights(q, k)
+        target = scores(q, k).softmax(-1)
         optimizer = torch.optim.Adam([self.W_q, self.W_k], lr=LEARNING_RATE)
         for step, batch in enumerate(torch.randint(len(q), (steps, BATCH), generator=generator).to(q.device)):
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(1.0, 2 * (1 - step / steps))

@@ -1,17 +1,14 @@
 """The induction test: a model reads random tokens twice. Does it still copy once heads are swapped?"""
 
 import math
-from statistics import fmean
 
 import torch
 from torch import Tensor
 
 from ...mechanisms.table import MECHANISMS
+from ...runs import InputError, Progress, Result, Row, Steps, Working
 from ...runs.device import pick_device, provenance
-from ...runs.errors import InputError
-from ...runs.progress import Progress, Steps, Working
-from ...runs.result import Result, Row
-from ...runs.sampling import interval
+from ...runs.sampling import scored
 from ...sequences.heads import Heads
 from ...sequences.models.loading import load_model
 from ...sequences.models.model import LanguageModel
@@ -45,10 +42,8 @@ def steps(config: InductionConfig) -> Steps:
             f"fitting {len(config.features)} maps to {count:,} heads for {config.steps:,} steps is past the "
             f"limit of {_MOST_FITTING:,} for their product"
         )
-    tests = {
-        n: _draw(model, n, math.ceil(config.samples / (n - 1)), config.seed, stream=n)
-        for n in sorted(config.lengths)
-    }
+    trials = {n: math.ceil(config.samples / (n - 1)) for n in sorted(config.lengths)}
+    tests = {n: _draw(model, n, count, config.seed, stream=n) for n, count in trials.items()}
     fit_length = min(FIT_LENGTH, reader.most_repeated)
     view = described(model, heads, config) | {"fit_length": fit_length}
     rows: list[Row] = []
@@ -60,7 +55,8 @@ def steps(config: InductionConfig) -> Steps:
         for n, ids in tests.items():
             swap = Swap(heads, replacement)
             right = yield from _predict(model, ids, swap, f"{label}: {n:,} tokens, twice")
-            rows.append({**line, "length": n, **_accuracy(right), "backend": swap.backend})
+            found = scored(right.double().mean(1).tolist(), right.numel())
+            rows.append({**line, "length": n, **found, "samples": right.numel(), "backend": swap.backend})
         training = "untrained swap and fitted map" if features else "untrained swap"
         made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows), training)
         made |= {"model": config.model, **beta_used(config.mechanisms, config.beta)}
@@ -89,12 +85,6 @@ def _predict(model: LanguageModel, ids: Tensor, swap: Swap, message: str) -> Wor
         logits = yield from model.logits(batch, swap, Progress(message), last=n)
         right.append(logits[:, :-1].argmax(-1).cpu() == batch[:, 1 - n :])
     return torch.cat(right)
-
-
-def _accuracy(right: Tensor) -> Row:
-    trials = right.double().mean(1).tolist()
-    low, high = interval(trials, right.numel())
-    return {"accuracy": fmean(trials), "low": low, "high": high, "samples": right.numel()}
 
 
 def _examples(model: LanguageModel, heads: Heads, ids: Tensor) -> Working[Examples]:

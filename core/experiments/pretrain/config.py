@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...mechanisms.table import HYBRID, MECHANISMS
-from ...runs.errors import InputError
-from ...runs.options import Config, option
+from ...runs import Config, InputError, option
 from ...sequences.twins import CONTEXT
 from ..options import charset_option, device_option, seed_option
 

@@ -6,25 +6,13 @@ from time import monotonic
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer
 
+from ...runs import InputError, Progress, Result, Steps, Working
 from ...runs.background import in_background
-from ...runs.device import pick_device, provenance
-from ...runs.errors import InputError
+from ...runs.device import pick_device
 from ...runs.outputs import Output, claimed_folder, free_name
-from ...runs.progress import Progress, Steps, Working
-from ...runs.result import Result
-from ...sequences.twins import (
-    CHECKPOINT,
-    RESULT,
-    RUN_FILES,
-    SHIPPED,
-    TOKENIZER,
-    WEIGHTS,
-    corpus,
-    store,
-    vocabulary,
-)
+from ...sequences import twins
+from ...sequences.twins import CHECKPOINT, RESULT, TOKENIZER, WEIGHTS, corpus, store, vocabulary
 from ...sequences.twins.scoring import about, held_out_losses
 from ...training.net import Net, Shape, seeded
 from ...training.trainer import Trainer, dtype_on
@@ -58,11 +46,10 @@ def _run(config: PretrainConfig, folder: Path) -> Working[Result]:
     # Until there are weights, a file of the result's name is not this run's.
     curve = Output(folder / RESULT if (folder / WEIGHTS).exists() else free_name(folder / RESULT))
 
-    shape = Shape(config.mechanism, size.layers, size.dim, size.heads, tokenizer.get_vocab_size() + 1)
+    tokens = tokenizer.get_vocab_size()
+    shape = Shape(config.mechanism, size.layers, size.dim, size.heads, tokens + 1)
     net = seeded(shape, config.seed).to(device)
-    batches = Batches(
-        data.train, tokenizer.get_vocab_size(), size.batch, size.length, config.seed, config.drills
-    )
+    batches = Batches(data.train, tokens, size.batch, size.length, config.seed, config.drills)
     yield Progress("Compiling" if config.compile and device.type == "cuda" else "Starting")
     trainer = _trainer(net, batches, size.steps, config)
     if begun and (folder / CHECKPOINT).exists():
@@ -74,7 +61,7 @@ def _run(config: PretrainConfig, folder: Path) -> Working[Result]:
     store.write(folder / WEIGHTS, net, vocabulary.common_pairs(data.train), stored)
     twin = store.load(str(folder.resolve()), device)  # what is scored is what was stored
     held_out = (yield from held_out_losses(twin, data.held_out))[0].mean().item()
-    made = provenance(device, dtype_on(device), config.seed, twin.backends, "trained") | about([twin])
+    made = about([twin], config.seed, dtype_on(device))
     notice += f" Held-out loss: {held_out:.3f} nats. The twin is in {folder}."
     extra = {"reading": notice, "held_out": round(held_out, 4)}
     losses = trainer.curve(size.steps).items()  # drills included
@@ -102,7 +89,7 @@ def _trainer(net: Net, batches: Batches, steps: int, config: PretrainConfig) -> 
 
 def _begun(folder: Path, recipe: dict[str, Any]) -> dict[str, Any] | None:
     """What the folder's checkpoint or twin says of itself. Anything but this very run is refused."""
-    present = [name for name in RUN_FILES if (folder / name).exists()]
+    present = [name for name in twins.RUN_FILES if (folder / name).exists()]
     found = []
     for name in [name for name in present if name in (CHECKPOINT, WEIGHTS)] or present:
         if (said := store.read_about(folder / name)) is None:
@@ -126,17 +113,14 @@ def _restore(trainer: Trainer, checkpoint: Path, said: dict[str, Any]) -> None:
         live.copy_(saved[name])
 
 
-def _data(
-    config: PretrainConfig, length: int, by_tails: bool
-) -> Working[tuple[Tokenizer, corpus.Corpus, str]]:
+def _data(config: PretrainConfig, length: int, by_tails: bool) -> Working[tuple[Any, corpus.Corpus, str]]:
     folder, out = Path(config.texts or ""), Path(config.out or "")
     texts = yield from corpus.read_folder(folder, config.charset, out, by_tails)
     if config.tokenizer == "new":
-        tokenizer = yield from in_background(
-            lambda _: vocabulary.learn(texts.train), Progress("Learning tokens")
-        )
+        report = Progress("Learning tokens")
+        tokenizer = yield from in_background(lambda _: vocabulary.learn(texts.train), report)
     else:
-        tokenizer = vocabulary.read(SHIPPED / TOKENIZER)
+        tokenizer = vocabulary.read(twins.SHIPPED / TOKENIZER)
     train = yield from corpus.tokenized(texts.train, tokenizer)
     held_out = yield from corpus.tokenized(texts.held_out, tokenizer)
     if len(train) < length or len(held_out) == 0:

@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean
 
 import numpy as np
 
-from ...runs.result import Row
+from ...runs import Row
 from .ladder import CODEBOOK, half_point
 
 _QUANTILES = np.array([NormalDist().inv_cdf((i + 0.5) / 64) for i in range(64)])

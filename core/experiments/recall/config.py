@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import InputError, OptionName
-from ...runs.options import Config, option
+from ...runs import Config, InputError, OptionName, option
 from ...runs.units import multiple
 from .. import options
 from .ladder import CODEBOOK

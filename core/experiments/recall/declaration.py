@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from ...runs.errors import InputError
-from ...runs.result import Result
+from ...runs import InputError, Result
 from ..declaration import Declaration, record
 from .config import RecallConfig
 

@@ -3,7 +3,7 @@
 import math
 from itertools import pairwise
 
-from ...runs.result import Row
+from ...runs import Row
 
 CODEBOOK = 256  # values to choose from, so chance is 1/256
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from ...runs.result import Row
+from ...runs import Row
 from .ladder import capacity_ladder, trials_for
 
 NEEDLES = 4  # at each depth of each trial

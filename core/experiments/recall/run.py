@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 from functools import partial
-from statistics import fmean
 
 import torch
 from torch import Tensor
 
 from ...mechanisms.rule import Rule
-from ...mechanisms.table import MECHANISMS, equal_window
+from ...mechanisms.table import equal_window
+from ...runs import Progress, Result, Row, Steps, relay
 from ...runs.device import pick_device, provenance
-from ...runs.progress import Progress, Steps, relay
-from ...runs.result import Result, Row
-from ...runs.sampling import interval
-from ..options import beta_used
+from ...runs.sampling import scored
+from .. import options
 from .capacity import theory, with_capacities
 from .config import RecallConfig
 from .ladder import CODEBOOK
@@ -31,11 +29,7 @@ def steps(config: RecallConfig) -> Steps:
     rows: list[Row] = []
     for done, dim in enumerate(sorted(config.dims)):
         draw = Draw(dim, config.key_scale, config.seed, device, on_device)
-        window = equal_window(dim, dim, config.window_of)
-        rules = [
-            MECHANISMS[name].using(gamma=config.gamma, window=window, beta=config.beta)
-            for name in config.mechanisms
-        ]
+        rules = list(options.rules(config, equal_window(dim, dim, config.window_of)).values())
         planned = points(config, dim)
         for i, point in enumerate(planned):
             message = f"d = {dim}: writing {point.layout.length:,} pairs"
@@ -55,23 +49,14 @@ def _progress(message: str, done: int, total: int, fraction: float) -> Progress:
 
 
 def _rows(rule: Rule, point: Point, hits: Tensor, draw: Draw) -> Iterator[Row]:
-    mechanism, dim = rule, draw.dim
     for columns, asked in point.readings:
         accuracies, reads = hits[:, asked].double().mean(1).tolist(), hits[:, asked].numel()
-        low, high = interval(accuracies, reads)
         yield {
-            "mechanism": mechanism.name,
-            "dim": dim,
-            **columns,
-            "accuracy": round(fmean(accuracies), 4),
-            "low": round(low, 4),
-            "high": round(high, 4),
-            "chance": 1 / CODEBOOK,
-            "trials": len(accuracies),
-            "reads": reads,
-            "state_bytes": mechanism.state_bytes(dim, dim, point.layout.length),
-            "window": rule.settings.window if mechanism.windowed else None,
-            "backend": rule.backend_for(torch.empty(1, 1, 1, dim, device=draw.device)),
+            **{"mechanism": rule.name, "dim": draw.dim, **columns, **scored(accuracies, reads)},
+            **{"chance": 1 / CODEBOOK, "trials": len(accuracies), "reads": reads},
+            "state_bytes": rule.state_bytes(draw.dim, draw.dim, point.layout.length),
+            "window": rule.settings.window if rule.windowed else None,
+            "backend": rule.backend_for(torch.empty(1, 1, 1, draw.dim, device=draw.device)),
         }
 
 
@@ -80,5 +65,5 @@ def _result(config: RecallConfig, device: torch.device, rows: list[Row]) -> Resu
     if config.probe == "capacity":
         rows, extra = with_capacities(rows), {"theory": theory(config.dims)}
     made = provenance(device, torch.float32, config.seed, (row["backend"] for row in rows))
-    made |= beta_used(config.mechanisms, config.beta)
+    made |= options.beta_used(config.mechanisms, config.beta)
     return Result("recall", config.to_dict(), made, list(rows), extra)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ...mechanisms.table import MECHANISMS, NATIVE
-from ...runs.errors import InputError
-from ...runs.options import option
+from ...runs import InputError, option
 from ...sequences import twins
 from ...sequences.heads import within
 from ...sequences.limits import MOST_TOKENS, MOST_WIDTH

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...mechanisms.rule import Rule
-from ...runs.progress import Progress, Working
+from ...runs import Progress, Working
 from ...sequences.sequence import Layer, Sequence
 from .measures import normalised
 
@@ -19,9 +19,8 @@ _BATCH_NUMBERS = 2**21
 def head_batches(sequence: Sequence, rule: Rule | None, length: int) -> Iterator[tuple[float, Layer]]:
     """The heads in order, each batch with the fraction done."""
     for index, layer in enumerate(sequence.layers):
-        per_head = len(layer.q) * max(
-            length**2, layer.rule(rule).head_numbers(length, max(layer.dim, layer.v.shape[3]))
-        )
+        numbers = layer.rule(rule).head_numbers(length, max(layer.dim, layer.v.shape[3]))
+        per_head = len(layer.q) * max(length**2, numbers)
         step, heads = max(1, _BATCH_NUMBERS // per_head), range(layer.heads)
         for first in heads[::step]:
             done = (index + first / len(heads)) / len(sequence.layers)

@@ -6,16 +6,15 @@ from typing import Any
 
 import torch
 
+from ...attention import softmax
 from ...attention.oracle import relative_error
-from ...attention.softmax import softmax_weights
 from ...mechanisms.rule import Gates, Rule
-from ...mechanisms.table import MECHANISMS, NATIVE, equal_window
+from ...mechanisms.table import NATIVE, equal_window
+from ...runs import InputError, MechanismName, Progress, Result, Row, Steps, Working
 from ...runs.device import pick_device, provenance
-from ...runs.errors import InputError, MechanismName
-from ...runs.progress import Progress, Steps, Working
-from ...runs.result import Result, Row
 from ...sequences.heads import within
 from ...sequences.sequence import Layer, Sequence
+from .. import options
 from ..options import beta_used
 from . import head as detail
 from . import measures
@@ -47,9 +46,7 @@ def steps(config: SharpnessConfig) -> Steps:
     table_digits, digits = detail.digits_for(sequence.length, len(rules))
     for name, chosen in rules.items():
         rule = head.rule(chosen)
-        found = yield from survey(
-            sequence, source.probe, chosen, view["surveyed"], config.scale, config.hide_first
-        )
+        found = yield from survey(source, chosen, view["surveyed"], config.scale, config.hide_first)
         yield Progress(f"Opening head {view['layer']}.{view['head']}: {rule.label}")
         w, columns = detail.examine(rule, head, config.hide_first, table_digits)
         if rule.edition and relative_error(head.weights(rule) @ head.v, head.attend(rule)) > 0.01:
@@ -85,8 +82,7 @@ def _rules(config: SharpnessConfig, source: Source) -> Rules:
     N, window = sequence.length, _window(config, sequence)
     if config.hide_first and N == 1:
         raise InputError("the sequence has one token, so hiding the first leaves nothing to show")
-    settings = {"gamma": config.gamma, "window": window, "beta": config.beta}
-    rules = {x: None if x == NATIVE else MECHANISMS[x].using(**settings) for x in config.mechanisms}
+    rules: Rules = dict.fromkeys(config.mechanisms) | options.rules(config, window)
     if None in rules.values() and not source.tokens:
         raise InputError(f"{NATIVE} is what a model was trained with, so it needs a text and a model")
     for m, D in ((x.rule(chosen), x.dim) for chosen in rules.values() for x in sequence.layers):
@@ -112,12 +108,8 @@ def _view(config: SharpnessConfig, source: Source, rules: Rules) -> Working[dict
     surveyed = surveyed_length(sequence, rules.values())
     if source.tokens and None in (config.layer, config.head):
         scores = yield from _recall_scores(source, surveyed)
-        candidates = [
-            (i, j)
-            for i in range(layers)
-            for j in range(sequence.layers[i].heads)
-            if config.layer in (None, i) and config.head in (None, j)
-        ]
+        every = ((i, j) for i, each in enumerate(sequence.layers) for j in range(each.heads))
+        candidates = [(i, j) for i, j in every if config.layer in (None, i) and config.head in (None, j)]
         layer, head = max(candidates, key=lambda at: scores[at[0]][at[1]], default=(layer, head))
     opened = sequence.layers[layer]
     within("head", head, opened.heads)
@@ -149,7 +141,7 @@ def _recall_scores(source: Source, affordable: int) -> Working[list[list[float]]
     for layer in sequence.layers:  # all softmax, which can work out one query's weights alone
         keys = layer.k[0, :, None]
         last = layer.q[0, :, -1].unflatten(0, (len(keys), -1))[:, :, None]  # grouped under their shared keys
-        scores.append(softmax_weights(last, keys).flatten(0, 2)[:, sequence.targets[1][0]].tolist())
+        scores.append(softmax.scores(last, keys).softmax(-1)[..., sequence.targets[1][0]].flatten().tolist())
     return scores
 
 

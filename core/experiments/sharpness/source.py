@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ...runs.progress import Working
+from ...runs import Working
 from ...sequences.files import holds_tensors, text_of
 from ...sequences.heads import within
 from ...sequences.labels import Tokens
@@ -48,7 +48,7 @@ def open_source(config: SharpnessConfig, device: torch.device) -> Working[Source
         twin = store.load(config.model, device)
         tokens = twin_text.tokenize(twin.tokenizer, text, config.truncate)
         sequence, probe = twin_text.encode(twin, tokens), twin_text.induction_probe(twin, config.seed)
-        start, made["size"] = [twin_text.START], scoring.about([twin])["model"]
+        start, made["size"] = [twin_text.START], scoring.about([twin], config.seed)["model"]
     else:
         # Imported here so that the other sources run where the Hugging Face libraries are missing.
         from ...sequences.models.text import encode, induction_probe

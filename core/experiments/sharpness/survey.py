@@ -1,27 +1,26 @@
 """Every head at once: the layer × head overview, and the band over heads."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ...mechanisms.rule import Rule
 from ...mechanisms.table import SOFTMAX
+from ...runs import InputError, Progress, Working
 from ...runs.cache import BoundedCache
-from ...runs.errors import InputError
-from ...runs.progress import Progress, Working
 from ...sequences.sequence import Layer, Sequence
 from . import measures
 from .heads import head_batches, target_weight
+from .source import Source
 
 MOST_TOKENS = 1024
 BAND = {"heads_p10": 0.1, "heads_median": 0.5, "heads_p90": 0.9}  # quantiles over heads, by column
 _MOST_WORK = 2**36
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(NamedTuple):
     overview: dict[str, Tensor]  # by measure, [layers, heads]
     band: Tensor  # [3, tokens]: quantiles over heads of the effective keys
 
@@ -40,21 +39,15 @@ def surveyed_length(sequence: Sequence, rules: Collection[Rule | None]) -> int:
     while n > 16 and work(min(n, sequence.length)) > _MOST_WORK:
         n //= 2
     if work(min(n, sequence.length)) > 8 * _MOST_WORK:
-        heads = sum(layer.heads for layer in sequence.layers)
+        heads = f"{sum(layer.heads for layer in sequence.layers):,} heads"
         raise InputError(
-            f"{heads:,} heads are too many for these mechanisms at this head dimension; leave the widest out"
+            f"{heads} are too many for these mechanisms at this head dimension; leave the widest out"
         )
     return min(n, sequence.length)
 
 
-def survey(
-    sequence: Sequence,
-    probe: Sequence | None,
-    rule: Rule | None,
-    length: int,
-    scale: float,
-    hide_first: bool,
-) -> Working[Survey]:
+def survey(source: Source, rule: Rule | None, length: int, scale: float, hide_first: bool) -> Working[Survey]:
+    sequence, probe = source.sequence, source.probe
     key = (sequence.key, probe and probe.key, rule, length, scale, hide_first)
     if known := _surveys.get(key):
         return known

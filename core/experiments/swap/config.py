@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...runs.options import option
+from ...runs import option
 from ..model_options import TextConfig, check_text, heads_option
 
 

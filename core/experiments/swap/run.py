@@ -8,10 +8,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ...mechanisms.table import MECHANISMS
+from ...runs import InputError, MechanismName, Progress, Result, Row, Steps
 from ...runs.device import pick_device, provenance
-from ...runs.errors import InputError, MechanismName
-from ...runs.progress import Progress, Steps
-from ...runs.result import Result, Row
 from ...sequences.files import holds_tensors, text_of
 from ...sequences.models.loading import load_model
 from ...sequences.models.tokens import open_reader

@@ -7,9 +7,7 @@ import torch
 from torch import Tensor
 
 from ...mechanisms.table import MECHANISMS, SOFTMAX
-from ...runs.errors import InputError
-from ...runs.progress import Working
-from ...runs.result import Row
+from ...runs import InputError, Row, Working
 from ...sequences.heads import INDUCTION, Heads, head_names, named_heads
 from ...sequences.models.model import LanguageModel
 from ...sequences.models.text import induction_probe
@@ -33,16 +31,14 @@ class Swap:
 
     def __call__(self, number: int, layer: Layer) -> Tensor:
         if not layer.plain:
-            raise InputError(
-                "a swap needs full softmax, but this model has a sliding window shorter than this text"
-            )
+            cause = "this model has a sliding window shorter than this text"
+            raise InputError(f"a swap needs full softmax, but {cause}")
         if number not in self.heads:
             return layer.output()
         chosen, layer = self.heads[number], layer.select(range(layer.heads))
         out = layer.output() if len(chosen) < layer.heads else torch.empty_like(layer.v)
-        out[:, chosen], backend = self.replacement(
-            number, *(x[:, chosen] for x in (layer.q, layer.k, layer.v))
-        )
+        q, k, v = (x[:, chosen] for x in (layer.q, layer.k, layer.v))
+        out[:, chosen], backend = self.replacement(number, q, k, v)
         self.backends.add(backend)
         return out
 
@@ -69,9 +65,8 @@ def described(model: LanguageModel, heads: Heads, config: ModelConfig) -> Row:
 
 def choose_heads(model: LanguageModel, spec: str, seed: int) -> Working[Heads]:
     if model.taps:
-        raise InputError(
-            f"{model.name} has linear layers already, so see them in sharpness; a swap needs softmax"
-        )
+        cause = f"{model.name} has linear layers already, so see them in sharpness"
+        raise InputError(f"{cause}; a swap needs softmax")
     if spec == INDUCTION:
         probe = yield from induction_probe(model.reader, seed, model.device)
         scores = (yield from target_weight(probe, SOFTMAX)).flatten()

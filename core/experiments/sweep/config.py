@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...runs.errors import InputError
-from ...runs.options import option
+from ...runs import InputError, option
 from ...runs.units import multiple
 from ..options import CPU_WORK, GPU_WORK, mechanisms_option
 from ..train.config import TASKS, Training

@@ -14,9 +14,8 @@ from torch import Tensor
 
 from ...attention.oracle import relative_error
 from ...mechanisms.table import MECHANISMS
+from ...runs import Progress, Result, Row, Steps, relay
 from ...runs.device import pick_device, provenance
-from ...runs.progress import Progress, Steps, relay
-from ...runs.result import Result, Row
 from ...training.net import Net
 from ...training.trainer import dtype_on, precision
 from ..options import beta_used
@@ -39,11 +38,8 @@ def steps(config: SweepConfig) -> Steps:
     rows: list[Row] = []
     runs: list[Row] = []
     data = {}
-    for split, count in {
-        "train": plan.steps * plan.batch,
-        "validation": _HELD_OUT,
-        "test": _HELD_OUT,
-    }.items():
+    for split in ("train", "validation", "test"):
+        count = plan.steps * plan.batch if split == "train" else _HELD_OUT
         data[split] = yield from relay(plan.data(split, count, device), Progress("Drawing data", 0))
     for done, cell in enumerate(cells):
         rule, dim = MECHANISMS[cell["mechanism"]], cell["dim"]
@@ -60,19 +56,16 @@ def steps(config: SweepConfig) -> Steps:
             scored.append((yield from relay(scores(nets, data[split]), report)).double().mean(-1))
         how = {"graph": trainer.graphs, "seconds": round(monotonic() - began, 1), "problem": problem}
         for member, validation, test in zip(members, *(x.tolist() for x in scored), strict=True):
-            runs.append(
-                cell | member._asdict() | {"validation": round(validation, 4), "test": round(test, 4)} | how
-            )
+            found = {"validation": round(validation, 4), "test": round(test, 4)}
+            runs.append(cell | member._asdict() | found | how)
         kept = {"state_bytes": rule.state_bytes(dim, dim, config.length), "backend": min(nets[0].backends)}
         rows += [cell | each | kept for each in _chosen(config, *scored)]
         made = provenance(device, dtype_on(device), config.seed, (row["backend"] for row in rows), "trained")
         made |= beta_used(config.mechanisms, "learned")
         if any(run["problem"] for run in runs):
             made["fallback"] = "PyTorch where a kernel failed its check"
-        typed = [row | {"dtype": made["dtype"]} for row in rows]
-        yield Result(
-            "sweep", config.to_dict(), made, typed, {"runs": list(runs), "missing": cells[done + 1 :]}
-        )
+        extra = {"runs": list(runs), "missing": cells[done + 1 :]}
+        yield Result("sweep", config.to_dict(), made, [row | {"dtype": made["dtype"]} for row in rows], extra)
         if monotonic() - started > config.seconds:
             return
 
@@ -99,11 +92,10 @@ def _chosen(config: SweepConfig, *scored: Tensor) -> Iterator[Row]:
     for task, (validation, test) in zip(config.tasks, by_task, strict=True):
         best = int(validation.mean(0).argmax())
         found = {"accuracy": test[:, best].mean(), "low": test[:, best].min(), "high": test[:, best].max()}
+        how = {"chance": 2 / VOCABULARY, "seeds": config.seeds, "learning_rate": config.learning_rates[best]}
         yield {
             "task": task,
             "pairs": config.pairs,
-            **{name: round(x.item(), 4) for name, x in found.items()},
-            "chance": 2 / VOCABULARY,
-            "seeds": config.seeds,
-            "learning_rate": config.learning_rates[best],
+            **{k: round(x.item(), 4) for k, x in found.items()},
+            **how,
         }

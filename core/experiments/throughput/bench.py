@@ -2,19 +2,16 @@
 
 import time
 from collections import defaultdict
-from dataclasses import dataclass
-
-import torch
+from typing import NamedTuple
 
 from ...attention.torch_backend import CHUNK
-from ...runs import units
-from ...runs.result import Row
+from ...runs import Row, brief, out_of_memory, units
 from . import timing
 from .config import ThroughputConfig
 from .footprint import spare_bytes
 from .inputs import CHECKED, Inputs
 from .jobs import jobs
-from .measure import Measuring, brief, measure
+from .measure import Measuring, measure
 from .plan import Line, Shape
 
 FIRST_LENGTH = {"cpu": 64, "cuda": 256}
@@ -24,8 +21,7 @@ SLOW_FORM_FRACTION = 0.1  # of `call_seconds`, for the recurrent and parallel fo
 _CHECK_BYTES = 3072  # for each token, at most, in the fp64 check of one head
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(NamedTuple):
     length: int
     seconds: float
     peak_bytes: int
@@ -94,11 +90,9 @@ class Bench:
             if reason := self._too_slow(line, length):
                 return reason
             needed += self._call_bytes(line, length)
-        if needed > (spare := spare_bytes(self.shape.device)):
-            return (
-                f"it would need about {units.size(needed)} of memory, over the {units.size(spare)} to spare"
-            )
-        return None
+        spare = spare_bytes(self.shape.device)
+        reason = f"it would need about {units.size(needed)} of memory, over the {units.size(spare)} to spare"
+        return reason if needed > spare else None
 
     def _too_slow(self, line: Line, length: int) -> str | None:
         if (known := self._costs.get(line)) is None:
@@ -168,9 +162,8 @@ def _untimed_bytes(line: Line, shape: Shape, length: int) -> int:
         prefill = Line("prefill", m, "torch").bytes_at_most(shape, min(length, CHUNK))
         return needed + 6 * shape.tensor_bytes(length) + prefill
     state = 8 * features * shape.dim  # the check makes one for each of its tokens
-    return needed + min(length, CHECKED) * (
-        3 * state * shape.group if line.job == "train" else min(state, 2**24)
-    )
+    each = 3 * state * shape.group if line.job == "train" else min(state, 2**24)
+    return needed + min(length, CHECKED) * each
 
 
 def _outclassed(ms: float, best: float) -> bool:
@@ -183,6 +176,5 @@ def _skipped(reason: str) -> Row:
 
 
 def _broken(error: Exception) -> Row:
-    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error):
-        return _skipped("it ran out of memory")
-    return {"status": "failed", "reason": brief(error)}
+    failed = {"status": "failed", "reason": brief(error)}
+    return _skipped("it ran out of memory") if out_of_memory(error) else failed

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import InputError, MechanismName, OptionName
-from ...runs.options import Config, option
+from ...runs import Config, InputError, MechanismName, OptionName, option
 from ..options import device_option, dim_option, seed_option
 
 MODES = ("prefill", "train", "decode", "forms", "chunks")
@@ -111,6 +110,5 @@ class ThroughputConfig(Config):
                 raise InputError(many, MechanismName(name), fix, OptionName("dim"))
         points = len(self.mechanisms) * len(self.modes) * len(self.lengths or least.lengths)
         if points > MOST_POINTS:
-            raise InputError(
-                f"mechanisms × modes × lengths is {points:,}; the limit is {MOST_POINTS}, so choose fewer"
-            )
+            cause = f"mechanisms × modes × lengths is {points:,}; the limit is {MOST_POINTS}"
+            raise InputError(f"{cause}, so choose fewer")

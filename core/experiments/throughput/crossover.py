@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from ...runs.result import Row
+from ...runs import Row
 from ...runs.units import significant
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ...runs.result import Row
+from ...runs import Row
 from ..declaration import Declaration, record
 
 

@@ -23,6 +23,7 @@ FUSED_SOFTMAX = {
     "efficient": SDPBackend.EFFICIENT_ATTENTION,
 }
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+Sets = list[tuple[Tensor, ...]]
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,8 @@ def jobs(line: Line, inputs: Inputs) -> dict[str, Job]:
         return _softmax(line, inputs)
     if line.backend == "fla":
         return _fla(line, inputs)
-    kernel = line.rule.backend_for(inputs.k)
-    kernel = {"torch": "PyTorch", "triton": "Triton" if inputs.q.is_cuda else "Triton interpreter"}.get(
-        kernel, kernel
-    )
+    names = {"torch": "PyTorch", "triton": "Triton" if inputs.q.is_cuda else "Triton interpreter"}
+    kernel = names.get(backend := line.rule.backend_for(inputs.k), backend)
     if line.job == "decode":
         return {kernel: _step(line, inputs)}
     rule, gates = line.rule, inputs.gates(line.mechanism)
@@ -55,9 +54,7 @@ def jobs(line: Line, inputs: Inputs) -> dict[str, Job]:
     return {kernel: job}
 
 
-def _sets(
-    line: Line, inputs: Inputs, layout: Callable[[Tensor], Tensor] = Tensor.detach
-) -> list[tuple[Tensor, ...]]:
+def _sets(line: Line, inputs: Inputs, layout: Callable[[Tensor], Tensor] = Tensor.detach) -> Sets:
     """Copies of (q, k, v), or in training of (q, k, v, d_out)."""
     train = line.job == "train"
     tensors = [inputs.q, inputs.k, inputs.v, *([inputs.d_out] if train else [])]
@@ -68,7 +65,7 @@ def _sets(
     return sets
 
 
-def _sequence(attend: Attend, sets: list[tuple[Tensor, ...]]) -> Job:
+def _sequence(attend: Attend, sets: Sets) -> Job:
     queries, keys = sets[0][0].nbytes, sets[0][1].nbytes  # the output is as large as q, and v as k
     if not sets[0][0].requires_grad:
         return Job(lambda i: (attend(*sets[i]),), len(sets), 2 * queries + 2 * keys)
@@ -93,18 +90,15 @@ def _fla(line: Line, inputs: Inputs) -> dict[str, Job]:
 
 def _step(line: Line, inputs: Inputs) -> Job:
     """One token. A cache is preallocated, and writing the new pair into it is left out, in its favour."""
-    q, k, v = (
-        x[:, :, -1:].clone(memory_format=torch.contiguous_format) for x in (inputs.q, inputs.k, inputs.v)
-    )
+    last = (x[:, :, -1:] for x in (inputs.q, inputs.k, inputs.v))
+    q, k, v = (x.clone(memory_format=torch.contiguous_format) for x in last)
     rule, gates = line.rule, inputs.gates(line.mechanism).map(lambda x: x[:, :, -1:].contiguous())
     cached = bool(rule.pair_bytes(k.shape[3], v.shape[3]))
     memory = inputs.memory(line.mechanism, inputs.length - (not cached))
     parts = {name: x.contiguous() for name, x in memory._asdict().items() if isinstance(x, Tensor)}
     kept = sum(x.nbytes for x in parts.values())
-    copies = [
-        memory._replace(**dict(zip(parts, each, strict=True)))
-        for each in inputs.copies(*parts.values(), moved=2 * kept)
-    ]
+    sets = inputs.copies(*parts.values(), moved=2 * kept)
+    copies = [memory._replace(**dict(zip(parts, each, strict=True))) for each in sets]
     if cached:
         return _reading(rule.read, q, copies, kept)
 
@@ -118,13 +112,8 @@ def _step(line: Line, inputs: Inputs) -> Job:
 def _reading(read: Callable[[Tensor, Memory], Tensor], q: Tensor, caches: list[Memory], kept: int) -> Job:
     """A group's queries go in as the tokens of one head, so that any kernel reads their shared cache once."""
     q = q[:, :, 0].unflatten(1, (caches[0][0].shape[1], -1))
-    return Job(
-        lambda i: (read(q, caches[i]),),
-        len(caches),
-        kept + 2 * q.nbytes,
-        lambda got: (got[0].flatten(1, 2)[:, :, None],),
-        kept,
-    )
+    job = Job(lambda i: (read(q, caches[i]),), len(caches), kept + 2 * q.nbytes, kept_bytes=kept)
+    return replace(job, checked=lambda got: (got[0].flatten(1, 2)[:, :, None],))
 
 
 def _repeating(attend: Attend, group: int) -> Attend:

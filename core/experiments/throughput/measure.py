@@ -7,8 +7,8 @@ from contextlib import nullcontext
 
 import torch
 
+from ...runs import Row, brief
 from ...runs.device import captured
-from ...runs.result import Row
 from . import timing
 from .footprint import peak_bytes
 from .inputs import Inputs
@@ -79,7 +79,3 @@ def _summary(found: list[timing.Sample], calls: int) -> Row:
     ms = [1e3 * sample.seconds / calls for sample in found]
     deciles = statistics.quantiles(ms, n=10, method="inclusive")
     return {"ms": statistics.median(ms), "ms_low": deciles[0], "ms_high": deciles[-1], "samples": len(ms)}
-
-
-def brief(error: BaseException) -> str:
-    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:160]}"

@@ -1,7 +1,7 @@
 """Which points a run measures, in what order, and which it leaves out."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 
@@ -98,9 +98,7 @@ class Line:
             except ValueError as error:
                 return str(error)
             if self.chunk and self._kernel_chunk(k) != self.chunk:
-                return (
-                    f"a chunk of {self.chunk} does not fit the kernel's shared memory at this size and dtype"
-                )
+                return f"a chunk of {self.chunk} does not fit the kernel's shared memory in this shape"
         return None
 
     def _kernel_chunk(self, k: torch.Tensor) -> int:
@@ -110,8 +108,7 @@ class Line:
         return chunk_used(Call(features, features, k, gate=gates.log_gate, beta=gates.beta, chunk=self.chunk))
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     mode: str
     line: Line
     length: int

@@ -6,9 +6,8 @@ from contextlib import suppress
 import torch
 
 from ...mechanisms.stepwise import TOKEN_BY_TOKEN
+from ...runs import Progress, Result, Row, Steps, relay
 from ...runs.device import provenance
-from ...runs.progress import Progress, Steps, relay
-from ...runs.result import Result, Row
 from ...runs.units import significant
 from ..options import beta_used
 from . import fla, timing
@@ -66,10 +65,7 @@ def _row(point: Point, shape: Shape, rate: float, measured: Row) -> Row:
         "backend": line.backend,
         "form": line.mechanism.forms[0] if line.job == "decode" else line.form,
         "chunk": line.chunk,
-        "batch": shape.batch,
-        "heads": shape.heads,
-        "kv_heads": shape.kv_heads,
-        "dim": shape.dim,
+        **{name: getattr(shape, name) for name in ("batch", "heads", "kv_heads", "dim")},
         "length": point.length,
         **{name: significant(x, 5) if isinstance(x := values.get(name), float) else x for name in _MEASURED},
     }
@@ -77,10 +73,8 @@ def _row(point: Point, shape: Shape, rate: float, measured: Row) -> Row:
 
 def _result(config: ThroughputConfig, shape: Shape, rate: float, rows: list[Row]) -> Result:
     timed = [row for row in rows if row["status"] == "ok"]
-    ran = {TOKEN_BY_TOKEN if row["kernel"] == TOKEN_BY_TOKEN else row["backend"] for row in timed} or {
-        "torch"
-    }
-    how = provenance(shape.device, shape.dtype, config.seed, ran)
+    ran = {TOKEN_BY_TOKEN if row["kernel"] == TOKEN_BY_TOKEN else row["backend"] for row in timed}
+    how = provenance(shape.device, shape.dtype, config.seed, ran or ["torch"])
     how |= beta_used(config.mechanisms, BETA)
     if "fla" in ran:
         how["versions"]["fla-core"] = fla.version()

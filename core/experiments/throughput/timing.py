@@ -4,8 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,11 +15,11 @@ ENOUGH_SECONDS = 0.04  # of samples, once there are the least
 _CPU_CACHE_BYTES = 32 * 2**20
 _MOST_COPIES = 128
 
+Call = Callable[[], Any]
 Context = Callable[[], AbstractContextManager[Any]]
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """Seconds for one call: until its work is done, and until the host has handed it over."""
 
     seconds: float
@@ -57,7 +56,7 @@ def synchronize(device: torch.device) -> None:
         torch.cuda.synchronize(device)
 
 
-def burst(call: Callable[[], Any], calls: int, device: torch.device) -> Sample:
+def burst(call: Call, calls: int, device: torch.device) -> Sample:
     if device.type != "cuda":
         seconds = _loop(call, calls)
         return Sample(seconds, seconds)
@@ -72,16 +71,14 @@ def burst(call: Callable[[], Any], calls: int, device: torch.device) -> Sample:
     return Sample(start.elapsed_time(end) / 1e3 / calls, host)
 
 
-def _loop(call: Callable[[], Any], calls: int) -> float:
+def _loop(call: Call, calls: int) -> float:
     began = time.perf_counter()
     for _ in range(calls):
         call()
     return (time.perf_counter() - began) / calls
 
 
-def samples(
-    call: Callable[[], Any], device: torch.device, context: Context = nullcontext
-) -> Iterator[Sample]:
+def samples(call: Call, device: torch.device, context: Context = nullcontext) -> Iterator[Sample]:
     """Samples of a call that is already warm. `context` is entered for each burst, outside the clock."""
     calls, count, spent = 1, 0, 0.0
     while count < LEAST_SAMPLES or (count < MOST_SAMPLES and spent < ENOUGH_SECONDS):

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from ...mechanisms.rule import Rule
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import InputError, OptionName
-from ...runs.options import Config, option
+from ...runs import Config, InputError, OptionName, option
 from ...runs.units import multiple
 from ..options import CPU_WORK, device_option, dim_option, seed_option
 
@@ -67,6 +66,5 @@ class TrainConfig(Training):
 
     def check(self) -> None:
         if (excess := self.work() / (10 * CPU_WORK)) > 1:
-            raise InputError(
-                f"this run is {multiple(excess)} times the most work allowed; lower steps or batch"
-            )
+            cause = f"this run is {multiple(excess)} times the most work allowed"
+            raise InputError(f"{cause}; lower steps or batch")

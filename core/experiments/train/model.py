@@ -8,8 +8,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from ...runs import InputError
 from ...runs.checksum import checksum, damage
-from ...runs.errors import InputError
 from ...runs.sampling import seed_of
 from ...stored import upgrade
 from ...training.net import Net, Shape, seeded

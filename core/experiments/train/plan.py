@@ -56,12 +56,8 @@ class Plan:
                 number = min(at_once, count - first) * self.batch
                 drawn.append(mqar.draw(task, self.pairs, self.length, number, split, seed, first))
                 yield
-            blocks.append(
-                [
-                    torch.stack(x).unflatten(1, (-1, self.batch)).transpose(0, 1)
-                    for x in zip(*drawn, strict=True)
-                ]
-            )
+            parts = (torch.stack(x).unflatten(1, (-1, self.batch)) for x in zip(*drawn, strict=True))
+            blocks.append([x.transpose(0, 1) for x in parts])
         batches = mqar.Batch(*(torch.cat(x).to(device) for x in zip(*blocks, strict=True)))
         stream = [streams.index((member.task, member.seed)) for member in self.members]
         return Data(batches, torch.tensor(stream, device=device))

@@ -3,14 +3,12 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from time import monotonic
 
+from ...runs import Progress, Result, Row, Steps, Working, relay
 from ...runs.device import pick_device, provenance
 from ...runs.outputs import Output
-from ...runs.progress import Progress, Steps, Working, relay
-from ...runs.result import Result, Row
-from ...runs.sampling import interval
+from ...runs.sampling import scored
 from ...training.net import Net
 from ...training.trainer import dtype_on
 from ..options import beta_used
@@ -66,8 +64,8 @@ def _recall(net: Net, plan: Plan, columns: Row) -> Working[list[Row]]:
         test = replace(plan, pairs=pairs, length=plan.length * pairs // plan.pairs, batch=min(plan.batch, 8))
         report = Progress(f"Scoring {pairs} pairs {stage} training", float(stage == "after"))
         data = yield from relay(test.data("test", _TEST_SEQUENCES, net.embed.weight.device), report)
-        scored = (yield from relay(scores([net], data), report))[0].tolist()
-        low, high = interval(scored, len(scored) * pairs)
-        found = {"accuracy": round(fmean(scored), 4), "low": round(low, 4), "high": round(high, 4)}
-        rows.append({**columns, "pairs": pairs, **found, "chance": 2 / VOCABULARY})
+        right = (yield from relay(scores([net], data), report))[0].tolist()
+        rows.append(
+            {**columns, "pairs": pairs, **scored(right, len(right) * pairs), "chance": 2 / VOCABULARY}
+        )
     return rows

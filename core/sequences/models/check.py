@@ -5,12 +5,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...runs.errors import InputError
+from ...runs import InputError, first_line
 from ..sequence import Layer
 from . import LINEAR_FAMILIES, linear_layers, softmax_layers
 from .handover import Watcher
 from .model import LanguageModel
-from .tokens import first_line
 
 _PROBE, _TOLERANCE = 24, 1e-4  # tokens, and a part of the largest number compared
 
@@ -55,9 +54,8 @@ def _checked_layers(model: LanguageModel) -> list[Layer]:
         )
     stages = ([*(each.hidden_states or ())[1:], each.logits] for each in (ours, own))
     for block, pair in enumerate(zip(*stages, strict=True)):
-        _agree(
-            model, f"by layer {min(block, len(seen) - 1)}, its attention is not plain causal softmax", *pair
-        )
+        otherwise = f"by layer {min(block, len(seen) - 1)}, its attention is not plain causal softmax"
+        _agree(model, otherwise, *pair)
     return seen
 
 

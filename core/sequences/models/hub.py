@@ -9,21 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from huggingface_hub import (
-    constants,
-    get_hf_file_metadata,
-    hf_hub_download,
-    hf_hub_url,
-    try_to_load_from_cache,
-)
+import huggingface_hub as hub
+from huggingface_hub import constants
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from tqdm import tqdm
 
-from ...runs import units
+from ...runs import InputError, Progress, units
 from ...runs.background import Report
-from ...runs.errors import InputError
 from ...runs.memory import available_bytes
-from ...runs.progress import Progress
 from .. import twins
 
 T = TypeVar("T")
@@ -93,22 +86,20 @@ class ModelFiles:
             )
         missing = sum(size for name, size in sizes.items() if not (self.folder / name).is_file())
         if missing > (disk := shutil.disk_usage(self.folder).free):
-            raise InputError(
-                f"{self.name} would download {units.size(missing)}, and only {units.size(disk)} is free"
-            )
+            free = f"only {units.size(disk)} is free"
+            raise InputError(f"{self.name} would download {units.size(missing)}, and {free}")
 
 
 def find_model(name: str, report: Report) -> ModelFiles:
     """Fetches config.json at most. A model that is in the cache needs no network."""
     if name in twins.MODELS:
-        raise InputError(
-            f"{name} is a twin, which compare, sharpness and facts open; this needs a pretrained model"
-        )
+        cause = f"{name} is a twin, which compare, sharpness and facts open"
+        raise InputError(f"{cause}; this needs a pretrained model")
     folder = Path(name).expanduser()
     if len(name) < 256 and folder.is_dir():
         return ModelFiles(name, folder.resolve(), on_hub=False)
     try:
-        cached = try_to_load_from_cache(name, "config.json")
+        cached = hub.try_to_load_from_cache(name, "config.json")
         config = Path(cached) if isinstance(cached, str) else _download(name, "config.json", "main", report)
     except HFValidationError:
         config = None
@@ -133,17 +124,17 @@ def _download(name: str, filename: str, revision: str, report: Report) -> Path |
 
     def download(_: Any) -> Path:
         with _over_http():
-            return Path(hf_hub_download(name, filename, revision=revision, tqdm_class=Bar))
+            return Path(hub.hf_hub_download(name, filename, revision=revision, tqdm_class=Bar))
 
     return _ask(name, filename, revision, download)
 
 
 def _ask(name: str, filename: str, revision: str, use: Callable[[Any], T]) -> T | None:
     """What `use` makes of a file's metadata. None if the Hub has no such file."""
-    url = hf_hub_url(name, filename, revision=revision)
+    url = hub.hf_hub_url(name, filename, revision=revision)
     try:
         # With no network a download would retry for half a minute; this asks once.
-        return use(get_hf_file_metadata(url, timeout=_ANSWER_SECONDS))
+        return use(hub.get_hf_file_metadata(url, timeout=_ANSWER_SECONDS))
     except Exception as error:  # the Hub's HTTP client, and so its errors, change between releases
         status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
         # A mirror may answer 403 for an absent file, but for the config that is a model that we may not have.

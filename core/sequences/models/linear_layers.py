@@ -23,6 +23,7 @@ from . import LINEAR_FAMILIES
 from .handover import watcher
 
 Attend = Callable[[Layer], Tensor]
+Run = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,11 @@ def mamba2(attend: Attend, x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tenso
     return out.transpose(1, 2) + given["D"][:, None] * x
 
 
-def _delta_in_steps(step: Callable[..., Any], *tensors: Tensor, **options: Any) -> Any:
+def _delta_in_steps(step: Run, *tensors: Tensor, **options: Any) -> Any:
     return step(*tensors, **{"initial_state": None, "output_final_state": False, **options})
 
 
-def _mamba2_in_steps(step: Callable[..., Any], *tensors: Tensor, **given: Any) -> Tensor:
+def _mamba2_in_steps(step: Run, *tensors: Tensor, **given: Any) -> Tensor:
     """Its step has no limits on Δ, so it is handed Δ ready made. All is spread over each head's width."""
     x, dt, A, B, C = tensors
     dt = softplus(dt + given["dt_bias"]).clamp(*given["dt_limit"])[..., None].expand_as(x)
@@ -87,15 +88,11 @@ def _mamba2_in_steps(step: Callable[..., Any], *tensors: Tensor, **given: Any) -
     return torch.stack([step(state, x, dt, A, B, C, D) for x, dt, B, C in tokens], 1)
 
 
-def _delta_mildly(
-    run: Callable[..., Any], q: Tensor, k: Tensor, v: Tensor, g: Tensor, beta: Tensor, **given: Any
-) -> Any:
+def _delta_mildly(run: Run, q: Tensor, k: Tensor, v: Tensor, g: Tensor, beta: Tensor, **given: Any) -> Any:
     return run(q, k, v, g.clamp(min=-1), beta, **given)
 
 
-def _mamba2_mildly(
-    run: Callable[..., Any], x: Tensor, dt: Tensor, A: Tensor, *BC: Tensor, **given: Any
-) -> Any:
+def _mamba2_mildly(run: Run, x: Tensor, dt: Tensor, A: Tensor, *BC: Tensor, **given: Any) -> Any:
     return run(x, dt.minimum(-given["dt_bias"]), A.clamp(min=-1), *BC, **given)
 
 
@@ -103,23 +100,22 @@ class _Code(NamedTuple):
     chunked: str  # the family's function for a sequence
     recurrent: str  # and the one for decoding
     adapter: Callable[..., Tensor]
-    in_steps: Callable[..., Any]  # runs the second on the arguments of the first
-    mildly: Callable[..., Any]  # runs either with gates that forget little
+    in_steps: Run  # runs the second on the arguments of the first
+    mildly: Run  # runs either with gates that forget little
 
 
 _DELTA = (delta, _delta_in_steps, _delta_mildly)
+_MAMBA2 = (mamba2, _mamba2_in_steps, _mamba2_mildly)
 _CODE = {
     "gated_deltanet": _Code("torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule", *_DELTA),
     "kda": _Code("chunk_kimi_delta_attention", "recurrent_kimi_delta_attention", *_DELTA),
-    "selective": _Code(
-        "mamba2_chunk_scan", "mamba2_selective_state_update", mamba2, _mamba2_in_steps, _mamba2_mildly
-    ),
+    "selective": _Code("mamba2_chunk_scan", "mamba2_selective_state_update", *_MAMBA2),
 }
 
 
 @dataclass(frozen=True)
 class _Wrapped:
-    own: Callable[..., Any]  # PyTorch code, or fla's or mamba_ssm's kernel where those are installed
+    own: Run  # PyTorch code, or fla's or mamba_ssm's kernel where those are installed
     module: ModuleType
     code: _Code
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import torch
 
+from ...runs import InputError, Progress, Working, first_line
 from ...runs.background import Report, fork_safe_lock, in_background
 from ...runs.cache import BoundedCache
-from ...runs.errors import InputError
-from ...runs.progress import Progress, Working
 from .check import connected
 from .model import LanguageModel
-from .tokens import Reader, first_line
+from .tokens import Reader
 
 _models: BoundedCache[LanguageModel] = BoundedCache(most_bytes=2 * 2**30, most_entries=3)
 _loading = fork_safe_lock()  # transformers changes global settings while it loads

@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...runs import InputError, Progress, Working
 from ...runs.background import Report, in_background
-from ...runs.errors import InputError
-from ...runs.progress import Progress, Working
 from ..sequence import Layer
 from . import NO_ATTENTION
 from .handover import Watcher, watcher

@@ -4,12 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ...runs.errors import InputError
+from ...runs import InputError, first_line
 from ...runs.textfile import read_text
 from . import LINEAR_FAMILIES, NO_ATTENTION, family
 from .loading import quiet
 from .stack import MOST_LAYERS, Stack, parse
-from .tokens import first_line
 
 MOST_BYTES = 2**20
 # A test holds each to the cache that transformers really keeps.
@@ -34,14 +33,8 @@ _LINEAR = {
 _WINDOWS = {"sliding_attention": "sliding_window", "chunked_attention": "attention_chunk_size"}
 _SAME_AS = {"kimi_k2": "deepseek_v3"}
 # These say nothing of the cache, and transformers would check them, or build a list as long as they ask.
-_UNREAD = (
-    "num_labels",
-    "id2label",
-    "rope_scaling",
-    "rope_parameters",
-    "time_step_limit",
-    "quantization_config",
-)
+_ROPE = ("rope_scaling", "rope_parameters")
+_UNREAD = ("num_labels", "id2label", *_ROPE, "time_step_limit", "quantization_config")
 _DEPTHS = ("num_hidden_layers", "n_layer", "hybrid_override_pattern", "layers_block_type")
 
 

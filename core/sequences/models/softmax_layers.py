@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import InputError
+from ...runs import InputError
 from ..sequence import Layer
 from .handover import watcher
 
@@ -20,32 +20,23 @@ def connect(net: Any) -> None:
     net.set_attn_implementation("linlens")
 
 
-def _attention(
-    module: Any,
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    attention_mask: Any = None,
-    scaling: float | None = None,
-    **options: Any,
-) -> tuple[Tensor, None]:
+def _attention(module: Any, q: Tensor, k: Tensor, v: Tensor, attention_mask: Any = None, **more: Any) -> Any:
     from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-    mask = attention_mask
+    mask, scaling = attention_mask, more.get("scaling")
     if (watching := watcher.get()) is None or watching.attend is None:
-        return sdpa_attention_forward(module, q, k, v, mask, scaling=scaling, **options)
+        return sdpa_attention_forward(module, q, k, v, mask, **more)
+    added = mask is not None and mask.is_floating_point()
     unusual = {
         "is not causal": not getattr(module, "is_causal", True),
-        "caps its scores": options.get("softcap") is not None,
-        "has learned sinks": options.get("s_aux") is not None,
-        "adds a bias of its own to the scores": mask is not None
-        and mask.is_floating_point()
-        and bool(mask.where(mask > -1e30, 0).tril().any()),
+        "caps its scores": more.get("softcap") is not None,
+        "has learned sinks": more.get("s_aux") is not None,
+        "adds a bias of its own to the scores": added and bool(mask.where(mask > -1e30, 0).tril().any()),
     }
     for what, found in unusual.items():
         if found:
             raise InputError(f"this model is not supported: its attention {what}")
-    window = _window(mask, q.shape[2], options.get("sliding_window"))
+    window = _window(mask, q.shape[2], more.get("sliding_window"))
     # Our softmax divides by √D. Where the model scales otherwise, the difference goes into q.
     factor = 1.0 if scaling is None else scaling * q.shape[-1] ** 0.5
     q = q if abs(factor - 1) < 1e-9 else q * factor
@@ -59,9 +50,8 @@ def _window(mask: Tensor | None, N: int, stated: int | None) -> int | None:
         seen = (mask > -1e30 if mask.is_floating_point() else mask).tril()
         window = int(seen[0, 0, -1].sum())
         if not (seen == torch.ones_like(seen[0, 0]).tril().triu(1 - window)).all():
-            raise InputError(
-                "this model is not supported: its attention skips keys, or has chunks shorter than this text"
-            )
+            what = "skips keys, or has chunks shorter than this text"
+            raise InputError(f"this model is not supported: its attention {what}")
         if window < N:
             return window
     return stated if stated and stated >= N else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ...mechanisms.rule import CACHE_ITEM_BYTES, STATE_ITEM_BYTES
-from ...runs.errors import InputError
+from ...runs import InputError
 from ...runs.textfile import tidied
 
 MOST_LAYERS, MOST_GROUPS, MOST_SIZE = 1024, 16, 2**27
@@ -100,9 +100,8 @@ class Stack:
     def hybrid(self) -> "Stack":
         """Three linear layers to each softmax one."""
         few = max(1, (self.layers + 2) // 4)
-        return merged(
-            [replace(self.softmax_layer(), count=few), replace(self.linear_layer(), count=self.layers - few)]
-        )
+        softmax, linear = self.softmax_layer(), self.linear_layer()
+        return merged([replace(softmax, count=few), replace(linear, count=self.layers - few)])
 
 
 def merged(groups: Iterable[Group]) -> Stack:
@@ -139,7 +138,7 @@ def _group(line: str) -> Group:
         name, _, value = size.replace("-", "_").partition("=")
         if name not in (*needed, *optional) or name in given:
             raise refusal(
-                f"“{size[:30]}” is unknown or repeated; {kind} takes {', '.join((*needed, *optional))}"
+                f"“{size[:30]}” is unknown or repeated; {kind} takes {', '.join(needed + optional)}"
             )
         if not re.fullmatch(r"[0-9]{1,9}", value) or not int(name != "conv") <= int(value) <= MOST_SIZE:
             raise refusal(f"{name} must be a whole number from {int(name != 'conv')} to {MOST_SIZE:,}")

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...runs.progress import Progress, Working
+from ...runs import Progress, Working
 from ..labels import Tokens, last_answer
 from ..sequence import PROBE_LENGTH, PROBE_TRIALS, Sequence, copied, keep, recall
 from .loading import load_model

@@ -8,9 +8,7 @@ from tokenizers import AddedToken, Tokenizer
 
 FILE = "tiktoken.model"
 _SIGN = r"[^\r\n\p{L}\p{N}]?"  # such as the space before a word
-_UPPER, _LOWER = (
-    rf"[{cases}\p{{Lm}}\p{{Lo}}\p{{M}}&&[^\p{{Han}}]]" for cases in (r"\p{Lu}\p{Lt}", r"\p{Ll}")
-)
+_UPPER, _LOWER = (rf"[{x}\p{{Lm}}\p{{Lo}}\p{{M}}&&[^\p{{Han}}]]" for x in (r"\p{Lu}\p{Lt}", r"\p{Ll}"))
 _CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
 PATTERN = "|".join(
     (
@@ -36,9 +34,7 @@ def kimi_tokenizer(folder: Path, settings: dict[str, Any]) -> Tokenizer:
             return {base64.b64decode(token): int(rank) for token, rank in lines}
 
     tokenizer = Converter(str(folder / FILE), PATTERN).converted()
-    special = {
-        int(number): each["content"] for number, each in settings.get("added_tokens_decoder", {}).items()
-    }
+    special = {int(n): each["content"] for n, each in settings.get("added_tokens_decoder", {}).items()}
     numbers = range(tokenizer.get_vocab_size(), min(max(special, default=0) + 1, 2**20))
     names = (special.get(number, f"<|reserved_token_{number}|>") for number in numbers)
     tokenizer.add_special_tokens([AddedToken(name, normalized=False, special=True) for name in names])

@@ -6,10 +6,9 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from ...runs import Advice, InputError, Progress, Working, first_line
 from ...runs.background import Report, in_background
 from ...runs.cache import BoundedCache
-from ...runs.errors import Advice, InputError
-from ...runs.progress import Progress, Working
 from ..labels import Tokens
 from ..limits import MOST_LINEAR_TOKENS, MOST_TOKENS
 from . import LINEAR_FAMILIES, family, tiktoken
@@ -42,10 +41,9 @@ class Reader:
         if total == 0:
             raise InputError(f"the text is empty to {self.files.name}: it has no token for any of it")
         if total > self.context and not truncate:
+            limit = f"the context limit of {self.context:,} for {self.files.name}"
             raise InputError(
-                f"the text has {total:,} tokens, past the context limit of {self.context:,} for "
-                f"{self.files.name}; shorten it",
-                Advice("turn on", "truncate"),
+                f"the text has {total:,} tokens, past {limit}; shorten it", Advice("turn on", "truncate")
             )
         return Tokens.first(self.context, text, encoding)
 
@@ -108,7 +106,3 @@ def _convert(files: ModelFiles) -> Any:
         return tiktoken.kimi_tokenizer(files.folder, files.read_json("tokenizer_config.json"))
     loaded: Any = AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False, local_files_only=True)
     return loaded.backend_tokenizer
-
-
-def first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]

@@ -14,9 +14,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from ...runs import units
-from ...runs.errors import InputError
-from ...runs.progress import Progress, Working
+from ...runs import InputError, Progress, Working, units
 from ...runs.textfile import read_text, tidied
 from . import CHECKPOINT, RUN_FILES, WEIGHTS
 
@@ -91,9 +89,8 @@ def _files(folder: Path, out: Path | None, passed: Counter[str]) -> Iterator[Pat
     seen = {folder.resolve()}
 
     def of_a_run(path: Path) -> bool:
-        return path.resolve() == (out and out.resolve()) or any(
-            os.path.isfile(path / name) for name in (WEIGHTS, CHECKPOINT)
-        )
+        weights = (os.path.isfile(path / name) for name in (WEIGHTS, CHECKPOINT))
+        return path.resolve() == (out and out.resolve()) or any(weights)
 
     def why_not(path: Path) -> str | None:
         if path.name.startswith("."):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from ...runs.errors import InputError
+from ...runs import InputError
 from . import PREFIX, TWINS, store
 from .store import Twin
 

@@ -1,13 +1,14 @@
 """What a twin makes of tokens. Twins score text and never write it: their books are of their period."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...runs.progress import Progress, Working
+from ...runs import Progress, Working
+from ...runs.device import provenance
 from . import vocabulary
 from .store import Twin
 
@@ -28,9 +29,7 @@ def losses(twin: Twin, ids: Tensor, last: int = 0) -> Tensor:
 @torch.no_grad()
 def guessed(twin: Twin, ids: Tensor) -> Tensor:
     """Whether each of ids [B, N] was the twin's first choice."""
-    return torch.cat(
-        [twin.net.logits(twin.net(part)).argmax(2) == part for part in _batches(twin, ids)]
-    ).cpu()
+    return torch.cat([twin.net.logits(twin.net(x)).argmax(2) == x for x in _batches(twin, ids)]).cpu()
 
 
 def held_out_losses(twin: Twin, tokens: np.ndarray) -> Working[tuple[Tensor, Tensor]]:
@@ -45,10 +44,10 @@ def held_out_losses(twin: Twin, tokens: np.ndarray) -> Working[tuple[Tensor, Ten
     return torch.cat(found).flatten(), torch.from_numpy(repeated).flatten()
 
 
-def about(twins: Sequence[Twin]) -> dict[str, Any]:
-    """For a result's provenance, from where every figure prints it."""
-    sizes = " and ".join(dict.fromkeys(f"{twin.parameters / 1e6:.1f} M" for twin in twins))
-    has_beta = any(block.attention.beta for twin in twins for block in twin.net.blocks)  # type: ignore
-    return {"model": f"{sizes}-parameter model{'s' * (len(twins) > 1)}"} | (
-        {"beta": "learned"} if has_beta else {}
-    )
+def about(twins: Collection[Twin], seed: int, dtype: torch.dtype = torch.float32) -> dict[str, Any]:
+    """The provenance of a result of theirs."""
+    nets, sizes = [twin.net for twin in twins], dict.fromkeys(f"{x.parameters / 1e6:.1f} M" for x in twins)
+    backends = (backend for net in nets for backend in net.backends)
+    made = provenance(next(iter(twins)).device, dtype, seed, backends, "trained")
+    made["model"] = f"{' and '.join(sizes)}-parameter model{'s' * (len(twins) > 1)}"
+    return made | ({"beta": "learned"} if any(x.attention.beta for net in nets for x in net.layers) else {})

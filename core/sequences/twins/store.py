@@ -13,9 +13,9 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from ...mechanisms.table import HYBRID, MECHANISMS
+from ...runs import InputError
 from ...runs.cache import BoundedCache
 from ...runs.checksum import checksum, damage
-from ...runs.errors import InputError
 from ...runs.outputs import Output
 from ...training.net import Net, Shape, seeded
 from . import MODELS, PREFIX, SHIPPED, TOKENIZER, WEIGHTS, vocabulary
@@ -43,10 +43,6 @@ class Twin:
     @property
     def device(self) -> torch.device:
         return self.net.embed.weight.device
-
-    @property
-    def backends(self) -> set[str]:
-        return self.net.backends
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], about: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from ...mechanisms.table import MECHANISMS
-from ...runs.errors import Advice, InputError
+from ...runs import Advice, InputError
 from ...runs.textfile import tidied
 from ...training.net import TAPS
 from ..labels import Tokens, last_answer

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from ...runs.errors import InputError
+from ...runs import InputError
 
 SIZE = 4095  # with the start token, 4,096
 COMMON = 100  # a pair of tokens that the training text has this often can be predicted without the context

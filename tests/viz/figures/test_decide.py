@@ -14,7 +14,7 @@ def llama():
 
 def test_every_number_in_the_table_says_its_basis(llama):
     chart = figures.card(llama, "verdict").chart
-    assert chart.html.count('class="basis') == chart.html.count("<b>") == 4 * 3 + 2 * 2
+    assert chart.html.count('class="basis') == chart.html.count("<b ") == 4 * 3 + 2 * 2
     assert "calculated: extrapolated" in chart.html
     assert chart.html.count("over budget") == 1
     assert chart.takeaway.startswith("Softmax's cache of 512 GiB is over the budget of 8 GiB.")

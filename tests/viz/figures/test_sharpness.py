@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from linlens.core.attention.softmax import softmax_weights
+from linlens.core.attention.softmax import scores
 from linlens.core.experiments import run
 from linlens.core.mechanisms.table import MECHANISMS
 from linlens.core.runs import recorded
@@ -78,7 +78,7 @@ def test_clamped_rows_and_a_cut_text_are_stated():
 def test_a_pooled_map_keeps_the_peak_and_says_so():
     result = run("sharpness", length=1024, dim=32, device="cpu")
     head = planted_needle(1024, 32, 0.25, 0, torch.device("cpu")).layers[0].select(range(1))
-    w, chart = softmax_weights(head.q, head.k)[0, 0], card(result, "weights").chart
+    w, chart = scores(head.q, head.k).softmax(-1)[0, 0], card(result, "weights").chart
     assert "peak of 8 × 8" in chart.note
     peaks = w.view(128, 8, 128, 8).amax((1, 3))
     np.testing.assert_allclose(np.nan_to_num(chart.figure.data[0].z), peaks, atol=1e-5)

@@ -105,7 +105,7 @@ def test_a_recording_is_told_with_at_most_two_numbers(name):
 def test_any_measurements_and_any_picks_are_told_plainly(name):
     for seed in range(4):
         result, picked = scrambled(name, seed)
-        left_out = set(only.held(result)) - {*picked, *only.BASELINES.get(result.experiment, ())}
+        left_out = set(only.held(result)) - {*picked, *EXPERIMENTS[result.experiment].declaration.baselines}
         for each in cards(result, None, picked):
             assert_plain(each.chart.takeaway)
             lines = {

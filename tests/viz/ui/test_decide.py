@@ -66,7 +66,7 @@ def test_typed_layers_then_an_upload(app, tmp_path):
 def test_the_table_fits_a_plain_embed(app, blank, recording):
     blank.set_viewport_size({"width": 960, "height": 540})
     blank.goto(f"{app.url}embed/{recording}/verdict?style=plain")
-    table, note = (blank.locator(part).bounding_box() for part in ("table.verdict", "figcaption"))
+    table, note = (blank.locator(part).bounding_box() for part in (".decide table", "figcaption"))
     assert table["x"] + table["width"] <= 960
     assert table["y"] + table["height"] <= note["y"] and note["y"] + note["height"] <= 540
     overflowing = "cells => cells.filter(each => each.scrollWidth > each.clientWidth).length"

@@ -8,20 +8,12 @@ import pytest
 from linlens.core.runs import recorded
 from linlens.viz.export.pack import pack
 from linlens.viz.figures import theme
-from linlens.viz.ui import recent
-
-
-def test_the_oldest_results_give_way(monkeypatch):
-    monkeypatch.setattr(recent, "MOST_BYTES", 10)
-    monkeypatch.setattr(recent, "_kept", {})
-    first, second, again, third = map(recent.keep, ("aaaa", "bbbb", "aaaa", "cccc"))
-    assert first == again and list(map(recent.find, (first, second, third))) == ["aaaa", None, "cccc"]
-    assert recent.find(recent.keep("d" * 11)) is None
+from linlens.viz.ui import views
 
 
 def test_a_server_that_never_saw_a_result_asks_for_it_once(server):
     packed = pack(recorded.load("recall_update").noted(date="a new day"))
-    address = f"{server.url}linlens/draw/forgets?only=delta&result={recent.keep(packed)}"
+    address = f"{server.url}linlens/draw/forgets?only=delta&result={views.keep(packed)}"
     missed, sent, named = (
         httpx.post(address, content=body, trust_env=False) for body in (None, packed, None)
     )

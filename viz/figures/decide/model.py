@@ -8,10 +8,9 @@ import plotly.graph_objects as go
 from ....core.experiments.decide.presets import GPUS
 from ....core.experiments.decide.sizing import ALL_SOFTMAX, Serving, designs
 from ....core.mechanisms.table import HYBRID, MODEL
-from ....core.runs import units
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row, units
 from ....core.sequences.models.stack import Stack, parse
-from .. import Chart, draw, theme, ticks, words
+from .. import Cell, Chart, draw, theme, ticks, words
 from .table import MEMORY, RECALL, budget_of, hovering, kept_along, stamped, table_of, tabled
 
 # From the bottom of the picture up: each part of `Kept`, with its label and whose colour it takes.
@@ -55,9 +54,7 @@ class Sized:
         return (
             f"A token's time is that of moving {weights}the caches and the states at "
             f"{c['bandwidth']:,g} GB/s{gpu}; a real server is slower."
-            + " A batch of a mixture of experts reads more weights."
-            * (c["batch"] > 1)
-        )
+        ) + " A batch of a mixture of experts reads more weights." * (c["batch"] > 1)
 
 
 def _counted(stack: Stack) -> str:
@@ -67,7 +64,7 @@ def _counted(stack: Stack) -> str:
 def verdict(result: Result) -> Chart:
     sized, table, budget = Sized(result), table_of(result), budget_of(result)
     shown = [MODEL, *sized.others]
-    lines = {(sized.label(name), _counted(sized.served[name].stack)): table[name] for name in shown}
+    lines = {Cell(sized.label(name), _counted(sized.served[name].stack)): table[name] for name in shown}
     time = "Time for a token" if sized.own.weights else "Attention's time for a token"
     own, other = (units.size(table[name]["bytes"]["value"]) for name in (MODEL, shown[:2][-1]))
     fits = "fits" if table[MODEL]["bytes"]["value"] <= budget else "is over"
@@ -76,7 +73,7 @@ def verdict(result: Result) -> Chart:
     takeaway = f"{sized.name} keeps {own}, which {fits} the budget{beside}. {RECALL}"
     note = f"The budget is {units.size(budget)} beside the weights. {sized.step()}"
     rows = [row for name in sized.served for row in table[name].values()]
-    return sized.chart(None, takeaway, note, rows, **tabled(lines, MEMORY | {"decode": time}, budget))
+    return sized.chart(None, takeaway, note, rows, table=tabled(lines, MEMORY | {"decode": time}, budget))
 
 
 def _mark(figure: go.Figure, context: int) -> None:
@@ -149,8 +146,8 @@ def decode(result: Result) -> Chart:
         times.append(own.weights / (own.bandwidth * 1e6))
         draw.guide(figure, "Weights alone", [low, high], times[-1:] * 2, hoverinfo="skip")
     _mark(figure, sized.context)
-    figure.update_layout(
-        xaxis=ticks.binary(lengths, ticks.tokens), yaxis=ticks.decimal(times, units.duration)
+    figure.update_xaxes(ticks.binary(lengths, ticks.tokens)).update_yaxes(
+        ticks.decimal(times, units.duration)
     )
     return sized.chart(figure, _weighed(sized), sized.step(), rows)
 

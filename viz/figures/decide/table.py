@@ -5,8 +5,7 @@ from dataclasses import replace
 from html import escape
 from typing import Any
 
-from ....core.runs import units
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row, units
 from .. import Cell, Chart, draw, theme
 from ..throughput.race import times
 
@@ -65,29 +64,21 @@ def spelled(row: Row) -> str:
     return f"{value:,}"
 
 
-def tabled(
-    lines: Mapping[tuple[str, str], dict[str, Row]], columns: Mapping[str, str], budget: int
-) -> dict[str, Any]:
-    """A chart's `html` and `table`. `lines` go by label and small print, and headings by quantity."""
-    head = "".join(f'<th scope="col">{escape(text)}</th>' for text in columns.values())
-    body, table = "", [[Cell(""), *map(Cell, columns.values())]]
-    for (label, small), rows in lines.items():
-        tags, cells = zip(*(_cell(rows.get(name), columns[name], budget) for name in columns), strict=True)
-        body += f'<tr><th scope="row">{escape(label)}<small>{escape(small)}</small></th>{"".join(tags)}</tr>'
-        table.append([Cell(label, small), *cells])
-    parts = f"<thead><tr><td></td>{head}</tr></thead><tbody>{body}</tbody>"
-    return {"html": f'<table class="verdict">{parts}</table>', "table": table}
+def tabled(lines: Mapping[Cell, dict[str, Row]], columns: Mapping[str, str], budget: int) -> list[list[Cell]]:
+    """`lines` go by their heading, and `columns` give each quantity's."""
+    body = ([first, *(_cell(rows.get(name), budget) for name in columns)] for first, rows in lines.items())
+    return [[Cell(""), *map(Cell, columns.values())], *body]
 
 
-def _cell(row: Row | None, heading: str, budget: int) -> tuple[str, Cell]:
-    start = f'<td data-heading="{escape(heading)}"'
+def _cell(row: Row | None, budget: int) -> Cell:
     if row is None:
-        return f'{start} class="none">–</td>', Cell("–")
-    start += f' title="{escape(row["detail"])}">'
+        return Cell("–", html='<span class="none">–</span>')
+    value = f'<b title="{escape(row["detail"])}">{spelled(row) if row["basis"] else "Not timed"}</b>'
     if row["basis"] is None:
-        return f"{start}<b>Not timed</b></td>", Cell("Not timed")
+        return Cell("Not timed", html=value)
     over = row["quantity"] == "bytes" and row["value"] > budget
     how = '<span class="over">over budget</span>' * over
     how += f'<small class="basis {escape(row["basis"])}">{escape(basis(row))}</small>'
-    cell = Cell(spelled(row), "over budget; " * over + basis(row), theme.BAD if over else None)
-    return f"{start}<b>{escape(cell.text)}</b> {how}</td>", cell
+    return Cell(
+        spelled(row), "over budget; " * over + basis(row), theme.BAD if over else None, f"{value} {how}"
+    )

@@ -1,11 +1,11 @@
 """Each mechanism in every layer of one shape."""
 
+from operator import itemgetter
 from typing import Any
 
 from ....core.mechanisms.table import MECHANISMS
-from ....core.runs import units
-from ....core.runs.result import Result
-from .. import Chart, claims, draw, theme, ticks, words
+from ....core.runs import Result, units
+from .. import Cell, Chart, claims, curves, draw, theme, ticks, words
 from ..throughput.race import times
 from .table import MEMORY, RECALL, basis, budget_of, hovering, kept_along, spelled, stamped, table_of, tabled
 
@@ -23,14 +23,14 @@ def _chart(result: Result, figure: Any, takeaway: str, note: str, rows: Any, **m
 
 def verdict(result: Result) -> Chart:
     table, budget = table_of(result), budget_of(result)
-    grid = tabled({(_label(result, name), ""): rows for name, rows in table.items()}, _COLUMNS, budget)
+    grid = tabled({Cell(_label(result, name)): rows for name, rows in table.items()}, _COLUMNS, budget)
     size = table["softmax"]["bytes"]["value"]
     fits = f"{'fits' if size <= budget else 'is over'} the budget of {units.size(budget)}"
     sources = (row["detail"] for row in result.rows if row["quantity"] == "speedup" and row["basis"])
     note = "Attention only, without the weights or the MLPs."
     note += "".join(f" Speed: {each}." for each in dict.fromkeys(sources))
     takeaway = f"Softmax's cache of {units.size(size)} {fits}. {RECALL}"
-    return _chart(result, None, takeaway, note, result.rows, **grid)
+    return _chart(result, None, takeaway, note, result.rows, table=grid)
 
 
 def memory(result: Result) -> Chart:
@@ -68,8 +68,8 @@ def speed(result: Result) -> Chart | None:
         look = theme.look(name)
         symbols = [look.marker if row["basis"] == "measured" else f"{look.marker}-open" for row in rows]
         texts = [f"{times(row['value'])} at {row['length']:,} tokens, {basis(row)}" for row in rows]
-        x, y, marker = draw.column(rows, "length"), draw.column(rows, "value"), {"symbol": symbols, "size": 9}
-        draw.line(figure, name, x, y, marker=marker | {"color": look.colour}, **hovering(texts))
+        marker = {"symbol": symbols, "size": 9, "color": look.colour}
+        draw.line(figure, name, *draw.columns(rows, "length", "value"), marker=marker, **hovering(texts))
     draw.guide(figure, "Softmax", [min(lengths), max(lengths)], [1, 1], hoverinfo="skip")
     ratios = ticks.decimal([1, *draw.column(data, "value")], lambda ratio: f"{ratio:g}×")
     figure.update_layout(xaxis=ticks.binary(lengths, ticks.tokens), yaxis=ratios)
@@ -91,13 +91,11 @@ def speed(result: Result) -> Chart | None:
 def recall(result: Result) -> Chart:
     data, pairs = result.extra["recall"], result.config["pairs"]
     asked = [row for row in data if row["pairs"] == pairs and row["mechanism"] != "softmax"]
-    figure = draw.canvas("Pairs stored", "Recall", yaxis_tickformat=".0%", yaxis_range=[-0.03, 1.03])
+    xaxis = ticks.binary(draw.column(data, "pairs"), "{:,}".format, title="Pairs stored")
+    figure = draw.canvas(xaxis=xaxis, yaxis=curves.RECALL_AXIS)
     for name, rows in draw.grouped(data).items():
-        x, y, low, high = (draw.column(rows, key) for key in ("pairs", "accuracy", "low", "high"))
-        draw.line(figure, name, x, y, low=low, high=high, name=_label(result, name))
-    stored = draw.column(data, "pairs")
-    draw.guide(figure, "Chance", [min(stored), max(stored)], [data[0]["chance"]] * 2)
-    figure.update_layout(xaxis=ticks.binary(stored, "{:,}".format))
+        curves.recall_line(figure, name, rows, itemgetter("pairs"), name=_label(result, name))
+    curves.chance(figure, data, itemgetter("pairs"))
     takeaway = claims.lesson(
         claims.contrast(claims.points(asked), words.whole_percent, "window"),
         "with these pairs stored and nothing else, {more} recalls more than {less}: {numbers}.",

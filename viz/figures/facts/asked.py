@@ -1,16 +1,15 @@
 """A trained model's recall of the facts in its prompt."""
 
-import html
 from typing import Any
 
 import plotly.graph_objects as go
 
 from ....core.mechanisms.table import MODEL
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row
 from ....core.runs.units import counted, shortened
 from .. import Cell, Chart, claims, draw, theme, ticks, words
 from ..curves import RECALL_AXIS, last, recall_line
-from .reads import fact_label, table_markup
+from .reads import heading
 
 _METHOD = "The prompt lists facts as “key: value” and ends on one key; the model picks among your values. "
 
@@ -38,8 +37,7 @@ def _curves(result: Result, rows: list[Row], key: str, xaxis: dict[str, Any]) ->
 def against_count(result: Result) -> Chart:
     rows, absent = _rows(result, "count"), _rows(result, "absent")
     counts, longest = draw.column(rows, "facts"), last(rows, "facts")
-    xaxis = {"title": {"text": "Facts in the prompt"}, **ticks.binary(counts, "{:,}".format, most=9)}
-    figure = _curves(result, rows, "facts", xaxis)
+    figure = _curves(result, rows, "facts", ticks.binary(counts, "{:,}".format, 9, "Facts in the prompt"))
     best = max(longest, key=lambda row: row["accuracy"])
     who, share = _named(result, best["mechanism"]), f"{best['accuracy']:.0%}"
     said = f"no twin here recalls more than {who}, at {share}" if longest[1:] else f"{who} recalls {share}"
@@ -52,9 +50,8 @@ def against_count(result: Result) -> Chart:
         f"{_METHOD}“Fact left out” is what {'it' if len(longest) == 1 else 'the best twin'} knows or guesses "
         f"after the longest list without it. At least {counted(rows[0]['reads'], 'question')} a point, "
         f"with 95% intervals. The longest prompts have about {best['length']:,} tokens."
-        + f" Only {most:,} of your {distinct:,} facts fit in the context at once."
-        * (most < distinct)
     )
+    note += f" Only {most:,} of your {distinct:,} facts fit in the context at once." * (most < distinct)
     return Chart(figure, f"From the longest list drawn, {said}.", note, rows=rows + absent)
 
 
@@ -67,9 +64,7 @@ def against_position(result: Result) -> Chart | None:
     figure = _curves(result, rows, "position", xaxis | ({"dtick": 1} if count <= 8 else {}))
     if len(ends) > 1:  # their bands would hide the lines
         figure.data = [trace for trace in figure.data if not trace.fill]
-    apart = {
-        name: (a, b) for name, (a, b) in ends.items() if not claims.level(claims.point(a), claims.point(b))
-    }
+    apart = {x: (a, b) for x, (a, b) in ends.items() if not claims.level(claims.point(a), claims.point(b))}
     takeaway = "The start and the end of the list are level within noise, with this many questions."
     if all(first is final for first, final in ends.values()):
         takeaway = claims.not_measured("every question was about one part of the list")
@@ -86,8 +81,8 @@ def against_position(result: Result) -> Chart | None:
     return Chart(figure, takeaway, note, rows=rows)
 
 
-def _right(row: Row) -> str:
-    return f"{round(row['accuracy'] * row['reads']):,} of {row['reads']:,}"
+def _right(row: Row) -> Cell:
+    return Cell(f"{round(row['accuracy'] * row['reads']):,} of {row['reads']:,}")
 
 
 def table(result: Result) -> Chart | None:
@@ -99,6 +94,5 @@ def table(result: Result) -> Chart | None:
     takeaway = f"Of the {counted(len(facts), 'fact')} asked for, {back:,} came back at least once."
     note = f"Right answers with {counted(rows[0]['facts'], 'fact')} in the prompt."
     note += f" These are a sample of your {distinct:,}." * (len(facts) < distinct)
-    texts = [["Fact", *labels], *([fact_label(own[0]), *map(_right, own)] for own in facts)]
-    markup = table_markup(map(html.escape, labels), facts, _right)
-    return Chart(None, takeaway, note, markup, rows, table=[list(map(Cell, line)) for line in texts])
+    cells = [[Cell("Fact"), *map(Cell, labels)], *([heading(own[0]), *map(_right, own)] for own in facts)]
+    return Chart(None, takeaway, note, rows=rows, table=cells)

@@ -2,7 +2,7 @@
 
 import plotly.graph_objects as go
 
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row
 from .. import Chart, draw, theme
 from ..claims import contrast, lesson
 from ..curves import last
@@ -29,9 +29,7 @@ def state(result: Result) -> Chart | None:
     bar = {"tickvals": [-100, 0, 100], "ticktext": ["−", "0", "+"]}
     scale = {"cmin": -100, "cmax": 100, "colorscale": theme.DIVERGING, "colorbar": bar}
     yaxis = {**bare, "autorange": "reversed", "title": {"text": "Key feature"}}
-    figure = draw.facets(
-        [theme.label(name) for name in pictured], bare, yaxis, row_height=300, coloraxis=scale
-    )
+    figure = draw.facets(list(map(theme.label, pictured)), bare, yaxis, row_height=300, coloraxis=scale)
     axes = [f"xaxis{index + 1 if index else ''}" for index in range(len(pictured))]
     for index, frames in enumerate(pictured.values()):
         figure.add_heatmap(z=frames[-1]["S"], coloraxis="coloraxis", hoverinfo="skip", **draw.facet(index))
@@ -65,7 +63,7 @@ def state(result: Result) -> Chart | None:
 def _against_written(rows: list[Row], key: str, title: str, **yaxis: object) -> go.Figure:
     figure = draw.canvas("Facts written", title, height=320, yaxis=yaxis)
     for name, own in draw.grouped(rows).items():
-        draw.line(figure, name, draw.column(own, "written"), draw.column(own, key), mode="lines")
+        draw.line(figure, name, *draw.columns(own, "written", key), mode="lines")
     return figure
 
 

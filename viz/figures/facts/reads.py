@@ -3,10 +3,8 @@
 import html
 import json
 import math
-from collections.abc import Callable, Iterable
 
-from ....core.runs import units
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row, units
 from ....core.runs.units import shortened
 from .. import Cell, Chart, draw, theme, ticks
 from ..claims import contrast, greater, lesson
@@ -20,42 +18,27 @@ _ENCODINGS = {
 }
 
 
-def _cell(row: Row, chosen: Row) -> str:
+def _cell(row: Row, chosen: Row) -> Cell:
     target = html.escape(json.dumps({"read": row["fact"], "read_from": row["mechanism"]}))
     pressed = (row["fact"], row["mechanism"]) == (chosen["fact"], chosen["mechanism"])
     label = html.escape(f"{row['key']}, {theme.label(row['mechanism'])}: {row['answer']}")
-    answer = html.escape(shortened(row["answer"], 40))
-    kind, text = ("right", "✓") if row["correct"] else ("wrong", f"✗ <bdi>{answer}</bdi>")
-    return (
+    kind, colour = ("right", theme.GOOD) if row["correct"] else ("wrong", theme.BAD)
+    text = "✓" if row["correct"] else f"✗ {isolated(shortened(row['answer'], 20))}"
+    button = (
         f'<button type="button" class="{kind}" data-set="{target}" aria-pressed="{str(pressed).lower()}" '
-        f'tabindex="{0 if pressed else -1}" aria-label="{label}, {kind}">{text}</button>'
+        f'tabindex="{0 if pressed else -1}" aria-label="{label}, {kind}">{html.escape(text)}</button>'
     )
+    return Cell(text, colour=colour, html=button)
 
 
-def table_markup(heads: Iterable[str], facts: Iterable[list[Row]], cell: Callable[[Row], str]) -> str:
-    """A line for each fact, which has a row for each mechanism. `heads` and cells are HTML."""
-    head = "".join(f'<th scope="col">{each}</th>' for each in heads)
-    body = "".join(
-        f'<tr><th scope="row">{_heading(rows[0])}</th>{"".join(f"<td>{cell(row)}</td>" for row in rows)}</tr>'
-        for rows in facts
-    )
-    table = f"<table><thead><tr><th>Fact</th>{head}</tr></thead><tbody>{body}</tbody></table>"
-    return f'<div class="facts">{table}</div>'
-
-
-def _heading(fact: Row) -> str:
-    replaces = f" <i>replaces line {int(line)}</i>" if (line := fact.get("replaces_line")) else ""
-    return f"<bdi>{html.escape(fact['key'])}</bdi>: <b><bdi>{html.escape(fact['value'])}</bdi></b>{replaces}"
+def heading(fact: Row) -> Cell:
+    key, value = (f"<bdi>{html.escape(fact[part])}</bdi>" for part in ("key", "value"))
+    replaces = f" <small>replaces line {int(line)}</small>" if (line := fact.get("replaces_line")) else ""
+    return Cell(fact_label(fact), html=f"{key}: <b>{value}</b>{replaces}")
 
 
 def fact_label(fact: Row, key: int = 30, value: int = 20) -> str:
     return f"{isolated(shortened(fact['key'], key))}: {isolated(shortened(fact['value'], value))}"
-
-
-def _mark(row: Row) -> Cell:
-    if row["correct"]:
-        return Cell("✓", colour=theme.GOOD)
-    return Cell(f"✗ {isolated(shortened(row['answer'], 20))}", colour=theme.BAD)
 
 
 def table(result: Result) -> Chart:
@@ -64,20 +47,15 @@ def table(result: Result) -> Chart:
     stride = math.ceil(len(facts) / _MOST_SHOWN)
     shown = [rows for i, rows in enumerate(facts) if i % stride == 0 or rows[0]["fact"] == chosen["fact"]]
     right = {name: sum(draw.column(rows, "correct")) for name, rows in mechanisms.items()}
-    heads = (
-        f"{html.escape(theme.label(name))}<small>{right[name]:,} right</small>"
-        f"<small>{units.size(rows[0]['state_bytes'])}</small>"
-        for name, rows in mechanisms.items()
-    )
-    markup = table_markup(heads, shown, lambda row: _cell(row, chosen))
+    sizes = {name: units.size(rows[0]["state_bytes"]) for name, rows in mechanisms.items()}
+    cells = [[Cell("Fact"), *(Cell(theme.label(x), f"{right[x]:,} right, {sizes[x]}") for x in mechanisms)]]
+    cells += [[heading(rows[0]), *(_cell(row, chosen) for row in rows)] for rows in shown]
     takeaway = lesson(
         contrast(right, "{:,}".format),
         "{more} brings back more of the facts than {less}: {numbers}.",
         "{more} brings back {high} of the {facts}.",
         facts=units.counted(len(facts), "fact"),
     )
-    headings = [Cell("Fact"), *(Cell(theme.label(name), f"{count:,} right") for name, count in right.items())]
-    cells = [headings, *([Cell(fact_label(rows[0])), *map(_mark, rows)] for rows in shown)]
     notes = [
         f"{units.counted(len(facts), 'fact')}, at head dimension {result.rows[0]['dim']}.",
         "Click a read to see why it went that way.",
@@ -86,7 +64,7 @@ def table(result: Result) -> Chart:
         f"{_ENCODINGS[result.config['encoding']]}; meaning plays no part.",
         f"A read returns the best match among your {result.extra['values']:,} values.",
     ]
-    return Chart(None, takeaway, " ".join(notes), html=markup, table=cells)
+    return Chart(None, takeaway, " ".join(notes), table=cells)
 
 
 def leaks(result: Result) -> Chart | None:

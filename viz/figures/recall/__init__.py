@@ -5,9 +5,7 @@ from . import capacity, forgetting, needle, sizes, update
 
 
 def _figure(name: str, probe: str, question: str, draw: Draw, wide: bool) -> Figure:
-    return Figure(
-        name, question, lambda result: draw(result) if result.config["probe"] == probe else None, wide
-    )
+    return Figure(name, question, draw, wide, when=lambda result: result.config.get("probe") == probe)
 
 
 FIGURES = (

@@ -1,19 +1,10 @@
 """The capacity law: pairs at half recall against d, and the curves against pairs ÷ d²."""
 
 from ....core.experiments.recall.ladder import capacity_ladder
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row
 from ....core.runs.units import counted
 from .. import Chart, draw, theme, ticks
-from ..claims import (
-    Point,
-    contrast,
-    greater,
-    lesson,
-    not_measured,
-    point,
-    points,
-    reaches,
-)
+from ..claims import Point, contrast, greater, lesson, not_measured, point, points, reaches
 from ..curves import RECALL_AXIS, at_widest, last
 from ..words import listing, named
 from .method import method
@@ -24,9 +15,8 @@ _COLUMNS = ("mechanism", "dim", "capacity", "capacity_low", "capacity_high", "ex
 
 
 def _capacities(result: Result) -> list[Row]:
-    return list(
-        {(r["mechanism"], r["dim"]): {name: r[name] for name in _COLUMNS} for r in result.rows}.values()
-    )
+    curves = {(row["mechanism"], row["dim"]): row for row in result.rows}
+    return [{name: row[name] for name in _COLUMNS} for row in curves.values()]
 
 
 def growth(result: Result) -> Chart:
@@ -38,14 +28,13 @@ def growth(result: Result) -> Chart:
     figure.update_layout(xaxis={"type": "log", "tickvals": dims}, yaxis=ticks.decimal(heights, ticks.count))
     exponents = {}
     for mechanism, own in draw.grouped(found).items():
-        x, y, low, high = (draw.column(own, key) for key in _COLUMNS[1:5])
-        name, hover = theme.label(mechanism), "d = %{x}: %{y:,.0f} pairs"
+        hover = "d = %{x}: %{y:,.0f} pairs"
         if (exponent := own[0]["exponent"]) is not None:
             margin = own[0]["exponent_margin"]
             exponents[mechanism] = Point(exponent, exponent - margin, exponent + margin)
             hover += f"<br>exponent {exponent:.2f} ± {margin:.2f}"
-        draw.line(figure, mechanism, x, y, low=low, high=high, name=name, hovertemplate=hover)
-    draw.guide(figure, _THEORY, draw.column(theory, "dim"), draw.column(theory, "pairs"))
+        draw.line(figure, mechanism, *draw.columns(own, *_COLUMNS[1:5]), hovertemplate=hover)
+    draw.guide(figure, _THEORY, *draw.columns(theory, "dim", "pairs"))
     takeaway = lesson(
         contrast(exponents, "{:.1f}".format),
         "a wider head helps {more} more than {less}: capacity goes as d to the power {high}, against {low}.",
@@ -58,11 +47,9 @@ def growth(result: Result) -> Chart:
         unit="pair",
         where=at_widest(found),
     )
-    notes = ["The theory is signal against noise, with nothing fitted.", *_out_of_range(result, rows)]
-    if {"elu", "elu_centred"} <= exponents.keys() and greater(exponents["elu_centred"], exponents["elu"]):
-        notes.insert(
-            0, "Plain elu+1 shows blur, not capacity: its state is that of the mean-subtracted line."
-        )
+    blurs = {"elu", "elu_centred"} <= exponents.keys() and greater(exponents["elu_centred"], exponents["elu"])
+    blur = "Plain elu+1 shows blur, not capacity: its state is that of the mean-subtracted line." * blurs
+    notes = [blur, "The theory is signal against noise, with nothing fitted.", *_out_of_range(result, rows)]
     return Chart(figure, takeaway, method(result, *notes), rows=rows)
 
 

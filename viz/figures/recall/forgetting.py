@@ -3,25 +3,16 @@
 import math
 from operator import itemgetter
 
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row
 from ....core.runs.units import counted
 from .. import Chart, draw, theme, ticks
-from ..claims import (
-    Point,
-    contrast,
-    greater,
-    lesson,
-    level,
-    not_measured,
-    point,
-    points,
-    summed,
-)
-from ..curves import at_widest, by_width, last, recall_curves
+from ..claims import Point, contrast, greater, lesson, level, not_measured, point, points, summed
+from ..curves import at_widest, by_width, last, recall_curves, whiskers
 from ..words import capital, named, whole_percent
 from .method import best_case, method
 
 _TELLING_GAP = 0.2
+_LINES = {"mode": "lines+markers"}
 
 
 def _middle_age(row: Row) -> float:
@@ -29,16 +20,11 @@ def _middle_age(row: Row) -> float:
 
 
 def age(result: Result) -> Chart:
-    axis = {
-        "title": {"text": "Age: pairs written since"},
-        **ticks.binary(map(_middle_age, result.rows), ticks.tokens),
-    }
+    axis = ticks.binary(map(_middle_age, result.rows), ticks.tokens, title="Age: pairs written since")
     figure = recall_curves(by_width(result.rows), _middle_age, axis, height=360)
     widest = last(result.rows, "dim")
     bands = [f"{row['age_from']:,}–{row['age_to']:,}" for row in next(iter(draw.grouped(widest).values()))]
-    figure.update_traces(
-        text=bands, hovertemplate="age %{text}: %{y:.1%}", selector={"mode": "lines+markers"}
-    )
+    figure.update_traces(text=bands, hovertemplate="age %{text}: %{y:.1%}", selector=_LINES)
     note = f"{counted(widest[0]['pairs'], 'pair')} in all. Each point is a band of ages."
     return Chart(figure, _ageing(widest, at_widest(result.rows)), method(result, note))
 
@@ -71,12 +57,11 @@ def _total(rows: list[Row]) -> Row:
 def kept(result: Result) -> Chart:
     widest = last(result.rows, "dim")
     rows = [_total(own) for own in draw.grouped(widest).values()]
-    names, totals = draw.column(rows, "mechanism"), draw.column(rows, "recalled")
+    (names, totals), recalled = draw.columns(rows, "mechanism", "recalled"), points(rows, "recalled")
     stored, lucky = widest[0]["pairs"], widest[0]["pairs"] * widest[0]["chance"]
     figure = draw.canvas(f"Pairs recalled, of {stored:,}", showlegend=False, height=max(360, 30 * len(rows)))
-    figure.update_layout(
-        xaxis=ticks.decimal([*totals, lucky], ticks.count, across=True), yaxis_autorange="reversed"
-    )
+    xaxis, looks = ticks.decimal([*totals, lucky], ticks.count, across=True), list(map(theme.look, names))
+    figure.update_layout(xaxis=xaxis, yaxis_autorange="reversed")
     labels = [theme.escape(theme.label(name)) for name in names]
     figure.add_scatter(
         x=totals,
@@ -85,21 +70,11 @@ def kept(result: Result) -> Chart:
         text=[f"{total:,.0f}" for total in totals],
         textposition="top center",
         cliponaxis=False,
-        marker={
-            "size": 11,
-            "color": [theme.look(name).colour for name in names],
-            "symbol": [theme.look(name).marker for name in names],
-        },
-        error_x={
-            "array": [row["high"] - row["recalled"] for row in rows],
-            "arrayminus": [row["recalled"] - row["low"] for row in rows],
-            "color": theme.MUTED,
-            "thickness": 1,
-        },
+        marker={"size": 11, "color": [x.colour for x in looks], "symbol": [x.marker for x in looks]},
+        error_x=whiskers(list(recalled.values())),
         hovertemplate="%{y}: %{text}<extra></extra>",
     )
     draw.guide(figure, "Chance", [lucky] * 2, [labels[0], labels[-1]], hoverinfo="name+x")
-    recalled = points(rows, "recalled")
     gate: dict[str, Point] = {name: recalled[name] for name in ("gated", "identity") if name in recalled}
     takeaway = lesson(
         contrast(gate if len(gate) == 2 else recalled, "{:,.0f}".format),
@@ -125,9 +100,7 @@ def overwrite(result: Result) -> Chart:
     )
     keys = f"{counted(most[0]['pairs'], 'key')}."
     order = "Softmax without a recency bias knows no order, so it can only guess among a key's values."
-    return Chart(
-        figure, takeaway, method(result, keys, *[order] * ("softmax" in result.config["mechanisms"]))
-    )
+    return Chart(figure, takeaway, method(result, keys, order * ("softmax" in result.config["mechanisms"])))
 
 
 def filler(result: Result) -> Chart:
@@ -141,7 +114,7 @@ def filler(result: Result) -> Chart:
     }
     figure = recall_curves(by_width(result.rows), lambda row: stored + row["filler"], axis)
     hover = {"text": axis["ticktext"], "hovertemplate": "%{text} filler pairs: %{y:.1%}"}
-    figure.update_traces(hover, selector={"mode": "lines+markers"})
+    figure.update_traces(hover, selector=_LINES)
     stages = list(draw.grouped(last(result.rows, "dim"), "filler").values())
     # Two are picked where the mechanisms are most spread out, not where all but one have failed.
     telling = max(stages, key=lambda rows: (_told_apart(rows), _spread(rows)))

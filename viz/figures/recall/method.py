@@ -1,6 +1,6 @@
 """The small print under a probe's figure."""
 
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row
 from ..claims import not_measured
 from ..words import capital, feature_gates, known_rows, listing, named
 
@@ -37,9 +37,6 @@ def best_case(rows: list[Row]) -> str:
     return f" {capital(named(told[0].name))} is a best case: it is told what is filler." if told else ""
 
 
-def softmax_blur(result: Result) -> list[str]:
-    if any(row["mechanism"] == "softmax" and row["accuracy"] < 0.9 for row in result.rows):
-        return [
-            "Softmax keeps every pair, but with short keys it blurs too: raise the key scale to sharpen it."
-        ]
-    return []
+def softmax_blur(result: Result) -> str:
+    said = "Softmax keeps every pair, but with short keys it blurs too: raise the key scale to sharpen it."
+    return said * any(row["mechanism"] == "softmax" and row["accuracy"] < 0.9 for row in result.rows)

@@ -2,14 +2,9 @@
 
 import math
 
-from ....core.runs.result import Result
+from ....core.runs import Result
 from .. import Chart, draw, theme, ticks
-from ..claims import (
-    contrast,
-    lesson,
-    point,
-    summed,
-)
+from ..claims import contrast, lesson, point, summed
 from ..curves import at_widest, last, titled_once
 from ..words import whole_percent
 from .method import best_case, method
@@ -59,8 +54,5 @@ def needle(result: Result) -> Chart:
         where=at_widest(result.rows),
     )
     note = f"Length runs across. Each token is one pair. Chance is {result.rows[0]['chance']:.1%}."
-    return Chart(
-        titled_once(figure),
-        takeaway + best_case([{"mechanism": name, "accuracy": x.value} for name, x in means.items()]),
-        method(result, note, bands="Hover for 95% intervals"),
-    )
+    takeaway += best_case([{"mechanism": name, "accuracy": x.value} for name, x in means.items()])
+    return Chart(titled_once(figure), takeaway, method(result, note, bands="Hover for 95% intervals"))

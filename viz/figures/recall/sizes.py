@@ -3,41 +3,25 @@
 from operator import itemgetter
 
 from ....core.experiments.recall.ladder import half_point
-from ....core.runs import units
-from ....core.runs.result import Result, Row
-from ....core.runs.units import counted
+from ....core.runs import Result, Row, units
 from .. import Chart, draw, ticks
-from ..claims import (
-    Point,
-    contrast,
-    lesson,
-    point,
-    points,
-    reaches,
-    unbeaten,
-)
+from ..claims import Point, contrast, lesson, point, points, reaches, unbeaten
 from ..curves import at_widest, by_width, last, recall_curves
 from ..words import capital, known_rows, listing, named, percent, whole_percent
 from .method import method, softmax_blur
 
 _ENOUGH = 0.9
+_BLUR = "Plain elu+1 fails from blur, not from a full state: subtract the mean value and it holds far more."
 
 
 def pairs(result: Result) -> Chart:
-    axis = {
-        "title": {"text": "Pairs stored"},
-        **ticks.binary(
-            draw.column(result.rows, "pairs"), ticks.tokens, most=5 if len(result.config["dims"]) > 2 else 7
-        ),
-    }
+    counts, most = draw.column(result.rows, "pairs"), 5 if len(result.config["dims"]) > 2 else 7
+    axis = ticks.binary(counts, ticks.tokens, most, "Pairs stored")
     figure = recall_curves(by_width(result.rows), itemgetter("pairs"), axis)
     widest = last(result.rows, "dim")
     halves = {name: half for name, own in draw.grouped(widest).items() if (half := half_point(own))}
-    blur = (
-        "Plain elu+1 fails from blur, not from a full state: subtract the mean value and it holds far more."
-    )
     both = {"elu", "elu_centred"} <= halves.keys() and halves["elu_centred"] > 1.5 * halves["elu"]
-    return Chart(figure, _filling(result), method(result, *[blur] * both, *softmax_blur(result)))
+    return Chart(figure, _filling(result), method(result, _BLUR * both, softmax_blur(result)))
 
 
 def _filling(result: Result) -> str:
@@ -63,7 +47,8 @@ def _filling(result: Result) -> str:
         cause = "A fixed state fills up" if held and _can_fill(best) else "Recall falls as pairs are added"
         rank = "one of the best fixed memories" if tied else "the best fixed memory"
         who = named(best) if len(states) == 1 else f"even {rank} here, {named(best)},"
-        return f"{cause}: {who} gets half its answers wrong at {counted(halves[best].value, 'pair')}{where}."
+        at = units.counted(halves[best].value, "pair")
+        return f"{cause}: {who} gets half its answers wrong at {at}{where}."
     return lesson(
         contrast(ends, whole_percent),
         "{more} recalls more than {less} with the most pairs stored{where}: {numbers}.",
@@ -84,10 +69,7 @@ def _can_fill(name: str) -> bool:
 
 def verdict(result: Result) -> Chart:
     rows = result.rows
-    axis = {
-        "title": {"text": "Memory for one head"},
-        **ticks.binary(draw.column(rows, "state_bytes"), units.size),
-    }
+    axis = ticks.binary(draw.column(rows, "state_bytes"), units.size, title="Memory for one head")
     figure = recall_curves({"": rows}, itemgetter("state_bytes"), axis, height=440)
     figure.update_traces(showlegend=False, selector={"name": "Chance"})
     for trace in figure.select_traces(lambda trace: bool(trace.meta and "mechanism" in trace.meta)):
@@ -95,12 +77,12 @@ def verdict(result: Result) -> Chart:
         trace.text = [f"d = {row['dim']}, {units.size(row['state_bytes'])}" for row in own]
         trace.hovertemplate = "%{text}: %{y:.1%}"
     note = (
-        f"{counted(rows[0]['pairs'], 'pair')}. Each line runs over d = "
+        f"{units.counted(rows[0]['pairs'], 'pair')}. Each line runs over d = "
         f"{listing([str(dim) for dim in sorted(draw.grouped(rows, 'dim'))])}. "
         "The dotted floor is chance. A state counts 4 bytes a number, and a KV cache 2. "
         "The cache grows with the pairs; a state does not."
     )
-    return Chart(figure, _verdict(rows), method(result, note, *softmax_blur(result)))
+    return Chart(figure, _verdict(rows), method(result, note, softmax_blur(result)))
 
 
 def _verdict(rows: list[Row]) -> str:

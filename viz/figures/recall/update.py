@@ -2,7 +2,7 @@
 
 from operator import itemgetter
 
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row
 from ....core.runs.units import counted
 from .. import Chart, draw, theme
 from ..claims import greater, points, reaches, unbeaten

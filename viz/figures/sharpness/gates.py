@@ -2,8 +2,7 @@
 
 import math
 
-from ....core.runs import units
-from ....core.runs.result import Result
+from ....core.runs import Result, units
 from .. import Chart, claims, draw, theme, ticks, words
 from .view import View
 
@@ -52,10 +51,8 @@ def half_life(result: Result) -> Chart | None:
     if not rows:
         return None
     lives, names = draw.column(rows, "half_life"), [f"{row['layer']}.{row['head']}" for row in rows]
-    figure = draw.canvas("Layer.head", "Half-life, tokens", xaxis_type="category")
-    figure.update_layout(
-        yaxis=ticks.decimal(lives, units.rounded) | {"range": ticks.span([min(lives) / 2, *lives])}
-    )
+    yaxis = ticks.decimal(lives, units.rounded) | {"range": ticks.span([min(lives) / 2, *lives])}
+    figure = draw.canvas("Layer.head", "Half-life, tokens", xaxis_type="category", yaxis=yaxis)
     if len(rows) > 24:
         firsts = [i for i, row in enumerate(rows) if row["head"] == 0]
         firsts = firsts[:: math.ceil(len(firsts) / 24) or 1]

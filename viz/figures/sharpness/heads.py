@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from ....core.mechanisms.table import NATIVE
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row
 from .. import Chart, claims, draw, theme, words
 from .view import View
 
@@ -42,11 +42,9 @@ def position(result: Result) -> Chart:
         figure.update_xaxes(dtick=1)
     for name, rows in draw.grouped(result.rows).items():
         rows = rows[::-step][::-1]
-        y, low, high = (
-            [words.short(value) for value in draw.column(rows, key)]
-            for key in ("effective_keys", "heads_p10", "heads_p90")
-        )
-        draw.line(figure, name, draw.column(rows, "position"), y, low=low if heads > 1 else None, high=high)
+        keys = ("effective_keys", "heads_p10", "heads_p90")[: 3 if heads > 1 else 1]
+        values = (list(map(words.short, each)) for each in draw.columns(rows, *keys))
+        draw.line(figure, name, draw.column(rows, "position"), *values)
     draw.guide(figure, "Uniform", [view.first_key, N - 1], [1, N - view.first_key])
     band = f"Bands hold the middle 80% of all {heads:,} heads{_surveyed(view)}. " * (heads > 1)
     thinned = f"One position in {step} is drawn. " if step > 1 else ""

@@ -2,7 +2,7 @@
 
 import math
 
-from ....core.runs.result import Result
+from ....core.runs import Result
 from .. import Chart, strip, theme, words
 from .view import View
 

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from ....core.mechanisms.rule import Rule
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row
 from ....core.runs.units import counted
 from .. import claims, theme, words
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....core.mechanisms.table import NATIVE
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row
 from .. import Chart, claims, draw, theme, words
 from .view import NO_WEIGHT, View
 
@@ -93,10 +93,10 @@ def row(result: Result) -> Chart:
     view = View(result)
     count = view["query"] + 1
     block = math.ceil(count / (_MOST_BARS // len(view.mechanisms)))
-    figure = draw.canvas(
-        "Key", "Weight", yaxis_tickformat=".0%", bargap=0.1, hovermode="x unified", showlegend=True
+    figure = draw.canvas("Key", "Weight", bargap=0.1, hovermode="x unified", showlegend=True)
+    figure.update_layout(
+        xaxis=view.token_axis(view.key_title(block), count) | _upright(view), yaxis_tickformat=".0%"
     )
-    figure.update_layout(xaxis=view.token_axis(view.key_title(block), count) | _upright(view))
     for name, weights in view.query_weights.items():
         figure.add_bar(
             x=[start + (block - 1) // 2 for start in range(0, count, block)],

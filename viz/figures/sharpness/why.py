@@ -2,7 +2,7 @@
 
 import math
 
-from ....core.runs.result import Result
+from ....core.runs import Result, Row
 from .. import Chart, claims, draw, theme, words
 from .view import NO_WEIGHT, View
 
@@ -21,6 +21,7 @@ def score(result: Result) -> Chart | None:
     labels = [theme.escape(words.token(view.tokens[s])) for s in drawn]
     figure = draw.canvas("Score, q·k / √D", "Weight", yaxis_tickformat=".0%")
     x = [round(scores[s], 3) for s in drawn]
+    points: Row = {"mode": "markers", "text": labels, "hovertemplate": "%{text}: %{y:.2%}", "opacity": 0.85}
     if "softmax" in view.query_weights:
         top, weight = scores[keys[-1]], view.query_weights["softmax"][keys[-1]]
         curve = [top - (top - scores[keys[0]]) * (i / 60) ** 2 for i in range(60, -1, -1)]
@@ -28,9 +29,7 @@ def score(result: Result) -> Chart | None:
         draw.guide(figure, "exp(score)", [round(s, 3) for s in curve], heights, hoverinfo="skip")
     for name, weights in view.query_weights.items():
         y = [words.short(weights[s]) for s in drawn]
-        draw.line(
-            figure, name, x, y, mode="markers", text=labels, hovertemplate="%{text}: %{y:.2%}", opacity=0.85
-        )
+        draw.line(figure, name, x, y, **points)
     ends = {
         name: (weights[keys[-1]], weights[keys[len(keys) // 2 - (len(keys) > 1)]])
         for name, weights in view.query_weights.items()

@@ -1,22 +1,15 @@
 """Where the bytes and the time go: memory, the three forms, the chunk size and the memory floor."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from ....core.runs import units
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row, units
 from .. import Chart, draw, theme
-from ..claims import (
-    contrast,
-    greater,
-    lesson,
-    level,
-    not_measured,
-)
+from ..claims import contrast, greater, lesson, level, not_measured
 from ..words import capital, named
 from . import lines
 from .race import contenders, times
 
+_TIME = "Time for the sequence"
 # Wherever the forms are told apart: the Method tab uses these too.
 WAYS = {
     "Recurrent": theme.SERIES[0],
@@ -28,13 +21,6 @@ WAYS = {
 
 def way(row: Row) -> str:
     return "Triton kernel" if row["backend"] == "triton" else row["form"].capitalize()
-
-
-def _bytes(
-    series: Sequence[lines.Series], y: str, title: str, rows: list[Row], takeaway: str, note: str
-) -> Chart:
-    figure = lines.plot(series, y, title, units.size)
-    return Chart(figure, takeaway, lines.note(rows, note), rows=rows)
 
 
 def _at_longest(rows: list[Row], mode: str, column: str) -> dict[str, float]:
@@ -60,7 +46,8 @@ def peak(result: Result, mode: str) -> Chart | None:
     if min(peaks.values()) > 0.8 * peaks["softmax"]:
         takeaway = f"Little or nothing is saved here: fused softmax never stores its N × N matrix. {takeaway}"
     note = "The allocator's measured peak during one call, with outputs and gradients but without the inputs."
-    return _bytes(lines.by_backend(rows), "peak_bytes", "Peak memory", rows, takeaway, note)
+    figure = lines.plot(lines.by_backend(rows), "peak_bytes", "Peak memory", units.size)
+    return lines.chart(figure, takeaway, rows, note)
 
 
 def kept(result: Result) -> Chart | None:
@@ -80,10 +67,11 @@ def kept(result: Result) -> Chart | None:
     cache = next(row for row in lines.timed(rows) if row["mechanism"] == "softmax")
     token = cache["kept_bytes"] / cache["length"]
     for name in [name for name in sizes if sizes[name] != sizes["softmax"]]:
-        note += (
-            f" {theme.label(name)} keeps as much as a cache of {units.counted(sizes[name] / token, 'token')}."
-        )
-    return _bytes(series, "kept_bytes", "Kept between tokens", rows, takeaway, note)
+        like = units.counted(sizes[name] / token, "token")
+        note += f" {theme.label(name)} keeps as much as a cache of {like}."
+    return lines.chart(
+        lines.plot(series, "kept_bytes", "Kept between tokens", units.size), takeaway, rows, note
+    )
 
 
 def forms(result: Result) -> Chart | None:
@@ -96,9 +84,7 @@ def forms(result: Result) -> Chart | None:
     length = max(set.intersection(*shared), default=max(shared[0]))
     there = {way(row): lines.time(row) for row in lines.timed(rows) if row["length"] == length}
     takeaway = lesson(
-        contrast(
-            there, units.duration, name=lambda w: f"the {w}" if "kernel" in w else f"the {w.lower()} form"
-        ),
+        contrast(there, units.duration, name=lambda w: f"the {w if 'kernel' in w else w.lower() + ' form'}"),
         "the same result comes sooner from {less} than from {more}: {low} against {high}.",
         "the result takes {high} with {more}.",
     )
@@ -106,8 +92,7 @@ def forms(result: Result) -> Chart | None:
         f"{theme.label(rows[0]['mechanism'])}; the sentence is of {length:,} tokens. Recurrent takes N "
         "serial steps and parallel builds an N × N matrix, so both are stopped early. Hover for peak memory."
     )
-    figure = lines.plot(series, "ms", "Time for the sequence", units.duration)
-    return Chart(figure, takeaway, lines.note(rows, note), rows=rows)
+    return lines.chart(lines.plot(series, "ms", _TIME, units.duration), takeaway, rows, note)
 
 
 def chunks(result: Result) -> Chart | None:
@@ -115,9 +100,7 @@ def chunks(result: Result) -> Chart | None:
     if not lines.timed(rows):
         return None
     series, sentences = lines.by_backend(rows), {}
-    figure = lines.plot(
-        series, "ms", "Time for the sequence", units.duration, "chunk", "Chunk size c (tokens)"
-    )
+    figure = lines.plot(series, "ms", _TIME, units.duration, "chunk", "Chunk size c (tokens)")
     for each in (each for each in series if each.timed):
         best = min(each.timed, key=lambda row: row["ms"])
         sentences[best["ms"]] = _best_chunk(each.timed)
@@ -129,7 +112,7 @@ def chunks(result: Result) -> Chart | None:
         f"{rows[0]['length']:,} tokens. A chunk costs c²·d inside and c·d² through the state. The arithmetic "
         "balances at c = d; small chunks lose by taking more serial steps. A ring marks the fastest."
     )
-    return Chart(figure, sentences[min(sentences)], lines.note(rows, note), rows=rows)
+    return lines.chart(figure, sentences[min(sentences)], rows, note)
 
 
 def _best_chunk(rows: list[Row]) -> str:
@@ -151,9 +134,8 @@ def floor(result: Result) -> Chart | None:
     ours = [row for row in lines.timed(rows) if not lines.is_softmax(row) and row["backend"] != "fla"]
     if not ours:
         return None
-    figure = lines.plot(
-        lines.by_backend(rows), "floor_share", "Share of the memory floor", lambda share: f"{100 * share:g}%"
-    )
+    series = lines.by_backend(rows)
+    figure = lines.plot(series, "floor_share", "Share of the memory floor", lambda share: f"{100 * share:g}%")
     lengths = draw.column(rows, "length")
     draw.guide(figure, "Memory floor", [min(lengths), max(lengths)], [1, 1], hoverinfo="skip")
     best = max(ours, key=lambda row: row["floor_share"])
@@ -166,4 +148,4 @@ def floor(result: Result) -> Chart | None:
         "The floor is the time to read q, k and v and write the output, "
         f"at the {rate} GB/s that a copy reached in this run."
     )
-    return Chart(figure, takeaway, lines.note(rows, note), rows=rows)
+    return lines.chart(figure, takeaway, rows, note)

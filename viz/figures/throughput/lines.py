@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import plotly.graph_objects as go
 
 from ....core.mechanisms.stepwise import TOKEN_BY_TOKEN
-from ....core.runs import units
-from ....core.runs.result import Result, Row
-from .. import claims, draw, theme, ticks
+from ....core.runs import Result, Row, units
+from .. import Chart, claims, draw, theme, ticks
 from ..words import named
 
 BACKENDS = {"triton": "Triton", "torch": "PyTorch", "fla": "fla-core"}
@@ -26,11 +24,11 @@ class Series:
 
     @property
     def timed(self) -> list[Row]:
-        return [row for row in self.rows if row["status"] == "ok"]
+        return timed(self.rows)
 
 
-def select(result: Result, *modes: str) -> list[Row]:
-    return [row for row in result.rows if row["mode"] in modes]
+def select(result: Result, mode: str) -> list[Row]:
+    return [row for row in result.rows if row["mode"] == mode]
 
 
 def timed(rows: Sequence[Row]) -> list[Row]:
@@ -82,23 +80,9 @@ def plot(
     figure = draw.canvas(x_title, title, height=400)
     for each in series:
         if rows := each.timed:
-            low, high = _spread(rows, y)
-            hover: dict[str, Any] = {
-                "hovertext": [_hover(each.name, row) for row in rows],
-                "hoverinfo": "text",
-            }
-            xs, ys = draw.column(rows, x), draw.column(rows, y)
-            draw.line(
-                figure,
-                rows[0]["mechanism"],
-                xs,
-                ys,
-                low=low,
-                high=high,
-                name=each.name,
-                look=each.look,
-                **hover,
-            )
+            hover: Row = {"hovertext": [_hover(each.name, row) for row in rows], "hoverinfo": "text"}
+            points = *draw.columns(rows, x, y), *_spread(rows, y)
+            draw.line(figure, rows[0]["mechanism"], *points, name=each.name, look=each.look, **hover)
     values = [value for trace in figure.data for value in trace.y] + [1] * (y == "floor_share")
     scale = ticks.binary if y.endswith("_bytes") else ticks.decimal
     figure.update_layout(
@@ -118,14 +102,11 @@ def time(row: Row) -> claims.Point:
     return claims.point(row | {"ms_high": None} if _stalled(row) else row, "ms", "ms_low", "ms_high")
 
 
-def _spread(rows: list[Row], y: str) -> tuple[list[float] | None, list[float] | None]:
+def _spread(rows: list[Row], y: str) -> list[list[float]]:
     rows = [row | {"ms_high": row["ms"]} if _stalled(row) else row for row in rows]
-    if y == "ms":
-        return draw.column(rows, "ms_low"), draw.column(rows, "ms_high")
-    if y not in ("tokens_per_second", "floor_share"):
-        return None, None
-    low, high = ([row[y] * row["ms"] / row[edge] for row in rows] for edge in ("ms_high", "ms_low"))
-    return low, high
+    if y in ("tokens_per_second", "floor_share"):
+        return [[row[y] * row["ms"] / row[edge] for row in rows] for edge in ("ms_high", "ms_low")]
+    return draw.columns(rows, "ms_low", "ms_high") if y == "ms" else []
 
 
 def _hover(title: str, row: Row) -> str:
@@ -157,6 +138,7 @@ def _mark_gaps(figure: go.Figure, series: Sequence[Series], x: str) -> None:
         return
     points = [(each, row, level) for level, (each, rows) in enumerate(gaps) for row in rows]
     first = [rows[0] for _, rows in gaps]
+    edge = {"width": 1.6, "color": [each.look.colour for each, _, _ in points]}
     figure.add_scatter(
         x=[row[x] for _, row, _ in points],
         y=[level + 0.7 for _, _, level in points],
@@ -167,39 +149,23 @@ def _mark_gaps(figure: go.Figure, series: Sequence[Series], x: str) -> None:
         textposition="middle left",
         textfont={"color": theme.MUTED},
         showlegend=False,
-        marker={
-            "symbol": "x-thin",
-            "size": 8,
-            "line": {"width": 1.6, "color": [each.look.colour for each, _, _ in points]},
-        },
+        marker={"symbol": "x-thin", "size": 8, "line": edge},
         hovertext=[theme.escape(f"{each.name}, {row['status']}: {row['reason']}") for each, row, _ in points],
         hoverinfo="text",
         cliponaxis=False,
     )
     share = min(0.3, 0.055 * (len(gaps) + 0.5))  # of the plot's height, added below the data
-    low, high = figure.layout.yaxis.range
-    shown = [
-        pair
-        for pair in zip(figure.layout.yaxis.tickvals, figure.layout.yaxis.ticktext, strict=True)
-        if pair[0] >= 10**low
-    ]
-    figure.update_layout(
-        yaxis={
-            "range": [high - (high - low) / (1 - share), high],
-            "tickvals": [value for value, _ in shown],
-            "ticktext": [text for _, text in shown],
-        },
-        yaxis2={
-            "overlaying": "y",
-            "range": [0, (len(gaps) + 0.5) / share],
-            "visible": False,
-            "fixedrange": True,
-        },
-    )
+    axis = figure.layout.yaxis
+    low, high = axis.range
+    below = sum(value < 10**low for value in axis.tickvals)
+    axis.update(tickvals=axis.tickvals[below:], ticktext=axis.ticktext[below:])
+    axis.range = [high - (high - low) / (1 - share), high]
+    levels = [0, (len(gaps) + 0.5) / share]
+    figure.update_layout(yaxis2={"overlaying": "y", "range": levels, "visible": False, "fixedrange": True})
 
 
-def note(rows: Sequence[Row], *more: str) -> str:
-    """The shape, then `more`, then the reason for any line that failed or never ran."""
+def chart(figure: go.Figure, takeaway: str, rows: list[Row], *more: str) -> Chart:
+    """Its note has the shape, then `more`, then the reason for any line that failed or never ran."""
     row = rows[0]
     shared = row["kv_heads"]
     groups = f" on {shared} key-value head{'s' * (shared != 1)}" * (shared != row["heads"])
@@ -210,8 +176,6 @@ def note(rows: Sequence[Row], *more: str) -> str:
         if missing := failed or ([] if each.timed else each.rows):
             parts.append(f"{each.name} {'failed' if failed else 'was skipped'}: {missing[0]['reason']}.")
     for row in filter(_stalled, timed(rows)):
-        slow = units.duration(row["ms_high"])
-        parts.append(
-            f"{name(row)} stalled to {slow} in a few samples at {row['length']:,} tokens; no band shows that."
-        )
-    return " ".join(part for part in parts if part)
+        slow = f"{units.duration(row['ms_high'])} in a few samples at {row['length']:,} tokens"
+        parts.append(f"{name(row)} stalled to {slow}; no band shows that.")
+    return Chart(figure, takeaway, " ".join(filter(None, parts)), rows=rows)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 
 from ....core.experiments.throughput.crossover import crossover, roughly, speedups
-from ....core.runs import units
-from ....core.runs.result import Result, Row
+from ....core.runs import Result, Row, units
 from .. import Chart, draw, theme, ticks
 from ..claims import contrast, greater, lesson, not_measured
 from ..curves import last
@@ -33,9 +32,7 @@ def race(result: Result, mode: str) -> Chart | None:
         _mark(figure, length, theme.look(name).colour, draw.column(rows, "length") if len(found) == 1 else [])
     each = listing([f"{roughly(at):,} tokens for {named(name)}" for name, at in crossings.items()])
     marked = f"An upright line is the length beyond which it stays faster than softmax: {each}." * bool(each)
-    return Chart(
-        figure, _takeaway(rows, found), lines.note(rows, marked, *_method(rows, mode), _BAND), rows=rows
-    )
+    return lines.chart(figure, _takeaway(rows, found), rows, marked, *_method(rows, mode), _BAND)
 
 
 def contenders(rows: Sequence[Row], mode: str) -> dict[str, Contender]:
@@ -44,9 +41,8 @@ def contenders(rows: Sequence[Row], mode: str) -> dict[str, Contender]:
     order = {"triton": 0, "torch": 1, "fla": 2}
     found: dict[str, Contender] = {}
     for row in sorted(ours, key=lambda row: (lines.is_softmax(row), order[row["backend"]])):
-        if (name := row["mechanism"]) not in found and (
-            ratios := speedups(rows, mode, name, [row["backend"]])
-        ):
+        name = row["mechanism"]
+        if name not in found and (ratios := speedups(rows, mode, name, [row["backend"]])):
             found[name] = row, ratios
     return found
 
@@ -70,9 +66,8 @@ def _takeaway(rows: list[Row], found: dict[str, Contender]) -> str:
     elif ahead:
         crossed = [crossover(found[name][1]) for name in ahead]
         starts = [roughly(each.length or each.after or 0) for each in crossed]
-        since = f"from about {max(starts):,} tokens" + f", and the first from {min(starts):,}" * (
-            len(set(starts)) > 1
-        )
+        since = f"from about {max(starts):,} tokens"
+        since += f", and the first from {min(starts):,}" * (len(set(starts)) > 1)
         said.append(f"On the longer texts timed, softmax is slower than {listed(ahead)}: {since}.")
     for names, how in ((behind, "faster than"), (tied, "level, within noise, with")):
         said += [f"At the longest length timed, softmax is {how} {listed(names)}."] * bool(names)
@@ -125,23 +120,13 @@ def times(ratio: float) -> str:
 
 def _mark(figure: go.Figure, length: float, colour: str, lengths: list[int]) -> None:
     """An upright line. Given the axis's `lengths`, it gets a label on the side that has room."""
-    rule = {"color": colour, "dash": "dot", "width": 1.2}
-    figure.add_shape(type="line", x0=length, x1=length, y0=0, y1=1, yref="y domain", line=rule, layer="below")
-    if not lengths:
-        return
-    late = length**2 > min(lengths) * max(lengths)
-    figure.add_annotation(
-        x=math.log10(
-            length
-        ),  # on a log axis an annotation takes the exponent, though a shape takes the value
-        y=0,
-        yref="y domain",
-        yanchor="bottom",
-        xanchor="right" if late else "left",
-        text=f" faster from {roughly(length):,} ",
-        showarrow=False,
-        font={"color": theme.MUTED},
-    )
+    draw.upright(figure, length, colour, "dot", layer="below")
+    if lengths:
+        side = "right" if length**2 > min(lengths) * max(lengths) else "left"
+        # On a log axis an annotation takes the exponent, though a shape takes the value.
+        place = {"x": math.log10(length), "y": 0, "yref": "y domain", "yanchor": "bottom", "xanchor": side}
+        text = f" faster from {roughly(length):,} "
+        figure.add_annotation(text=text, showarrow=False, font={"color": theme.MUTED}, **place)
 
 
 def _method(rows: list[Row], mode: str) -> list[str]:
@@ -152,10 +137,7 @@ def _method(rows: list[Row], mode: str) -> list[str]:
         parts.append("It reads a preallocated KV cache.")
     if any(row["host_ms"] is not None for row in done):
         eager = sum(row["timing"] == "eager" for row in done)
-        if eager == len(done):
-            parts.append("Calls are eager, so short ones are bound by the host's launch time.")
-        else:
-            parts.append(
-                "Replayed from CUDA graphs" + (f", but for {eager} points (see hover)." if eager else ".")
-            )
+        replayed = "Replayed from CUDA graphs" + f", but for {eager} points (see hover)" * (eager > 0) + "."
+        launched = "Calls are eager, so short ones are bound by the host's launch time."
+        parts.append(launched if eager == len(done) else replayed)
     return parts

@@ -44,9 +44,9 @@ def test_a_reader_of_the_last_few_lines_gets_just_those(lines, monkeypatch):
             row[range(len(each)), following] = 1.0 if asked in listed[-lines:] else -1.0
         return logits[:, -last:]
 
-    def opened(model, device):
+    def opened(model, seed, device):
         yield from ()
-        return Subjects({"model": predict}, TOKENIZER, 1000, {"torch"}, {})
+        return Subjects({"model": predict}, TOKENIZER, 1000, {})
 
     monkeypatch.setattr(asking, "open_subjects", opened)
     result = linlens.run("facts", text=TEXT, model="a/reader", reads=16)
@@ -82,9 +82,9 @@ def test_a_value_that_begins_another_must_stop():
 
 def test_a_twins_logits_are_those_of_the_next_token():
     ids, cpu = torch.tensor([TOKENIZER.encode(TEXT).ids]), torch.device("cpu")
-    logits = finish(finish(open_subjects("twins/hybrid", cpu)).predictors["hybrid"](ids, 6, None))
+    logits = finish(finish(open_subjects("twins/hybrid", 0, cpu)).predictors["hybrid"](ids, 6, None))
     losses = torch.nn.functional.cross_entropy(logits[0, :-1], ids[0, -5:], reduction="none")
-    torch.testing.assert_close(losses, scoring.losses(store.load("twins/hybrid", cpu), ids)[0, -5:])
+    torch.testing.assert_close(losses, scoring.losses(store.load("twins/hybrid", 0, cpu), ids)[0, -5:])
 
 
 def test_all_twins_answer_and_the_result_reads_back():

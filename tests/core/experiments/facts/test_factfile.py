@@ -66,11 +66,7 @@ def test_separators_inside_a_cell_stay_there():
     assert pairs("lunch,12:30\ntea,16:00") == [("lunch", "12:30"), ("tea", "16:00")]
     assert pairs("milk;1,5\nbread;2,25") == [("milk", "1,5"), ("bread", "2,25")]
     films = "Alien: Covenant,2017\nDune: Part Two,2024"
-    assert (
-        pairs(films, columns_first=True)[0]
-        == pairs(films, separator="comma")[0]
-        == ("Alien: Covenant", "2017")
-    )
+    assert pairs(films, table=True)[0] == pairs(films, separator="comma")[0] == ("Alien: Covenant", "2017")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -112,7 +108,7 @@ CELLS = st.text('abé记 ,;:"<=', max_size=8).map(lambda text: " ".join(f"x{text
 def test_a_written_table_reads_back(rows, mark):
     file = io.StringIO()
     csv.writer(file, delimiter=mark).writerows([("key", "value"), *rows])
-    assert pairs(file.getvalue(), columns_first=True) == rows
+    assert pairs(file.getvalue(), table=True) == rows
 
 
 @given(st.text('ab1 ,;:\t"|#\n\r', max_size=40), st.sampled_from(["auto", "yes", "no"]))

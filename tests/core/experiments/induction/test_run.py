@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import linlens
-from linlens.core.attention.softmax import softmax_weights
+from linlens.core.attention.softmax import scores
 from linlens.core.experiments import run
 from linlens.core.experiments.induction import run as induction
 from linlens.core.experiments.induction.config import InductionConfig
@@ -23,7 +23,7 @@ def test_a_fitted_map_gets_closer_to_softmax_than_elu_on_new_sequences():
     with torch.no_grad():
         w, elu = fitted.weights(q, k), linlens.attention_weights(q, k)
         torch.testing.assert_close(fitted.attend(q, k, v)[0], w @ v, atol=1e-4, rtol=1e-4)
-    assert (w - softmax_weights(q, k)).abs().sum() < 0.6 * (elu - softmax_weights(q, k)).abs().sum()
+    assert (w - scores(q, k).softmax(-1)).abs().sum() < 0.6 * (elu - scores(q, k).softmax(-1)).abs().sum()
 
 
 def test_lines_are_labelled_progress_is_shown_and_a_seed_repeats():

@@ -1,1 +1,0 @@
-"""How closely the forms and the kernel agree."""

@@ -1,1 +1,0 @@
-"""One text through all the twins."""

@@ -1,1 +1,0 @@
-"""KV cache against state, for a model's shape."""

@@ -1,1 +1,0 @@
-"""Scoring twins on held-out text and on tests of recall."""

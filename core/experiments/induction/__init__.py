@@ -1,1 +1,0 @@
-"""Whether a model still copies once heads are swapped."""

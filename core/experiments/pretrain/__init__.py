@@ -1,1 +1,0 @@
-"""Training one twin on a folder of text."""

@@ -1,1 +1,0 @@
-"""What a fixed state holds and forgets, without training."""

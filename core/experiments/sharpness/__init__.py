@@ -1,1 +1,0 @@
-"""How sharp the attention weights are."""

@@ -1,1 +1,0 @@
-"""What swapping heads does to a model's predictions."""

@@ -1,1 +1,0 @@
-"""`train` for every mechanism, head dimension and task."""
