@@ -43,9 +43,7 @@ def checks(result: Result) -> Chart | None:
     ]
     who = "Each of these" if len(table) > 2 else words.capital(words.named(rows[0]["mechanism"]))
     takeaway, *others = failed or [f"{who} passes every check."]
-    note = (
-        "On a few random tokens in fp64, with finite differences. “Finite” is of the whole length, in fp32."
-    )
+    note = "On a few random tokens in fp64, with finite differences. “Finite” is of all tokens, in fp32."
     return Chart(None, takeaway, " ".join([*others, note]), rows=rows, table=table)
 
 
@@ -59,23 +57,16 @@ def errors(result: Result) -> Chart | None:
     if not done:
         return None
     names, roundoff = list(draw.grouped(result.rows)), result.extra["roundoff"]
-    figure = draw.canvas(
-        "Relative error against the definition in fp64", height=max(360, 120 + 56 * len(names))
-    )
+    figure = draw.canvas("Relative error against the definition in fp64")
+    figure.update_layout(height=max(360, 120 + 56 * len(names)))
     least = roundoff / 100  # where an exact 0 is drawn
     for place, (name, look) in enumerate(WAYS.items()):
         if rows := [row for row in done if way(row) == name]:
-            figure.add_scatter(
-                x=[max(row["error"], least) for row in rows],
-                y=[names.index(row["mechanism"]) + 0.17 * (place - 1.5) for row in rows],
-                name=_name(rows[0]),
-                mode="markers",
-                marker={"color": look.colour, "symbol": look.marker, "size": 11},
-                hovertext=[
-                    f"{_name(r)}: output {r['error']:.1e}, final state {r['state_error']:.1e}" for r in rows
-                ],
-                hoverinfo="text",
-            )
+            x = [max(row["error"], least) for row in rows]
+            y = [names.index(row["mechanism"]) + 0.17 * (place - 1.5) for row in rows]
+            texts = [f"{_name(r)}: output {r['error']:.1e}, final state {r['state_error']:.1e}" for r in rows]
+            marks: Row = {"mode": "markers", "marker_size": 11, "hovertext": texts, "hoverinfo": "text"}
+            draw.line(figure, name, x, y, name=_name(rows[0]), look=look, meta=None, **marks)
     name = f"one {result.config['dtype']} rounding"
     draw.guide(figure, name, [roundoff] * 2, [-0.5, len(names) - 0.5], hoverinfo="skip", showlegend=False)
     above = {"y": 1, "yref": "y domain", "yanchor": "top", "xanchor": "right", "textangle": -90}

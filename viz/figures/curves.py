@@ -12,7 +12,7 @@ from .claims import Point
 RECALL_AXIS = {"title": {"text": "Recall"}, "range": [-0.03, 1.04], "tickformat": ".0%"}
 # An unseen border keeps a legend clear of the titles of the plots under it.
 PADDED = {"borderwidth": 9, "bordercolor": "rgba(0,0,0,0)"}
-_HOVER = "%{y:.1%} (%{customdata[0]:.1%} to %{customdata[1]:.1%})"
+HOVER = "%{y:.1%} (%{customdata[0]:.1%} to %{customdata[1]:.1%})"
 
 
 def recall_curves(
@@ -43,7 +43,7 @@ def recall_line(
 ) -> None:
     rows = sorted(rows, key=x)
     y, low, high = draw.columns(rows, "accuracy", "low", "high")
-    hover: Row = {"customdata": list(zip(low, high, strict=True)), "hovertemplate": "%{x:,.4~r}: " + _HOVER}
+    hover: Row = {"customdata": list(zip(low, high, strict=True)), "hovertemplate": "%{x:,.4~r}: " + HOVER}
     draw.line(figure, mechanism, [x(row) for row in rows], y, low, high, **(hover | trace))
 
 

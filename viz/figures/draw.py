@@ -1,13 +1,15 @@
 """Small helpers that every figure is drawn with."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import plotly.graph_objects as go
 
 from ...core.runs import Row
 from . import theme
+
+_BAND = {"mode": "none", "fill": "toself", "opacity": 0.18, "hoverinfo": "skip", "showlegend": False}
 
 
 def canvas(x: str = "", y: str = "", *, log_x: bool = False, **layout: Any) -> go.Figure:
@@ -63,18 +65,8 @@ def line(
     shared = {"legendgroup": name} | {key: trace[key] for key in ("xaxis", "yaxis") if key in trace}
     if band:
         edges = [edge for edge in zip(x, *band, strict=True) if None not in edge]
-        figure.add_scatter(
-            x=[edge[0] for edge in edges + edges[::-1]],
-            y=[edge[2] for edge in edges] + [edge[1] for edge in edges[::-1]],
-            mode="none",
-            fill="toself",
-            fillcolor=look.colour,
-            opacity=0.18,
-            hoverinfo="skip",
-            showlegend=False,
-            meta={"band": True},
-            **shared,
-        )
+        xs, ys = [e[0] for e in edges + edges[::-1]], [e[2] for e in edges] + [e[1] for e in edges[::-1]]
+        figure.add_scatter(x=xs, y=ys, fillcolor=look.colour, meta={"band": True}, **_BAND, **shared)
     style: dict[str, Any] = {
         "mode": "lines+markers" if len(x) <= 32 else "lines",
         "line": {"color": look.colour, "dash": dash or look.dash, "width": 2.2},
@@ -83,6 +75,24 @@ def line(
         "meta": {"mechanism": mechanism},
     }
     figure.add_scatter(x=list(x), y=list(y), name=name, **(style | shared | trace))
+
+
+def bars(figure: go.Figure, mechanism: str, name: str = "", **trace: Any) -> None:
+    """A mechanism's bars in a group of several. `trace` goes to `go.Bar`."""
+    name, marker = theme.escape(name or theme.label(mechanism)), {"color": theme.look(mechanism).colour}
+    figure.add_bar(name=name, legendgroup=name, marker=marker, meta={"mechanism": mechanism}, **trace)
+
+
+def lying(figure: go.Figure, values: Sequence[float], colours: Iterable[str], **trace: Any) -> None:
+    """Bars at y = 0, 1, 2, …, as `ticks.listed` labels them."""
+    places, marker = list(range(len(values))), {"color": list(colours)}
+    figure.add_bar(x=list(values), y=places, orientation="h", marker=marker, showlegend=False, **trace)
+
+
+def slider(figure: go.Figure, prefix: str, steps: Mapping[str, list[Row]], active: int) -> None:
+    """By its label, each step has its changes to the traces and to the layout."""
+    listed = [{"label": label, "method": "update", "args": changes} for label, changes in steps.items()]
+    figure.layout.sliders = [{"steps": listed, "active": active, "currentvalue": {"prefix": prefix}}]
 
 
 def guide(figure: go.Figure, name: str, x: Sequence[Any], y: Sequence[Any], **trace: Any) -> None:

@@ -30,16 +30,13 @@ def table(rows: Sequence[Sequence[Cell]], style: str) -> str:
         lines = f"<bdi>{escape(cell.text)}</bdi> <small>{escape(cell.small)}</small>"
         return f"<{name} {attribute}>{cell.html or lines}</{name}>"
 
-    head, *body = rows
-    lines = [
-        tag(first, "th", 'scope="row"')
-        + "".join(
-            tag(x, "td", f'data-heading="{escape(y.text)}"') for x, y in zip(rest, head[1:], strict=True)
-        )
-        for first, *rest in body
-    ]
+    (head, *body), lines = rows, ""
+    for first, *rest in body:
+        lines += "<tr>" + tag(first, "th", 'scope="row"')
+        for cell, heading in zip(rest, head[1:], strict=True):
+            lines += tag(cell, "td", f'data-heading="{escape(heading.text)}"')
     top = "".join(tag(cell, "th", 'scope="col"') for cell in head)
-    return f'<div class="{style}"><table><thead><tr>{top}<tbody><tr>{"<tr>".join(lines)}</table></div>'
+    return f'<div class="{style}"><table><thead><tr>{top}<tbody>{lines}</table></div>'
 
 
 def clean(markup: str) -> str:

@@ -12,7 +12,7 @@ Box = tuple[float, float, float, float]  # left, top, width, height
 
 def regrouping(result: Result) -> Chart:
     d = result.config["dim"]
-    lengths = [max(1, round(times * d)) for times in _MULTIPLES]
+    lengths = [round(times * d) for times in _MULTIPLES]
     side = lengths[-1] + 1.3 * d
     axis = {"visible": False, "fixedrange": True, "constrain": "domain"}
     figure = draw.canvas(
@@ -26,24 +26,17 @@ def regrouping(result: Result) -> Chart:
     now = frames[_OPENS_AT]
     for i, colour in enumerate((theme.GRID, theme.look("softmax").colour, theme.look("elu").colour)):
         figure.add_scatter(x=now["x"][i], y=now["y"][i], mode="none", fill="toself", fillcolor=colour)
-    figure.add_scatter(
-        x=now["x"][3], y=now["y"][3], mode="text", text=["Q", "Kᵀ", "Kᵀ", "V"], cliponaxis=False
-    )
+    names = ["Q", "Kᵀ", "Kᵀ", "V"]
+    figure.add_scatter(x=now["x"][3], y=now["y"][3], mode="text", text=names, cliponaxis=False)
     figure.update_traces(hoverinfo="skip")
     above = {"y": 0, "xanchor": "left", "yanchor": "bottom", "align": "left", "showarrow": False, "yshift": 4}
     figure.layout.annotations = [
         {"text": _heading("Softmax: (QKᵀ) V", lengths[_OPENS_AT]), "x": 0, **above},
         {"text": _heading("Linear: Q (KᵀV)", d), "x": 1.1 * side, **above},
     ]
-    steps = [
-        {
-            "label": f"{N:,}",
-            "method": "update",
-            "args": [frame, {"annotations[0].text": _heading("Softmax: (QKᵀ) V", N)}],
-        }
-        for N, frame in zip(lengths, frames, strict=True)
-    ]
-    figure.layout.sliders = [{"steps": steps, "active": _OPENS_AT, "currentvalue": {"prefix": "Tokens: "}}]
+    titles = [{"annotations[0].text": _heading("Softmax: (QKᵀ) V", N)} for N in lengths]
+    steps: Any = {f"{N:,}": [frame, title] for N, frame, title in zip(lengths, frames, titles, strict=True)}
+    draw.slider(figure, "Tokens: ", steps, _OPENS_AT)
     takeaway = (
         "QKᵀ grows with the square of the length, but the state KᵀV does not grow: it is always "
         f"{d}\u00a0×\u00a0{d}."

@@ -30,15 +30,8 @@ def predictions(result: Result) -> Chart:
     labels = [theme.escape(words.token(each["token"])) for each in shown]
     figure.update_layout(xaxis_tickformat=".0%", yaxis=ticks.listed(labels))
     for name in names:
-        figure.add_bar(
-            x=[words.short(each[name]) for each in shown],
-            y=list(range(len(shown))),
-            orientation="h",
-            name=_label(name),
-            marker_color=theme.look(name).colour,
-            hovertemplate="%{y}: %{x:.2%}",
-            meta={"mechanism": name},
-        )
+        x, y = [words.short(each[name]) for each in shown], list(range(len(shown)))
+        draw.bars(figure, name, _label(name), x=x, y=y, orientation="h", hovertemplate="%{y}: %{x:.2%}")
     best = max(ranked, key=lambda each: each["softmax"])
     ending = words.running("".join(result.extra["tokens"][-4:]).strip(" "))
     takeaway = claims.lesson(
@@ -49,9 +42,7 @@ def predictions(result: Result) -> Chart:
         token=words.quoted(words.token(best["token"])),
     )
     rows = [
-        {"mechanism": name, "token": each["token"], "probability": each[name]}
-        for name in names
-        for each in ranked
+        {"mechanism": name, "token": x["token"], "probability": x[name]} for name in names for x in ranked
     ]
     return Chart(figure, takeaway, _note(result), rows=rows)
 

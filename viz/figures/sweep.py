@@ -15,12 +15,8 @@ from .words import capital, listing, named, percent, whole_percent
 _TASKS = {"plain": "Plain MQAR", "filler": "With filler", "overwrite": "With overwriting"}
 _ON = {"plain": "on plain recall", "filler": "with filler", "overwrite": "with overwriting"}
 # Each mechanism that can forget, and the one that it would be if it could not.
-_UNGATED = {
-    **dict.fromkeys(
-        ("gated", "selective", "delta", "gated_delta", "gla", "gated_deltanet", "kda"), "identity"
-    ),
-    **dict.fromkeys(("elu_gated", "elu_selective"), "elu"),
-}
+_FORGETTING = "gated", "selective", "delta", "gated_delta", "gla", "gated_deltanet", "kda"
+_UNGATED = dict.fromkeys(_FORGETTING, "identity") | {"elu_gated": "elu", "elu_selective": "elu"}
 _SOFTMAX = ("softmax", "recency")
 _LEAST_GAP = 0.05  # below this, a share of the gap would be mostly noise
 

@@ -73,9 +73,8 @@ def recall(result: Result) -> Chart | None:
 
 
 def _trained_on(result: Result, stage: str) -> Row:
-    return {(row["stage"], row["pairs"]): row for row in result.extra["recall"]}[
-        stage, result.config["pairs"]
-    ]
+    rows = draw.grouped(result.extra["recall"], "stage")[stage]
+    return draw.grouped(rows, "pairs")[result.config["pairs"]][0]
 
 
 def history(result: Result) -> list[Row]:
@@ -105,18 +104,16 @@ def runs(result: Result) -> Chart | None:
     yaxis = ticks.listed(list(map(_label, rows))) | {"range": [max(len(rows), 3) - 0.5, -0.5]}
     xaxis, height = RECALL_AXIS | {"range": [0, 1.04]}, max(360, 130 + 44 * len(rows))
     figure = draw.canvas(xaxis=xaxis, yaxis=yaxis, height=height, showlegend=True)
-    figure.add_bar(
-        x=draw.column(rows, "accuracy"),
-        y=places,
-        orientation="h",
+    draw.lying(
+        figure,
+        draw.column(rows, "accuracy"),
+        [theme.look(run["mechanism"]).colour for run in rows],
         width=0.5,
-        marker_color=[theme.look(run["mechanism"]).colour for run in rows],
         text=[percent(run["accuracy"]) for run in rows],
         insidetextanchor="start",
         error_x=whiskers([point(run) for run in rows]),
         hovertext=["pairs: {pairs}, rate {learning_rate:g}, seed {seed}".format(**run) for run in rows],
         hoverinfo="text",
-        showlegend=False,
     )
     mark = {"symbol": "line-ns", "size": 26, "line": {"color": theme.INK, "width": 2.5}}
     about: Row = {"name": "The recorded sweep", "mode": "markers", "hovertemplate": "%{x:.1%}"}

@@ -13,18 +13,9 @@ from .glossary import GLOSSES
 
 def bars(figure: go.Figure, values: Mapping[str, float], labels: Sequence[str], **trace: Any) -> None:
     """One lying bar for each twin, with its label at the end. The y axis is `names_axis`."""
-    figure.add_bar(
-        x=list(values.values()),
-        y=list(range(len(values))),
-        orientation="h",
-        marker={"color": [theme.look(name).colour for name in values]},
-        text=[theme.escape(label) for label in labels],
-        textposition="outside",
-        cliponaxis=False,
-        hoverinfo="skip",
-        showlegend=False,
-        **trace,
-    )
+    texts = {"text": list(map(theme.escape, labels)), "textposition": "outside", "cliponaxis": False}
+    colours = [theme.look(name).colour for name in values]
+    draw.lying(figure, list(values.values()), colours, hoverinfo="skip", **texts, **trace)
 
 
 def explained_bars(values: Mapping[str, float], labels: Sequence[str], x: str, end: float) -> go.Figure:
@@ -34,9 +25,7 @@ def explained_bars(values: Mapping[str, float], labels: Sequence[str], x: str, e
     figure = draw.canvas(x, xaxis=xaxis, yaxis=yaxis, height=80 + 52 * len(values))
     bars(figure, values, labels, width=0.4)
     place = {"xref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom", "showarrow": False}
-    figure.layout.annotations = [
-        {"text": _explained(name), "y": i - 0.17, **place} for i, name in enumerate(values)
-    ]
+    figure.layout.annotations = [dict(place, text=_explained(x), y=i - 0.17) for i, x in enumerate(values)]
     return figure
 
 

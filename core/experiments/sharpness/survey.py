@@ -39,10 +39,8 @@ def surveyed_length(sequence: Sequence, rules: Collection[Rule | None]) -> int:
     while n > 16 and work(min(n, sequence.length)) > _MOST_WORK:
         n //= 2
     if work(min(n, sequence.length)) > 8 * _MOST_WORK:
-        heads = f"{sum(layer.heads for layer in sequence.layers):,} heads"
-        raise InputError(
-            f"{heads} are too many for these mechanisms at this head dimension; leave the widest out"
-        )
+        cause = f"{sum(layer.heads for layer in sequence.layers):,} heads are too many for these mechanisms"
+        raise InputError(f"{cause} at this head dimension; leave the widest out")
     return min(n, sequence.length)
 
 

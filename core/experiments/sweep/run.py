@@ -92,10 +92,6 @@ def _chosen(config: SweepConfig, *scored: Tensor) -> Iterator[Row]:
     for task, (validation, test) in zip(config.tasks, by_task, strict=True):
         best = int(validation.mean(0).argmax())
         found = {"accuracy": test[:, best].mean(), "low": test[:, best].min(), "high": test[:, best].max()}
-        how = {"chance": 2 / VOCABULARY, "seeds": config.seeds, "learning_rate": config.learning_rates[best]}
-        yield {
-            "task": task,
-            "pairs": config.pairs,
-            **{k: round(x.item(), 4) for k, x in found.items()},
-            **how,
-        }
+        shares = {name: round(x.item(), 4) for name, x in found.items()} | {"chance": 2 / VOCABULARY}
+        how = {"seeds": config.seeds, "learning_rate": config.learning_rates[best]}
+        yield {"task": task, "pairs": config.pairs, **shares, **how}

@@ -65,7 +65,6 @@ def _recall(net: Net, plan: Plan, columns: Row) -> Working[list[Row]]:
         report = Progress(f"Scoring {pairs} pairs {stage} training", float(stage == "after"))
         data = yield from relay(test.data("test", _TEST_SEQUENCES, net.embed.weight.device), report)
         right = (yield from relay(scores([net], data), report))[0].tolist()
-        rows.append(
-            {**columns, "pairs": pairs, **scored(right, len(right) * pairs), "chance": 2 / VOCABULARY}
-        )
+        found = scored(right, len(right) * pairs)
+        rows.append({**columns, "pairs": pairs, **found, "chance": 2 / VOCABULARY})
     return rows

@@ -137,9 +137,8 @@ def _group(line: str) -> Group:
     for size in sizes:
         name, _, value = size.replace("-", "_").partition("=")
         if name not in (*needed, *optional) or name in given:
-            raise refusal(
-                f"“{size[:30]}” is unknown or repeated; {kind} takes {', '.join(needed + optional)}"
-            )
+            known = ", ".join((*needed, *optional))
+            raise refusal(f"“{size[:30]}” is unknown or repeated; {kind} takes {known}")
         if not re.fullmatch(r"[0-9]{1,9}", value) or not int(name != "conv") <= int(value) <= MOST_SIZE:
             raise refusal(f"{name} must be a whole number from {int(name != 'conv')} to {MOST_SIZE:,}")
         given[name] = int(value)

@@ -41,10 +41,8 @@ class Reader:
         if total == 0:
             raise InputError(f"the text is empty to {self.files.name}: it has no token for any of it")
         if total > self.context and not truncate:
-            limit = f"the context limit of {self.context:,} for {self.files.name}"
-            raise InputError(
-                f"the text has {total:,} tokens, past {limit}; shorten it", Advice("turn on", "truncate")
-            )
+            cause = f"the text has {total:,} tokens, past the context limit of {self.context:,}"
+            raise InputError(f"{cause} for {self.files.name}; shorten it", Advice("turn on", "truncate"))
         return Tokens.first(self.context, text, encoding)
 
     def label(self, token: int) -> str:

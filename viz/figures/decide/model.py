@@ -146,9 +146,8 @@ def decode(result: Result) -> Chart:
         times.append(own.weights / (own.bandwidth * 1e6))
         draw.guide(figure, "Weights alone", [low, high], times[-1:] * 2, hoverinfo="skip")
     _mark(figure, sized.context)
-    figure.update_xaxes(ticks.binary(lengths, ticks.tokens)).update_yaxes(
-        ticks.decimal(times, units.duration)
-    )
+    figure.update_xaxes(ticks.binary(lengths, ticks.tokens))
+    figure.update_yaxes(ticks.decimal(times, units.duration))
     return sized.chart(figure, _weighed(sized), sized.step(), rows)
 
 

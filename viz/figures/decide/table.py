@@ -79,6 +79,5 @@ def _cell(row: Row | None, budget: int) -> Cell:
     over = row["quantity"] == "bytes" and row["value"] > budget
     how = '<span class="over">over budget</span>' * over
     how += f'<small class="basis {escape(row["basis"])}">{escape(basis(row))}</small>'
-    return Cell(
-        spelled(row), "over budget; " * over + basis(row), theme.BAD if over else None, f"{value} {how}"
-    )
+    small, colour = "over budget; " * over + basis(row), theme.BAD if over else None
+    return Cell(spelled(row), small, colour, f"{value} {how}")

@@ -34,19 +34,12 @@ def state(result: Result) -> Chart | None:
     for index, frames in enumerate(pictured.values()):
         figure.add_heatmap(z=frames[-1]["S"], coloraxis="coloraxis", hoverinfo="skip", **draw.facet(index))
         figure.update_layout({axes[index]: {"title": {"text": _caption(frames[-1])}}})
-    steps = [
-        {
-            "label": str(moment[0]["written"]),
-            "method": "update",
-            "args": [
-                {"z": [frame["S"] for frame in moment]},
-                {f"{axis}.title.text": _caption(frame) for axis, frame in zip(axes, moment, strict=True)},
-            ],
-        }
-        for moment in zip(*pictured.values(), strict=True)
-    ]
-    slider = {"steps": steps, "active": len(steps) - 1, "currentvalue": {"prefix": "Facts written: "}}
-    figure.update_layout(sliders=[slider], showlegend=False)
+    steps: dict[str, list[Row]] = {}
+    for moment in zip(*pictured.values(), strict=True):
+        titles = {f"{axis}.title.text": _caption(frame) for axis, frame in zip(axes, moment, strict=True)}
+        steps[str(moment[0]["written"])] = [{"z": draw.column(moment, "S")}, titles]
+    draw.slider(figure, "Facts written: ", steps, len(steps) - 1)
+    figure.update_layout(showlegend=False)
     name, frames = next(iter(pictured.items()))
     dim = result.config["dim"]
     takeaway = (

@@ -84,14 +84,9 @@ def leaks(result: Result) -> Chart | None:
     axis = theme.escape(f"← {isolated(shortened(value, 14))}   ·   {isolated(shortened(rival, 14))} →")
     figure = draw.canvas(axis, showlegend=False, height=120 + 32 * len(labels), yaxis=ticks.listed(labels))
     figure.update_xaxes(zeroline=True, zerolinecolor=theme.MUTED)
-    figure.add_bar(
-        x=pushes,
-        y=list(range(len(labels))),
-        orientation="h",
-        marker_color=[theme.BAD if push > 0 else theme.GOOD for push in pushes],
-        hovertext=details,
-        hovertemplate="%{x:.3g} (%{hovertext})<extra></extra>",
-    )
+    colours = [theme.BAD if push > 0 else theme.GOOD for push in pushes]
+    hover = "%{x:.3g} (%{hovertext})<extra></extra>"
+    draw.lying(figure, pushes, colours, hovertext=details, hovertemplate=hover)
     pushes = [each["push"] for each in (read["own"], *read["leaks"], read["rest"])]
     whole = abs(sum(pushes) - read["rival_score"] + read["score"]) <= 0.01 * sum(map(abs, pushes)) + 1e-6
     note = (

@@ -1,12 +1,10 @@
 """What the delta rule is for: changing a few keys without losing the others."""
 
-from operator import itemgetter
-
 from ....core.runs import Result, Row
 from ....core.runs.units import counted
-from .. import Chart, draw, theme
+from .. import Chart, draw
 from ..claims import greater, points, reaches, unbeaten
-from ..curves import PADDED, RECALL_AXIS, at_widest, by_width, last, titled_once
+from ..curves import HOVER, PADDED, RECALL_AXIS, at_widest, by_width, last, titled_once
 from ..words import capital, listing, named, whole_percent
 from .method import method
 
@@ -21,21 +19,11 @@ def update(result: Result) -> Chart:
         figure = draw.facets(list(groups), {}, axis, row_height=380, legend=PADDED, **bars)
     for index, rows in enumerate(groups.values()):
         for mechanism, own in draw.grouped(rows).items():
-            name = theme.escape(theme.label(mechanism))
-            figure.add_bar(
-                x=[counted(row["count"], f"{row['keys']} key") for row in own],
-                y=draw.column(own, "accuracy"),
-                name=name,
-                legendgroup=name,
-                showlegend=index == 0,
-                marker_color=theme.look(mechanism).colour,
-                text=[whole_percent(row["accuracy"]) for row in own],
-                textposition="outside",
-                customdata=[(row["low"], row["high"]) for row in own],
-                hovertemplate="%{y:.1%} (%{customdata[0]:.1%} to %{customdata[1]:.1%})",
-                meta={"mechanism": mechanism},
-                **draw.facet(index),
-            )
+            x = [counted(row["count"], f"{row['keys']} key") for row in own]
+            y, low, high = draw.columns(own, "accuracy", "low", "high")
+            trace: Row = {"text": list(map(whole_percent, y)), "textposition": "outside", **draw.facet(index)}
+            trace |= {"customdata": list(zip(low, high, strict=True)), "hovertemplate": HOVER}
+            draw.bars(figure, mechanism, x=x, y=y, showlegend=index == 0, **trace)
     few = result.rows[0]
     what = (
         f"{few['pairs']:,} pairs are written, and then {few['count']:,} of the keys "
@@ -47,9 +35,7 @@ def update(result: Result) -> Chart:
 
 def _takeaway(rows: list[Row], where: str) -> str:
     """Of the mechanism that does best at the kind of key that it does worse at."""
-    rewritten, untouched = (
-        points(own) for own in itemgetter("rewritten", "untouched")(draw.grouped(rows, "keys"))
-    )
+    rewritten, untouched = (points(draw.grouped(rows, "keys")[x]) for x in ("rewritten", "untouched"))
     worse = {name: min(rewritten[name], untouched[name]) for name in rewritten}
     best, *tied = unbeaten(worse, whole_percent)
     task = f"changing some keys and keeping the rest{where}"
@@ -61,8 +47,6 @@ def _takeaway(rows: list[Row], where: str) -> str:
     new, old = (whole_percent(each[best].value) for each in (rewritten, untouched))
     said = [capital(f"{lesson}: it recalls {new} of the rewritten keys and {old} of the untouched.")]
     for kind, own, other in (("Rewritten", rewritten, untouched), ("Untouched", untouched, rewritten)):
-        behind = [
-            named(name) for name in worse if name != best and greater(other[name], own[name], whole_percent)
-        ]
+        behind = [named(x) for x in worse if x != best and greater(other[x], own[x], whole_percent)]
         said += [f"{kind} keys fare worse than the others with {listing(behind)}."] * bool(behind)
     return " ".join(said)

@@ -93,19 +93,13 @@ def row(result: Result) -> Chart:
     view = View(result)
     count = view["query"] + 1
     block = math.ceil(count / (_MOST_BARS // len(view.mechanisms)))
-    figure = draw.canvas("Key", "Weight", bargap=0.1, hovermode="x unified", showlegend=True)
-    figure.update_layout(
-        xaxis=view.token_axis(view.key_title(block), count) | _upright(view), yaxis_tickformat=".0%"
-    )
+    figure = draw.canvas(y="Weight", yaxis_tickformat=".0%", bargap=0.1, hovermode="x unified")
+    figure.update_xaxes(view.token_axis(view.key_title(block), count) | _upright(view))
+    starts = range(0, count, block)
     for name, weights in view.query_weights.items():
-        figure.add_bar(
-            x=[start + (block - 1) // 2 for start in range(0, count, block)],
-            y=[words.short(max(weights[start : start + block], key=abs)) for start in range(0, count, block)],
-            name=theme.escape(theme.label(name)),
-            marker={"color": theme.look(name).colour, "line": {"width": 0}},
-            hovertemplate="%{y:.2%}",
-            meta={"mechanism": name},
-        )
+        y = [words.short(max(weights[start : start + block], key=abs)) for start in starts]
+        x = [start + (block - 1) // 2 for start in starts]
+        draw.bars(figure, name, x=x, y=y, marker_line_width=0, showlegend=True, hovertemplate="%{y:.2%}")
     pooled = f"Pooled: each bar is the peak of {block} keys. " if block > 1 else ""
     errors = [
         f"{error:,.2f} under {words.named(name)}"

@@ -69,9 +69,8 @@ def kept(result: Result) -> Chart | None:
     for name in [name for name in sizes if sizes[name] != sizes["softmax"]]:
         like = units.counted(sizes[name] / token, "token")
         note += f" {theme.label(name)} keeps as much as a cache of {like}."
-    return lines.chart(
-        lines.plot(series, "kept_bytes", "Kept between tokens", units.size), takeaway, rows, note
-    )
+    figure = lines.plot(series, "kept_bytes", "Kept between tokens", units.size)
+    return lines.chart(figure, takeaway, rows, note)
 
 
 def forms(result: Result) -> Chart | None:

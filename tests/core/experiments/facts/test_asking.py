@@ -84,7 +84,7 @@ def test_a_twins_logits_are_those_of_the_next_token():
     ids, cpu = torch.tensor([TOKENIZER.encode(TEXT).ids]), torch.device("cpu")
     logits = finish(finish(open_subjects("twins/hybrid", 0, cpu)).predictors["hybrid"](ids, 6, None))
     losses = torch.nn.functional.cross_entropy(logits[0, :-1], ids[0, -5:], reduction="none")
-    torch.testing.assert_close(losses, scoring.losses(store.load("twins/hybrid", 0, cpu), ids)[0, -5:])
+    torch.testing.assert_close(losses, scoring.losses(store.load("twins/hybrid", cpu), ids)[0, -5:])
 
 
 def test_all_twins_answer_and_the_result_reads_back():
