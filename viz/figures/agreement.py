@@ -38,7 +38,7 @@ def checks(result: Result) -> Chart | None:
         table.append([Cell(theme.label(name)), *(found.get(check, Cell("not tried")) for check in headings)])
     failed = [
         f"{words.capital(words.named(row['mechanism']))} fails “{headings[row['check']]}”: {row['reason']}."
-        for row in rows
+        for row in sorted(rows, key=lambda row: row["check"] == "equal")  # a fault before a mere difference
         if row["status"] != "ok"
     ]
     who = "Each of these" if len(table) > 2 else words.capital(words.named(rows[0]["mechanism"]))
@@ -48,17 +48,18 @@ def checks(result: Result) -> Chart | None:
 
 
 def _mark(row: Row) -> Cell:
-    passed = row["status"] == "ok"
-    return Cell("✓ yes", row["reason"] or "", theme.GOOD) if passed else Cell("✗ no", colour=theme.BAD)
+    if row["status"] == "ok":
+        return Cell("✓ yes", row["reason"] or "", theme.GOOD)
+    return Cell("✗ no", colour=theme.BAD, html='<b class="wrong">✗ no</b>')
 
 
 def errors(result: Result) -> Chart | None:
-    done = [row for row in result.rows if row["status"] == "ok"]
+    """Its forms can agree although a rule fails a check, which is the other figure's to tell."""
+    done = [row for row in result.rows if row["error"] is not None]
     if not done:
         return None
     names, roundoff = list(draw.grouped(result.rows)), result.extra["roundoff"]
-    figure = draw.canvas("Relative error against the definition in fp64")
-    figure.update_layout(height=max(360, 120 + 56 * len(names)))
+    figure = draw.canvas("Relative error against fp64", height=max(360, 120 + 56 * len(names)))
     least = roundoff / 100  # where an exact 0 is drawn
     for place, (name, look) in enumerate(WAYS.items()):
         if rows := [row for row in done if way(row) == name]:
@@ -81,15 +82,18 @@ def errors(result: Result) -> Chart | None:
     forms = {row["form"] for row in done if row["backend"] != "triton"}
     who = "The three forms" if len(forms) == 3 else "The forms that ran"
     who += " and the kernel" * any(row["backend"] == "triton" for row in done)
-    if any(row["status"] == "failed" for row in result.rows):
+    missing = [row for row in result.rows if row["error"] is None]
+    if any(row["status"] == "failed" for row in missing):
         who = "Some runs failed (see below). The others"
     takeaway = (
         f"{who} are within {worst['error']:.1e} of the definition, "
         f"which is {worst['error'] / roundoff:,.1f} times one {result.config['dtype']} rounding."
     )
-    gaps = dict.fromkeys(
-        f"{way(row)} {row['status']}: {row['reason']}." for row in result.rows if row["status"] != "ok"
-    )
+    gaps = [
+        f"{words.listing(list(dict.fromkeys(map(way, own))))} {own[0]['status']} for "
+        f"{words.listing(list(map(words.named, draw.grouped(own))))}: {reason}."
+        for reason, own in draw.grouped(missing, "reason").items()
+    ]
     shape = "{length:,} random tokens, d = {dim}, chunks of {chunk} or the most that the kernel fits."
     return Chart(figure, takeaway, " ".join([shape.format(**result.config), _ERROR, *gaps]))
 

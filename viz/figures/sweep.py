@@ -135,13 +135,13 @@ def _closed(rows: list[Row]) -> str:
     )
 
 
-def _by_task(chart: Callable[..., Chart | None], first: str, other: str) -> Iterator[Figure]:
-    yield Figure(chart.__name__, first, chart)
+def _by_task(chart: Callable[..., Chart | None], question: str) -> Iterator[Figure]:
+    yield Figure(chart.__name__, f"{question}?", chart)
     for task, how in (("filler", "with filler"), ("overwrite", "when keys are overwritten")):
-        yield Figure(f"{chart.__name__}-{task}", f"{other} {how}?", partial(chart, task=task))
+        yield Figure(f"{chart.__name__}-{task}", f"{question} {how}?", partial(chart, task=task))
 
 
 FIGURES = (
-    *_by_task(recovered, "How much of the gap to softmax do gates close?", "How much do they close"),
-    *_by_task(trained, "What do trained models recall?", "What do they recall"),
+    *_by_task(recovered, "How much of the gap to softmax do gates close"),
+    *_by_task(trained, "What do trained models recall"),
 )

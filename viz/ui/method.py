@@ -2,6 +2,7 @@
 
 import gradio as gr
 
+from ...core.mechanisms.table import MECHANISMS
 from ..export import assets
 from .board import Board
 from .form import Form
@@ -44,7 +45,8 @@ def build(page: Page) -> None:
                 None,
                 "Run the check",
                 defaults={"mechanisms": _CHECKED},
+                choices={"equal_to": {None: "None", **{x.name: x.label for x in MECHANISMS.values()}}},
             ),
-            Board(("errors", "checks", "along", "blocks")),
+            Board(("errors", "checks", "along", "blocks"), lead=2),
         )
     )

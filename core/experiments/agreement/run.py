@@ -39,6 +39,6 @@ def _result(config: AgreementConfig, device: torch.device, rows: list[Row], chec
     made = provenance(device, dtype, config.seed, ran) | beta_used(config.mechanisms, BETA)
     failed = [x for x in reversed(checked) if x["status"] != "ok"]
     faults = {x["mechanism"]: {"status": "failed", "reason": x["reason"]} for x in failed}
-    flat = [row | faults.get(row["mechanism"], {}) for row in rows]
+    flat = [row | (faults.get(row["mechanism"], {}) if row["status"] == "ok" else {}) for row in rows]
     extra = {"along": [row.pop("along") for row in flat], "roundoff": torch.finfo(dtype).eps / 2}
     return Result("agreement", config.to_dict(), made, flat, extra | {"checks": checked})

@@ -23,3 +23,12 @@ def test_the_pairs_that_each_form_scores():
 def test_a_single_token_has_no_curve_along_the_sequence():
     result = linlens.run("agreement", length=1, dtype="float64", **SMALL)
     assert [card.name for card in figures.cards(result)] == ["errors", "checks", "blocks", "regrouping"]
+
+
+def test_a_failed_check_is_told_once_and_a_fault_comes_before_a_difference(registry):
+    linlens.register("peeks", weights=lambda scores: scores.nan_to_num(neginf=0).softmax(-1))
+    result = linlens.run("agreement", mechanisms=["elu", "peeks"], equal_to="delta", length=40, **SMALL)
+    errors, checks = (figures.card(result, name).chart for name in ("errors", "checks"))
+    assert checks.takeaway.startswith("Peeks fails “Causal”") and "(elu+1) fails “Equals" in checks.note
+    assert errors.takeaway.startswith("The three forms are within") and "Look at" not in errors.note
+    assert "Triton kernel skipped for linear attention (elu+1)" in errors.note

@@ -47,7 +47,7 @@ def table(result: Result) -> Chart:
     stride = math.ceil(len(facts) / _MOST_SHOWN)
     shown = [rows for i, rows in enumerate(facts) if i % stride == 0 or rows[0]["fact"] == chosen["fact"]]
     right = {name: sum(draw.column(rows, "correct")) for name, rows in mechanisms.items()}
-    sizes = {name: units.size(rows[0]["state_bytes"]) for name, rows in mechanisms.items()}
+    sizes = {x: units.size(rows[0]["state_bytes"]).replace(" ", "\u00a0") for x, rows in mechanisms.items()}
     cells = [[Cell("Fact"), *(Cell(theme.label(x), f"{right[x]:,} right, {sizes[x]}") for x in mechanisms)]]
     cells += [[heading(rows[0]), *(_cell(row, chosen) for row in rows)] for rows in shown]
     takeaway = lesson(
