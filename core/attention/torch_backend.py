@@ -19,7 +19,7 @@ DELTA_CHUNK = 64
 def run(x: Call, form: str) -> Scanned:
     """Either rule. The output is laid out as the kernels' is."""
     readers = x.heads // x.state_heads if x.heads else 1
-    out, state = _packed(_ungrouped(x), form) if x.bounds is not None else _one(_ungrouped(x), form)
+    out, state = _packed(x, form) if x.bounds is not None else _one(_ungrouped(x), form)
     out = out.transpose(1, 2).contiguous().transpose(1, 2) if x.tokens_first else out.contiguous()
     z = None if state.z is None else state.z[:, ::readers].contiguous()
     return out, State(state.S[:, ::readers].contiguous(), z)
@@ -44,6 +44,7 @@ def _packed(x: Call, form: str) -> Scanned:
     if torch.compiler.is_compiling():
         torch._dynamo.graph_break(msg="the PyTorch backend reads cu_seqlens on the host; the kernels do not")
     lengths = [end - start for start, end in pairwise(x.bounds.tolist())]
+    x = _ungrouped(x)  # after the break: in torch 2.11, what `_replace` makes cannot leave a graph
     cut = {name: t.split(lengths, dim=2) for name, t in x.by_token.items()}
     cut |= {name: t.split(1) for name, t in x.state.items()}
     calls = [x._replace(**{name: parts[i] for name, parts in cut.items()}) for i in range(len(lengths))]

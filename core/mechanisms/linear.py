@@ -49,7 +49,7 @@ class Linear(Chunked):
         out, state = maths.calls.attention(q, k, v, log_gate=gates.log_gate, **given, **self.way)
         assert state.z is not None
         # Where nothing reads z, the backward pass is spared its gradient.
-        return out, state if normalize else state._replace(z=state.z.detach())
+        return out, state if normalize else maths.state.State(state.S, state.z.detach())
 
     def write(self, k: Tensor, v: Tensor, gates: Gates, memory: Memory = None) -> Memory:
         """In PyTorch that is one product, since a write has no use for the outputs."""
