@@ -15,7 +15,7 @@ _MOST_RATIO = 100  # real results shrink far less than this
 
 
 def pack(result: Result) -> str:
-    return base64.urlsafe_b64encode(zlib.compress(result.to_json().encode(), 4)).decode().rstrip("=")
+    return base64.urlsafe_b64encode(zlib.compress(result.to_json().encode(), 5)).decode().rstrip("=")
 
 
 def unpack(text: str) -> Result:

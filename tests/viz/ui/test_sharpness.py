@@ -182,6 +182,12 @@ def test_a_visitor_gets_only_the_hosts_models(monkeypatch, experiment):
     assert Host().admit(experiment, {"model": tiny_model()}).model == tiny_model()
 
 
+def test_a_visitor_asks_for_facts_only_of_the_twins_and_the_hosts_models():
+    assert Host().admit("facts", {"model": "twins"}).model == "twins"
+    with pytest.raises(InputError, match="one of this server's"):
+        Host().admit("facts", {"model": tiny_model()})
+
+
 @model
 @pytest.mark.parametrize("mechanisms", [["softmax", "elu"], list(MECHANISMS)], ids=["two", "all"])
 def test_an_update_at_1024_tokens_stays_under_one_and_a_half_megabytes(page, mechanisms):

@@ -15,7 +15,6 @@ from linlens.core.runs.errors import InputError
 from linlens.core.sequences import twins
 from linlens.core.sequences.twins import scoring, store
 from linlens.viz.figures import card, cards
-from linlens.viz.ui.host import Host
 from tests.tiny_models import finish, tiny_model
 
 TOKENIZER = Tokenizer.from_file(str(twins.SHIPPED / twins.TOKENIZER))
@@ -116,9 +115,3 @@ def test_it_needs_only_logits_and_says_how_many_facts_fit(family):
 def test_refusals(family, text, cause):
     with pytest.raises(InputError, match=cause):
         linlens.run("facts", text=text, model=tiny_model(family))
-
-
-def test_a_visitor_gets_only_the_hosts_models():
-    assert Host().admit("facts", {"model": "twins"}).model == "twins"
-    with pytest.raises(InputError, match="one of this server's"):
-        Host().admit("facts", {"model": tiny_model()})
