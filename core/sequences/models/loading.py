@@ -53,6 +53,7 @@ def _load(reader: Reader) -> Any:
             dtype=torch.float32,
             use_safetensors=True,
             trust_remote_code=False,
+            use_kernels=False,  # or transformers may swap in code from the Hub
             local_files_only=True,
             output_loading_info=True,
         )

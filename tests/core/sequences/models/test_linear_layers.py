@@ -170,3 +170,7 @@ def test_gates_so_strong_that_the_chunked_code_loses_digits_pass_the_check(famil
             x.mul_(100)
     save_file(weights, folder / "model.safetensors", {"format": "pt"})
     assert finish(load_model(finish(open_reader(str(folder))), CPU)).refusal is None
+
+
+def test_a_model_is_loaded_without_kernels_from_the_hub():
+    assert finish(load_model(finish(open_reader(tiny_model("qwen3_5"))), CPU)).net.use_kernels is False
