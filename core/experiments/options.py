@@ -5,7 +5,7 @@ from typing import Any
 
 from ..mechanisms.rule import Rule
 from ..mechanisms.table import MECHANISMS, with_state
-from ..runs import InputError, MechanismName, option
+from ..runs import InputError, MechanismName, OptionName, option
 from ..runs.textfile import check_charset
 
 CPU_WORK, GPU_WORK = 3e12, 3e14  # floating-point operations: about two minutes of two cores, or of a GPU
@@ -40,6 +40,12 @@ def check_states(mechanisms: tuple[str, ...], dim: int) -> None:
         if (size := MECHANISMS[name].features(dim) * dim) > MOST_STATE:
             cause = f" at d = {dim} has {size:,} numbers; the limit is {MOST_STATE:,}"
             raise InputError("the state of ", MechanismName(name), cause)
+
+
+def check_groups(heads: int, kv_heads: int) -> None:
+    if heads % kv_heads:
+        cause = f" ({heads}) must be a multiple of "
+        raise InputError(OptionName("heads"), cause, OptionName("kv_heads"), f" ({kv_heads})")
 
 
 def dim_option(default: int, low: int, high: int) -> Any:

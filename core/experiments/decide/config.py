@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from ...mechanisms.table import with_state
-from ...runs import Config, InputError, OptionName, option
+from ...runs import Config, InputError, option
 from ...sequences.models.stack import Stack, parse
-from ..options import beta_option, device_option, dim_option, path_option, seed_option
+from ..options import beta_option, check_groups, device_option, dim_option, path_option, seed_option
 from ..recall.config import RecallConfig
 from ..throughput.config import ThroughputConfig
 from .presets import MODELS, OWN
@@ -78,9 +78,7 @@ class DecideConfig(Config):
             self.forget("stack")
         elif self.stack:
             parse(self.stack)
-        if self.heads % self.kv_heads:
-            cause = f" ({self.heads}) must be a multiple of "
-            raise InputError(OptionName("heads"), cause, OptionName("kv_heads"), f" ({self.kv_heads})")
+        check_groups(self.heads, self.kv_heads)
         if self.file and self.timings == "here":
             raise InputError("give a file of timings or set timings to here, not both")
         self.recall()

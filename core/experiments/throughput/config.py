@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...mechanisms.table import MECHANISMS
 from ...runs import Config, InputError, MechanismName, OptionName, option
-from ..options import device_option, dim_option, seed_option
+from ..options import check_groups, device_option, dim_option, seed_option
 
 MODES = ("prefill", "train", "decode", "forms", "chunks")
 
@@ -93,10 +93,9 @@ class ThroughputConfig(Config):
     )
 
     def kv_heads_for(self, heads: int) -> int:
-        if heads % (self.kv_heads or heads):
-            cause = f" ({heads}) must be a multiple of "
-            raise InputError(OptionName("heads"), cause, OptionName("kv_heads"), f" ({self.kv_heads})")
-        return self.kv_heads or heads
+        kv_heads = self.kv_heads or heads
+        check_groups(heads, kv_heads)
+        return kv_heads
 
     def check(self) -> None:
         least = DEFAULTS["cpu"]
