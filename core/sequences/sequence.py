@@ -83,16 +83,16 @@ class Layer:
         return found.map(lambda x: x.expand(*self.k.shape[:3], *x.shape[3:]))
 
     def _lent_gates(self, rule: Rule) -> Gates:
-        m, (log_gate, beta, _), found = rule, self.gates, rule.untrained_gates(self.k)
+        (log_gate, beta, _), found = self.gates, rule.untrained_gates(self.k)
         if self.mechanism is not None:
             return found
-        if m.selective and log_gate is not None:
-            if log_gate.ndim == 4 and (m.gate != "feature" or m.features(self.dim) != self.dim):
-                name, gla, kda = map(MechanismName, (m.name, "gla", "kda"))
+        if rule.selective and log_gate is not None:
+            if log_gate.ndim == 4 and (rule.gate != "feature" or rule.features(self.dim) != self.dim):
+                name, gla, kda = map(MechanismName, (rule.name, "gla", "kda"))
                 cause = "log_gate has a value for each feature, which "
                 raise InputError(cause, name, " cannot take; pick ", gla, " or ", kda)
             found = found._replace(log_gate=log_gate)
-        return found._replace(beta=beta) if m.beta and beta is not None else found
+        return found._replace(beta=beta) if rule.beta and beta is not None else found
 
 
 @dataclass(frozen=True)

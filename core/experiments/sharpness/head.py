@@ -1,11 +1,12 @@
 """One head in detail: its weights, their sharpness at each position, and what scaling does to them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ...attention.oracle import relative_error
 from ...mechanisms.rule import Rule
 from ...mechanisms.table import SOFTMAX
 from ...runs.units import significant
@@ -31,25 +32,30 @@ def digits_for(length: int, maps: int) -> tuple[int, int]:
     return (6, 6) if length <= 512 else (4, 6) if maps <= 14 else (3, 3)
 
 
-def examine(rule: Rule, head: Layer, hide_first: bool, digits: int) -> tuple[Tensor, dict[str, list[Any]]]:
-    """The weights to show, [N, N], and the table's columns.
+class Examined(NamedTuple):
+    weights: Tensor  # [N, N], to show
+    columns: dict[str, list[Any]]  # of the table
+    inexact: bool  # the weights do not give the output, as a registered rule's may not
 
-    Signed weights have any size, so they are shown normalised, to fit one scale with the others.
-    """
-    m, w = rule, rule.finite(head.weights(rule)[0, 0])
+
+def examine(rule: Rule, head: Layer, hide_first: bool, digits: int) -> Examined:
+    """Signed weights have any size, so they are shown normalised, to fit one scale with the others."""
+    weights, out = head.weights(rule), head.attend(rule)
+    w = rule.finite(weights[0, 0])
+    inexact = bool(rule.edition) and relative_error(weights @ head.v, out) > 0.01
     # Where the normaliser's clamp binds, a row sums to less than it should.
-    clamped = w.sum(-1) < (-math.inf if m.row_sum is None else m.row_sum - 1e-3)
+    clamped = w.sum(-1) < (-math.inf if rule.row_sum is None else rule.row_sum - 1e-3)
     if hide_first:
-        w = measures.without_first(w, m.signed)
+        w = measures.without_first(w, rule.signed)
     p = measures.normalised(w)
     columns = {
         "effective_keys": measures.effective_keys(p),
         "top_weight": measures.top_weight(p),
-        "output_error": measures.output_error(head.attend(rule), head.attend(SOFTMAX))[0, 0],
+        "output_error": measures.output_error(out, head.attend(SOFTMAX))[0, 0],
         "total_weight": w.abs().sum(-1),
     }
     table = {name: listed(values, digits) for name, values in columns.items()}
-    return p.nan_to_num(0.0) if m.signed else w, {**table, "clamped": clamped.tolist()}
+    return Examined(p.nan_to_num(0.0) if rule.signed else w, {**table, "clamped": clamped.tolist()}, inexact)
 
 
 def sweep(rule: Rule, head: Layer, hide_first: bool) -> list[float | None]:

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from ...attention import softmax
-from ...attention.oracle import relative_error
 from ...mechanisms.rule import Gates, Rule
 from ...mechanisms.table import NATIVE, equal_window
 from ...runs import InputError, MechanismName, Progress, Result, Row, Steps, Working
@@ -48,8 +47,8 @@ def steps(config: SharpnessConfig) -> Steps:
         rule = head.rule(chosen)
         found = yield from survey(source, chosen, view["surveyed"], config.scale, config.hide_first)
         yield Progress(f"Opening head {view['layer']}.{view['head']}: {rule.label}")
-        w, columns = detail.examine(rule, head, config.hide_first, table_digits)
-        if rule.edition and relative_error(head.weights(rule) @ head.v, head.attend(rule)) > 0.01:
+        w, columns, inexact = detail.examine(rule, head, config.hide_first, table_digits)
+        if inexact:
             view["inexact"].append(name)
         columns |= zip(BAND, listed(found.band, min(4, digits)), strict=True)
         rows += _rows(name, {"token": source.labels, **columns}, rule.backend_for(head.k))

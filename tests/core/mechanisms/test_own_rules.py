@@ -268,3 +268,10 @@ def test_figures_say_when_a_read_is_no_weighted_sum(squash):
     weights = cards(linlens.run("sharpness", mechanisms="mine", length=12, dim=4), ["weights"])[0]
     leaks = cards(linlens.run("facts", mechanisms="mine"), ["leaks"])[0]
     assert ["no weighted sum" in each.chart.note for each in (weights, leaks)] == [squash] * 2
+
+
+def test_sharpness_names_the_rules_whose_weights_do_not_give_their_output(registry):
+    linlens.register("summed", write=lambda S, k, v: S + k[..., None] * v[..., None, :])
+    linlens.register("squashed", write=lambda S, k, v: (S + k[..., None] * v[..., None, :]).tanh())
+    result = linlens.run("sharpness", source="random", length=48, mechanisms=["summed", "squashed"])
+    assert result.extra["view"]["inexact"] == ["squashed"]
