@@ -1,14 +1,16 @@
 """A small transformer whose attention layers are `linlens.nn.Attention`."""
 
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ..mechanisms.layer import Attention
+from ..mechanisms.rule import Rule
 from ..mechanisms.table import HYBRID, MECHANISMS
+from .start import start_as_induction_head
 
 WINDOW, TAPS = 64, 4  # tokens
 
@@ -24,35 +26,49 @@ class Shape:
     # Attention alone, with no MLP, residual path or positions, so that only the mechanism can recall.
     # Its convolution is shorter and has a bias. The gates and β pass through it, and β is for each token.
     bare: bool = False
+    # With Gated DeltaNet's SiLUs, output gate and decay, and started as an induction head.
+    published: bool = False
+    period: int = 0  # of every so many layers, the one after the middle is softmax
+    taps: int = TAPS
+    max_beta: float = 1.0
 
-    def mechanism_of(self, layer: int) -> str:
-        hybrid = "softmax" if layer % 4 == 2 else "gated_deltanet"
-        return hybrid if self.mechanism == HYBRID else self.mechanism
+    def rule_of(self, layer: int) -> Rule:
+        name, period = ("gated_deltanet", 4) if self.mechanism == HYBRID else (self.mechanism, self.period)
+        return MECHANISMS["softmax" if period and layer % period == period // 2 else name]
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [self.rule_of(layer) for layer in range(self.layers)]
 
     def bytes_kept(self, length: int) -> int:
         """In all layers' KV caches and states, after `length` tokens."""
-        D, rows = self.dim // self.heads, (MECHANISMS[self.mechanism_of(i)] for i in range(self.layers))
-        return sum(self.heads * m.using(window=WINDOW).state_bytes(D, D, length) for m in rows)
+        D = self.head_dim or self.dim // self.heads
+        return sum(self.heads * rule.using(window=WINDOW).state_bytes(D, D, length) for rule in self.rules)
 
 
 class Block(nn.Module):
     def __init__(self, shape: Shape, layer: int) -> None:
         super().__init__()
-        dim, rule = shape.dim, MECHANISMS[shape.mechanism_of(layer)]
+        dim, rule = shape.dim, shape.rule_of(layer)
         self.attention_norm, self.bare = nn.RMSNorm(dim, eps=1e-6), shape.bare
+        options: dict[str, Any] = {"head_dim": shape.head_dim, "max_beta": shape.max_beta if rule.beta else 1}
         if shape.bare:
             rule = replace(rule, beta=rule.beta and "token")
-            self.attention = Attention(
-                dim, shape.heads, rule, head_dim=shape.head_dim, taps=3, rotary=False,
-                bias=True, convolve_gates=True,
-            )  # fmt: skip
+            options |= {"taps": 3, "rotary": False, "bias": True, "convolve_gates": True}
+            self.attention = Attention(dim, shape.heads, rule, **options)
             return
         self.mlp_norm = nn.RMSNorm(dim, eps=1e-6)
-        rotary = False if shape.mechanism == HYBRID else None  # its linear layers supply the order
-        window = WINDOW if rule.windowed else None
-        self.attention = Attention(dim, shape.heads, rule, taps=TAPS, window=window, rotary=rotary)
-        up, down = nn.Linear(dim, 4 * dim, bias=False), nn.Linear(4 * dim, dim, bias=False)
+        options |= {"taps": shape.taps, "window": WINDOW if rule.windowed else None}
+        options["rotary"] = not any(each.knows_order for each in shape.rules)  # one layer's order serves all
+        if shape.published:
+            decay = "mamba2" if rule.gate and not rule.own_gate else "sigmoid"
+            options |= {"activation": "silu", "output_gate": "silu", "decay": decay}
+        self.attention = Attention(dim, shape.heads, rule, **options)
+        wide = 7 * dim // 2 if shape.published else 4 * dim  # what the output gate takes, the MLP gives up
+        up, down = nn.Linear(dim, wide, bias=False), nn.Linear(wide, dim, bias=False)
         self.mlp = nn.Sequential(up, nn.GELU(), down)
+        if shape.published:
+            start_as_induction_head(self.attention)
 
     def forward(self, x: Tensor) -> Tensor:
         mixed = self.attention(self.attention_norm(x))[0]
