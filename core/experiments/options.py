@@ -10,6 +10,8 @@ from ..runs.textfile import check_charset
 
 CPU_WORK, GPU_WORK = 3e12, 3e14  # floating-point operations: about two minutes of two cores, or of a GPU
 MOST_STATE = 2**21  # numbers in one state
+# Linear layers to softmax layers, and the layers after which that comes round again.
+PATTERNS = {"linear": 0, "1:1": 2, "3:1": 4, "7:1": 8}
 
 
 def mechanisms_option(default: tuple[str, ...] | None, help: str = "The mechanisms to compare") -> Any:

@@ -69,5 +69,5 @@ _MISSING = {
     "throughput": _throughput,
     "compare": _compare,
     "agreement": lambda stored: {"checks": stored.get("checks", [])},
-    "evaluate": lambda stored: {"by_seed": stored.get("by_seed", [])},
+    "evaluate": lambda stored: {name: stored.get(name, []) for name in ("by_seed", "cuts", "twins")},
 }

@@ -1,4 +1,4 @@
-"""How a layer starts. From wholly random weights, whether a small model ever looks back depends on its seed."""
+"""How a layer starts. From random weights alone, whether a small model ever looks back is luck."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""AdamW on one net, or on several side by side, each with its own data and learning rate."""
+"""Training for one net, or for several side by side, each with its own data and learning rate."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..runs.device import captured
+from .muon import Muon
 from .net import Net
 
 _BETAS, _DECAY, _WARM_UP = (0.9, 0.95), 0.1, 1 / 40
@@ -35,7 +36,7 @@ class Trainer:
     """`batches(step)` gives tensors with a row for each net, and `loss(net, *its rows)` that net's loss.
 
     With `graphs`, a GPU replays the whole step as a CUDA graph. Small nets leave it mostly idle, so there
-    they share it, on several streams.
+    they share it, on several streams. AdamW trains them, or with `muon` all but the blocks' matrices.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Trainer:
         batches: Callable[[int], Sequence[Tensor]],
         loss: Callable[..., Tensor],
         graphs: bool,
+        muon: bool = False,
     ) -> None:
         self.nets, self.steps, self._batches, self._loss_of = nets, steps, batches, loss
         self.device = device = nets[0].embed.weight.device
@@ -55,10 +57,15 @@ class Trainer:
         self._peaks = torch.tensor(peaks := list(dict.fromkeys(rates)), device=device)
         self._rates = torch.zeros_like(self._peaks)
         groups: dict[tuple[int, float], list[Tensor]] = {}
+        shapes: dict[tuple[int, torch.Size], list[Tensor]] = {}
         for net, rate in zip(nets, rates, strict=True):
             for name, x in net.named_parameters():
-                decay = _DECAY * (x.ndim == 2 and name.endswith("weight"))
-                groups.setdefault((peaks.index(rate), decay), []).append(x)
+                matrix = x.ndim == 2 and name.endswith("weight")
+                if muon and matrix and name.startswith("blocks"):
+                    shapes.setdefault((peaks.index(rate), x.shape), []).append(x)
+                else:
+                    groups.setdefault((peaks.index(rate), _DECAY * matrix), []).append(x)
+        self._muons = [Muon(x, self._rates[i], _DECAY, dtype_on(device)) for (i, _), x in shapes.items()]
         given = [
             {"params": x, "lr": self._rates[i], "weight_decay": decay} for (i, decay), x in groups.items()
         ]
@@ -73,7 +80,7 @@ class Trainer:
         if graphs and device.type == "cuda":
             with suppress(RuntimeError, ValueError):  # a registered function may read a number back
                 self._run, self.graphs = captured(self._step, 1, device).replay, True
-        for state in self._adam.state.values():
+        for state in self._states().values():
             for x in state.values():
                 x.zero_()
 
@@ -101,7 +108,8 @@ class Trainer:
         self.losses[number] = self._latest
 
     def _step(self) -> None:
-        self._adam.zero_grad()
+        for net in self.nets:
+            net.zero_grad()
         for stream in self._streams:
             stream.wait_stream(torch.cuda.current_stream())
         for i, net in enumerate(self.nets):
@@ -115,17 +123,24 @@ class Trainer:
                 self._latest[i] = loss.detach()
         for stream in self._streams:
             torch.cuda.current_stream().wait_stream(stream)
+        for each in self._muons:
+            each.step()
         self._adam.step()
 
-    def curve(self, done: int, points: int = 100) -> dict[int, float]:
-        """The first net's mean loss over each stretch of steps, by the step that ends it."""
+    def _states(self) -> dict[Tensor, dict[str, Tensor]]:
+        """What the optimisers keep for each parameter."""
+        momenta = (pair for each in self._muons for pair in zip(each.matrices, each.momentum, strict=True))
+        return self._adam.state | {x: {"momentum": momentum} for x, momentum in momenta}
+
+    def curve(self, done: int, points: int = 100, net: int = 0) -> dict[int, float]:
+        """A net's mean loss over each stretch of steps, by the step that ends it."""
         stride = -(-self.steps // points)
-        stretches = self.losses[:done, 0].split(stride) if done else ()
+        stretches = self.losses[:done, net].split(stride) if done else ()
         return {min((i + 1) * stride, done): x.double().mean().item() for i, x in enumerate(stretches)}
 
-    def tensors(self) -> dict[str, Tensor]:
-        """The first net's live tensors, which a checkpoint holds. Copying into them restores one."""
-        found = {"losses": self.losses[:, 0]}
-        for name, x in self.nets[0].named_parameters():
-            found |= {name: x.detach(), **{f"{name}.{part}": y for part, y in self._adam.state[x].items()}}
+    def tensors(self, net: int = 0) -> dict[str, Tensor]:
+        """A net's live tensors, which a checkpoint holds. Copying into them restores one."""
+        found, states = {"losses": self.losses[:, net]}, self._states()
+        for name, x in self.nets[net].named_parameters():
+            found |= {name: x.detach(), **{f"{name}.{part}": y for part, y in states[x].items()}}
         return found

@@ -22,7 +22,12 @@ _known: BoundedCache[list[float]] = BoundedCache(most_bytes=0, most_entries=512)
 
 def steps(config: CompareConfig) -> Steps:
     device = pick_device(config.device)
-    twins, notice = lineup(config.mechanisms, config.own or (), device)
+    named, notice = lineup(config.mechanisms, config.own or (), device)
+    twins = {
+        name + f"/seed={twin.recipe['seed']}" * (twin is not seeds[0]): twin
+        for name, seeds in named.items()
+        for twin in seeds
+    }
     if config.shade not in (*twins, *TWINS):
         raise InputError(OptionName("shade"), f" must be one of {', '.join(twins)}, not {config.shade!r:.40}")
     first = next(iter(twins.values()))

@@ -12,7 +12,7 @@ class EvaluateConfig(Config):
     texts: str | None = path_option("Also score the held-out part of this folder of text")
     mechanisms: tuple[str, ...] = twins_option()
     own: tuple[str, ...] | None = own_option()
-    trials: int = option(48, "Names, and random strings, at each length", low=1, high=48)
+    trials: int = option(48, "Questions of each kind, at each length", low=1, high=1024)
     charset: str | None = charset_option()
     seed: int = seed_option()
     device: str = device_option()

@@ -1,11 +1,16 @@
-"""A row for each twin, task and length."""
+"""A row for each twin, task and length; and for a hybrid, also for each cut of each layer."""
 
 from ..declaration import Declaration, record
 from ..model_options import telling_twins
 
+_SCORE = record("task statistic", "length score low high seeds count")
 DECLARATION = Declaration(
-    rows=record("task", "length score low high seeds count"),
-    arrays={"by_seed": [record("mechanism task", "seed score")]},
+    rows=_SCORE,
+    arrays={"by_seed": [record("mechanism task", "seed length score")]},
+    tables={
+        "cuts": _SCORE | record("rule cut", counts="layer"),
+        "twins": record(numbers="heads dim parameters fixed"),
+    },
     lines=("task",),
     most={"task": 8},
     telling=telling_twins,

@@ -1,72 +1,81 @@
-"""Score each twin: its loss on held-out text, how much it can copy, and from how far it recalls a name."""
+"""Score each twin: its loss on held-out text and its recall; and a hybrid's with each layer cut."""
 
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
 from ...runs import InputError, Progress, Result, Row, Steps, Working, relay
 from ...runs.device import pick_device
-from ...sequences.twins import TWINS, corpus, scoring
+from ...sequences.twins import SHIPPED, corpus, scoring
 from ...sequences.twins.lineup import lineup
 from ...sequences.twins.store import Twin
 from .config import EvaluateConfig
+from .cuts import cuts
 from .tasks import Task, tasks
 
 Scores = dict[tuple[str, int], tuple[float, int]]  # (task, length): (score, how many it is the mean of)
+_CUT_ON = "list", 64  # four times as many facts as a window holds
 
 
 def steps(config: EvaluateConfig) -> Steps:
     device = pick_device(config.device)
     twins, notice = lineup(config.mechanisms, config.own or (), device)
-    first, held_out = next(iter(twins.values())), None
+    every = [twin for seeds in twins.values() for twin in seeds]
+    tokenizer, held_out = every[0].tokenizer, None
     if config.texts:
-        texts = yield from _texts(config, [twin for name, twin in twins.items() if name not in TWINS])
-        held_out = yield from corpus.tokenized(texts.held_out, first.tokenizer)
+        texts = yield from _texts(config, every)
+        held_out = yield from corpus.tokenized(texts.held_out, tokenizer)
         if len(held_out) == 0:
             raise InputError(f"{config.texts} has too little text to hold any out")
         notice = f"{notice} {texts.notice}".strip()
-    tests = list(tasks(first.tokenizer, config.trials, config.seed))
+    tests = list(tasks(tokenizer, config.trials, config.seed))
+    cut_on = [test for test in tests if test[:2] == _CUT_ON]
 
     rows: list[Row] = []
-    by_seed: list[Row] = []  # twins of one seed saw the same batches, so a share is worked out within a seed
-    groups = _by_recipe(twins)
-    for done, (name, seeds) in enumerate(groups.items()):
-        report, found = Progress(f"Scoring {name}", done / len(groups)), []
+    extra: Row = {"by_seed": [], "cuts": [], "twins": []}
+    for done, (name, seeds) in enumerate(twins.items()):
+        report, line, whole = Progress(f"Scoring {name}", done / len(twins)), {"mechanism": name}, []
+        by_cut: dict[tuple[tuple[str, object], ...], list[Scores]] = defaultdict(list)
         for twin in seeds:
-            found.append((yield from relay(_scores(twin, tests, held_out), report)))
-            by_seed += [
-                {"mechanism": name, "seed": twin.recipe["seed"], "task": task, "score": round(score, 4)}
-                for (task, _), (score, _) in found[-1].items()
-                if task in ("repeated", "others")
-            ]
-        for (task, length), (score, count) in found[0].items():
-            every = [round(each[task, length][0], 4) for each in found]
-            scores = {"score": round(score, 4), "low": min(every), "high": max(every), "seeds": len(seeds)}
-            rows.append({"mechanism": name, "task": task, "length": length, **scores, "count": count})
-
-    made = scoring.about(twins.values(), config.seed)
-    extra = {"by_seed": by_seed} | ({"reading": notice} if notice else {})
-    yield Result("evaluate", config.to_dict(), made, rows, extra)
+            whole.append((yield from relay(_scores(twin, tests, held_out), report)))
+            seeded = line | {"seed": twin.recipe["seed"]}
+            extra["by_seed"] += [seeded | row for row in _rows(whole[-1])]
+            for said, cut in cuts(twin):
+                by_cut[*said.items()].append((yield from relay(_scores(cut, cut_on, held_out), report)))
+        rows += [line | row for row in _over_seeds(whole)]
+        extra["cuts"] += [line | dict(x) | row for x, found in by_cut.items() for row in _over_seeds(found)]
+        shape = seeds[0].net.shape
+        sizes = {"heads": shape.heads, "dim": shape.dim // shape.heads, "parameters": seeds[0].parameters}
+        extra["twins"].append(line | sizes | {"fixed": not any(x.pair_bytes(1, 1) for x in shape.rules)})
+    extra |= {"reading": notice} if notice else {}
+    yield Result("evaluate", config.to_dict(), scoring.about(every, config.seed), rows, extra)
 
 
-def _texts(config: EvaluateConfig, own: list[Twin]) -> Working[corpus.Texts]:
-    """Split as they were for the user's twins, so that none is scored on what it was trained on."""
+def _rows(scores: Scores) -> list[Row]:
+    return [{"task": task, "length": n, "score": round(x, 4)} for (task, n), (x, _) in scores.items()]
+
+
+def _over_seeds(found: list[Scores]) -> list[Row]:
+    rows = []
+    for (task, length), (_, count) in found[0].items():
+        each = [scores[task, length][0] for scores in found]
+        spread = {name: round(of(each), 4) for name, of in (("score", fmean), ("low", min), ("high", max))}
+        how = {"statistic": "mean", "seeds": len(found), "count": count}
+        rows.append({"task": task, "length": length, **spread, **how})
+    return rows
+
+
+def _texts(config: EvaluateConfig, twins: list[Twin]) -> Working[corpus.Texts]:
+    """Split as they were for the twins, so that none is scored on what it was trained on."""
     found, folder = [], Path(config.texts or "")
-    for by_tails in {twin.by_tails for twin in own} or {False}:
+    own = [twin for twin in twins if twin.key[0].parent != SHIPPED] or twins
+    for by_tails in {twin.by_tails for twin in own}:
         found.append((yield from corpus.read_folder(folder, config.charset, None, by_tails)))
     if len({"".join(each.held_out) for each in found}) > 1:
         raise InputError(f"your twins held out different parts of {config.texts}; evaluate them apart")
     return found[0]
-
-
-def _by_recipe(twins: dict[str, Twin]) -> dict[str, list[Twin]]:
-    """A twin that differs from an earlier one in its seed alone is not a line, but widens that one's band."""
-    groups: dict[str, list[Twin]] = {}
-    for name, twin in twins.items():
-        recipe = twin.recipe | {"seed": 0}
-        same = (known for known, seeds in groups.items() if seeds[0].recipe | {"seed": 0} == recipe)
-        groups.setdefault(next(same, name), []).append(twin)
-    return groups
 
 
 def _scores(twin: Twin, tests: list[Task], held_out: np.ndarray | None) -> Working[Scores]:

@@ -1,5 +1,6 @@
 """Tests of recall. Each draws its sequences once, so that every twin gets the same."""
 
+import random
 from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
@@ -9,19 +10,18 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ...sequences.twins import scoring
+from ...runs.sampling import seed_of
+from ...sequences.twins import CONTEXT, scoring
 from ...sequences.twins.store import Twin
 from ...sequences.twins.stretch import prose
+from ...sequences.twins.undrilled import BEARERS, NAMES, WORDS
 
 COPIED = (8, 16, 32, 64, 128, 256, 500)  # tokens
 PROSE = (0, 24, 48, 80, 128, 256, 512, 960)  # at most this many tokens of it
+LISTED = (4, 8, 16, 32, 64, 128)  # facts
+NAMED = (1, 2, 4, 8, 16)
 _CUE = 2  # tokens of a repeat that only show where it has begun
 
-NAMES = """
-    Abel Bruno Clover Dora Edgar Fern Gus Hazel Ivy Jasper Kit Lola Milo Nora Otto Pepper Quincy Rufus Sage
-    Toby Uma Vera Wally Yuri Zelda Alfie Archie Benny Blaze Bramble Chester Coco Daisy Elsa Flint Frida
-    Ginger Harley Leo Mabel Monty Percy Prudence Rosie Shadow Stella Theo Willow
-""".split()  # noqa: SIM905
 # (the fact, the question), each of which the name follows.
 _FRAMES = (
     ("The farmer had an old horse called", "Everyone in the town knew the horse called"),
@@ -33,15 +33,18 @@ _FRAMES = (
 
 class Task(NamedTuple):
     name: str
-    length: int  # tokens to copy, or the mean distance back to the fact
+    length: int  # facts, tokens to copy, or the mean distance back to the fact
     ids: Tensor  # [trials, N]
     asked: Tensor  # [trials, N]: the tokens that count
 
     def score(self, twin: Twin) -> float:
-        """For a name, the probability of its first token. Otherwise accuracy."""
+        """Accuracy, by the token for a copy and by the whole word for facts. For a name, a probability."""
         if self.name == "name":
             return (-scoring.losses(twin, self.ids))[self.asked].exp().mean().item()
-        return scoring.guessed(twin, self.ids)[self.asked].float().mean().item()
+        right = scoring.guessed(twin, self.ids, self.asked)
+        return (
+            (right[self.asked] if self.name == "copy" else (right == self.asked).all(1)).float().mean().item()
+        )
 
 
 def tasks(tokenizer: Tokenizer, trials: int, seed: int) -> Iterator[Task]:
@@ -50,10 +53,39 @@ def tasks(tokenizer: Tokenizer, trials: int, seed: int) -> Iterator[Task]:
         ids = torch.randint(tokenizer.get_vocab_size(), (trials, n), generator=source).repeat(1, 2)
         yield Task("copy", n, ids, (torch.arange(2 * n) >= n + _CUE).expand_as(ids))
     for most in PROSE:
-        questions, distances = zip(*(_question(tokenizer, i, most) for i in range(trials)), strict=True)
-        ids = pad_sequence([torch.tensor(each) for each in questions], batch_first=True)
-        last = torch.tensor([[len(each) - 1] for each in questions])
-        yield Task("name", round(fmean(distances)), ids, torch.arange(ids.shape[1]) == last)
+        asked = (_question(tokenizer, i, most) for i in range(min(trials, len(NAMES))))
+        questions, distances = zip(*asked, strict=True)
+        yield _task("name", round(fmean(distances)), [(each[:-1], each[-1:]) for each in questions])
+    for name, counts in (("list", LISTED), ("named", NAMED)):
+        for count in counts:
+            draws = random.Random(seed_of(seed, name, count))
+            texts = [_facts(name, count, draws) for _ in range(trials)]
+            prompts, answers = (
+                [x.ids for x in tokenizer.encode_batch(each)] for each in zip(*texts, strict=True)
+            )
+            if (task := _task(name, count, list(zip(prompts, answers, strict=True)))).ids.shape[1] <= CONTEXT:
+                yield task
+
+
+def _task(name: str, length: int, questions: list[tuple[list[int], list[int]]]) -> Task:
+    """From each prompt and its answer."""
+    ids = [torch.tensor(prompt + answer) for prompt, answer in questions]
+    asked = [torch.arange(len(prompt + answer)) >= len(prompt) for prompt, answer in questions]
+    return Task(name, length, pad_sequence(ids, batch_first=True), pad_sequence(asked, batch_first=True))
+
+
+def _facts(kind: str, count: int, draws: random.Random) -> tuple[str, str]:
+    """So many facts and the start of one of them again; and its end."""
+    if kind == "list":
+        words = draws.sample(WORDS, 2 * count)
+        starts, ends = [f" {word} means" for word in words[:count]], words[count:]
+    else:
+        starts, ends = (
+            [f" The {x} was called" for x in draws.sample(BEARERS, count)],
+            draws.sample(NAMES, count),
+        )
+    asked = draws.randrange(count)
+    return "".join(map("{} {}.".format, starts, ends)) + starts[asked], f" {ends[asked]}"
 
 
 def _question(tokenizer: Tokenizer, trial: int, most_prose: int) -> tuple[list[int], int]:

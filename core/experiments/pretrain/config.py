@@ -1,12 +1,12 @@
 """Settings for training a twin."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...mechanisms.table import HYBRID, MECHANISMS
 from ...runs import Config, InputError, option
 from ...sequences.twins import CONTEXT
-from ..options import charset_option, device_option, seed_option
+from ..options import PATTERNS, charset_option, device_option, seed_option
 
 
 class Size(NamedTuple):
@@ -19,6 +19,7 @@ class Size(NamedTuple):
 
 
 SIZES = {"small": Size(4, 64, 2, 500, 8, 256), "full": Size(4, 192, 3, 4000, 32, CONTEXT)}
+EDITION = 2  # of the recipe: its layer, drills and optimiser
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,16 @@ class PretrainConfig(Config):
         "full is the shipped twins' recipe; small takes a few minutes on two cores; auto is full on a GPU",
         choices=("auto", *SIZES),
     )
+    layers: int | None = option(None, "Layers, in place of the size's", low=1, high=32)
+    heads: int | None = option(
+        None, "Heads, in place of the size's. Twice as many share half as large a state", low=1, high=48
+    )
+    pattern: str = option("linear", "Layers of the mechanism to layers of softmax", choices=PATTERNS)
     steps: int | None = option(None, "Optimiser steps, in place of the size's", low=1, high=10**6)
     batch: int | None = option(None, "Sequences in a step, in place of the size's", low=1, high=256)
     length: int | None = option(None, "Tokens in a sequence, in place of the size's", low=16, high=CONTEXT)
     learning_rate: float = option(4e-3, "The peak of the schedule", low=0, high=1)
-    drills: bool = option(True, "Put random strings that repeat into a quarter of the sequences")
+    drills: bool = option(True, "Put strings, tables and quotes that come again into five rows in eight")
     tokenizer: str = option(
         "shipped",
         "shipped lets it join the shipped twins in compare; new learns tokens from the texts",
@@ -57,8 +63,24 @@ class PretrainConfig(Config):
             MECHANISMS[self.mechanism].check_trainable()
         if not self.texts or not self.out:
             raise InputError("pretrain needs texts, a folder to read, and out, a folder for the twin")
+        if self.mechanism == HYBRID and self.pattern != "linear":
+            raise InputError("hybrid has a pattern of its own; give pattern with gated_deltanet")
 
-    def size_on(self, device: str) -> Size:
-        size = SIZES[self.size if self.size != "auto" else "full" if device == "cuda" else "small"]
-        given = {"steps": self.steps, "batch": self.batch, "length": self.length}
-        return size._replace(**{name: x for name, x in given.items() if x})
+    def recipe(self, device: str) -> dict[str, Any]:
+        """All that decides the twin, but its texts."""
+        name = self.size if self.size != "auto" else "full" if device == "cuda" else "small"
+        given = {each: getattr(self, each) for each in Size._fields if getattr(self, each, None)}
+        size, period = SIZES[name]._replace(**given), PATTERNS[self.pattern]
+        if period and "layers" not in given:
+            size = size._replace(layers=max(size.layers, period))
+        if size.dim % size.heads:
+            raise InputError(
+                f"heads must divide {size.dim}, the width of size {name}, and {size.heads} does not"
+            )
+        if period and size.layers % period:
+            raise InputError(f"layers must be a multiple of {period} for the pattern {self.pattern}")
+        settings = {
+            each: getattr(self, each) for each in ("mechanism", "learning_rate", "drills", "tokenizer")
+        }
+        pattern = {"pattern": self.pattern} if period else {}
+        return {**settings, **pattern, **size._asdict(), "seed": self.seed, "edition": EDITION}

@@ -3,5 +3,8 @@
 from ..declaration import Declaration, record
 
 DECLARATION = Declaration(
-    rows=record(numbers="step loss"), arrays={"held_out": float}, folder="out", served=False
+    rows=record(numbers="step loss"),
+    arrays={"held_out": float, "recipe": record("mechanism pattern tokenizer texts", "*")},
+    folder="out",
+    served=False,
 )

@@ -12,11 +12,11 @@ from ...runs.device import provenance
 from . import vocabulary
 from .store import Twin
 
-_TOKENS_AT_ONCE = 8192
+_TOKENS_AT_ONCE = {"cpu": 2**13, "cuda": 2**16}
 
 
 def _batches(twin: Twin, ids: Tensor) -> Sequence[Tensor]:
-    return ids.to(twin.device).split(max(1, _TOKENS_AT_ONCE // ids.shape[1]))
+    return ids.to(twin.device).split(max(1, _TOKENS_AT_ONCE[twin.device.type] // ids.shape[1]))
 
 
 @torch.no_grad()
@@ -27,16 +27,18 @@ def losses(twin: Twin, ids: Tensor, last: int = 0) -> Tensor:
 
 
 @torch.no_grad()
-def guessed(twin: Twin, ids: Tensor) -> Tensor:
-    """Whether each of ids [B, N] was the twin's first choice."""
-    return torch.cat([twin.net.logits(twin.net(x)).argmax(2) == x for x in _batches(twin, ids)]).cpu()
+def guessed(twin: Twin, ids: Tensor, asked: Tensor) -> Tensor:
+    """Whether each of ids [B, N] was asked, and the twin's first choice."""
+    parts = zip(_batches(twin, ids), _batches(twin, asked), strict=True)
+    choices = torch.cat([twin.net.logits(twin.net(x)[at]).argmax(1) for x, at in parts]).cpu()
+    return asked.masked_scatter(asked, choices == ids[asked])
 
 
 def held_out_losses(twin: Twin, tokens: np.ndarray) -> Working[tuple[Tensor, Tensor]]:
     """Each token's loss, and whether it is repeated, in whole sequences of the length that was trained on."""
     length = min(twin.recipe["length"], len(tokens))
     rows = tokens[: len(tokens) - len(tokens) % length].reshape(-1, length)
-    parts, found = torch.from_numpy(rows.astype(np.int64)).split(16), []
+    parts, found = _batches(twin, torch.from_numpy(rows.astype(np.int64))), []
     for done, part in enumerate(parts):
         yield Progress("Scoring held-out text", done / len(parts))
         found.append(losses(twin, part))
@@ -50,4 +52,6 @@ def about(twins: Collection[Twin], seed: int, dtype: torch.dtype = torch.float32
     backends = (backend for net in nets for backend in net.backends)
     made = provenance(next(iter(twins)).device, dtype, seed, backends, "trained")
     made["model"] = f"{' and '.join(sizes)}-parameter model{'s' * (len(twins) > 1)}"
+    if len({twin.recipe["texts"] for twin in twins}) > 1:
+        made["model"] += " of different texts"
     return made | ({"beta": "learned"} if any(x.attention.beta for net in nets for x in net.layers) else {})

@@ -20,7 +20,7 @@ from ...runs.outputs import Output
 from ...training.net import Net, Shape, seeded
 from . import MODELS, PREFIX, SHIPPED, TOKENIZER, WEIGHTS, vocabulary
 
-FORMAT = 1
+FORMAT = 2  # the first has no published layer, and no state of Muon
 _KEY = "linlens.twin"  # in the file's metadata
 _SCALE, _COMMON = ".scale", "common_pairs"
 _OTHER_MOMENT = {"exp_avg": "exp_avg_sq", "exp_avg_sq": "exp_avg"}
@@ -63,7 +63,7 @@ def read_about(path: Path) -> dict[str, Any] | None:
             about = dict(json.loads((file.metadata() or {})[_KEY]))
     except (OSError, SafetensorError, KeyError, ValueError, TypeError):
         return None
-    if about.get("format") != FORMAT:
+    if about.get("format") not in range(1, FORMAT + 1):
         raise InputError(f"{path} is from a newer linlens; upgrade to open it")
     if not isinstance(about.get("recipe"), dict):
         raise damaged(path, "it does not say how it was trained")
