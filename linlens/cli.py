@@ -96,12 +96,16 @@ def parser() -> argparse.ArgumentParser:
         if not each.declaration.folder:
             flag("--out", metavar="FILE", help="A JSON file for the result (default: standard output)")
 
-    flag = command("plot", "Draw a figure of a saved result", commands.plot)
-    flag("result", help="A result file, or the name of a recording")
+    flag = command("plot", "Draw a figure of a saved result, or overlay several", commands.plot)
+    about = "Result files, pretrain's folders or recordings. Those that differ only in their seed are pooled"
+    flag("results", nargs="+", metavar="RESULT", help=about)
     flag("--out", metavar="FILE", help=f"A .{', .'.join(commands.FORMATS)} file (default: list the figures)")
     flag("--figure", metavar="NAME", help="Which figure (default: all in .html, otherwise the first plot)")
     flag("--slide", action="store_true", help="16:9, large type, lines labelled at their ends")
+    flag("--paper", action="store_true", help="One column wide (3.3 in), with no heading: .pdf, .svg or .png")
     flag("--dark", action="store_true", help="Light on dark")
+    about = "Your names for the lines: one for each result or pool of seeds, or MECHANISM=NAME"
+    flag("--labels", nargs="+", action="extend", metavar="NAME", help=about)
     about = "Draw these mechanisms, or all (default: all, but at most four lines on a slide)"
     flag("--only", nargs="+", action="extend", metavar="MECHANISM", help=about)
     flag("--title", help="A heading in place of the figure's question; .html then holds that figure alone")

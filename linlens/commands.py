@@ -15,9 +15,11 @@ from linlens.core.experiments import experiment
 from linlens.core.runs import InputError, Progress, Result, Steps, recorded
 from linlens.core.runs.generated import generated_folder
 from linlens.core.runs.outputs import Output, free_name, is_stream
+from linlens.core.sequences.twins import RESULT
+from linlens.viz.export.pools import pools, split_labels
 
 FORMATS = ("html", "svg", "png", "pdf", "csv", "json")
-LONGEST_TITLE = 120
+LONGEST_TITLE, LONGEST_LABEL = 120, 80
 DECK = "linlens-deck.html"
 
 
@@ -66,9 +68,13 @@ def run(experiment_name: str, **flags: Any) -> None:
         if "charset" in made and "reading" not in result.extra:
             notices.append(f"The file was read as {made['charset']}; --charset overrides that.")
         for notice in filter(None, notices):
-            print(re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", notice), file=sys.stderr)  # no codes for the terminal
+            print(_printable(notice), file=sys.stderr)
 
     keep(_follow(chosen.steps(config), interrupted=keep))
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", text)  # no codes for the terminal
 
 
 def _follow(steps: Steps, interrupted: Callable[[Result], None] | None = None) -> Result:
@@ -97,56 +103,79 @@ def _format(path: str) -> str:
     return Path(path).suffix.lower().removeprefix(".")
 
 
+def _file(source: str) -> str:
+    """A folder that `pretrain` wrote stands for its result."""
+    return str(Path(source, RESULT)) if Path(source, RESULT).is_file() else source
+
+
 def _result(source: str) -> Result:
     named = not Path(source).exists() and source in recorded.names()
-    result = recorded.load(source) if named else Result.load(source)
+    result = recorded.load(source) if named else Result.load(_file(source))
     experiment(result.experiment)
     return result
 
 
 def plot(
-    result: str,
+    results: list[str],
     out: str | None,
     figure: str | None,
     slide: bool,
+    paper: bool,
     dark: bool,
+    labels: list[str] | None,
     only: list[str] | None,
     title: str | None,
 ) -> None:
-    if out is not None and _format(out) not in FORMATS:
+    kind = None if out is None else _format(out)
+    if out is not None and kind not in FORMATS:
         raise InputError(f"--out must end in .{', .'.join(FORMATS)}, not {Path(out).name!r}")
-    output = Output(out, [result]) if out else None
-    breaks = any(unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") for char in title or "")
-    if breaks or len(title or "") > LONGEST_TITLE:
-        raise InputError(f"--title takes one line of at most {LONGEST_TITLE} characters")
-    loaded = _result(result)
-    from linlens.viz import figures
-    from linlens.viz.export import documents, files
-    from linlens.viz.export.fitting import thinned
-    from linlens.viz.export.slide import Style
-    from linlens.viz.figures.only import checked, narrowed
+    if paper and (slide or dark or title):
+        raise InputError(
+            "--paper is black on white and has no heading, so it takes no --slide, --dark or --title"
+        )
+    if paper and kind not in ("pdf", "svg", "png"):
+        raise InputError("--paper needs --out with a .pdf, .svg or .png file")
+    if kind == "json" and (labels or len(results) > 1):
+        raise InputError(
+            "a .json file is one result as it ran, with no labels; the plotted rows go in a .csv"
+        )
+    output = Output(out, map(_file, results)) if out else None
+    _check_line("--title", title or "", LONGEST_TITLE)
+    for label in labels or ():
+        _check_line("--labels", label, LONGEST_LABEL)
+    pooled = pools([(source, _result(source)) for source in results])
+    titles, renames = split_labels(labels or (), pooled, results)
+    from linlens.viz.export import documents, files, plots
+    from linlens.viz.export.slide import Style, printed_note
 
-    style, names = Style(slide, dark), " ".join(only or ()).replace(",", " ").split()
-    chosen = checked(loaded, names) if only else None
-
-    def fit(card: figures.Card) -> figures.Card:
-        return card if only else thinned(loaded, card, style)
-
+    style, names = Style(slide, dark, paper), " ".join(only or ()).replace(",", " ").split()
+    asked = plots.Asked(figure if output else None, names, titles, renames)
+    every = output is None or (kind == "html" and figure is None and not title)
+    result = pooled[0][0][1] if len(results) == 1 else None
+    if result:  # data is never thinned unasked
+        cards = plots.of_one(result, asked, None if kind == "csv" else style, every)
+    else:
+        cards = plots.of_several(pooled, asked)
     if output is None:
-        for each in map(fit, figures.cards(loaded, None, chosen)):
+        for each in cards:
             print(f"{each.name}: {each.question}\n    {each.chart.takeaway}")
         return
-    kind = _format(str(output.path))
-    card = figures.card(loaded, figure, chosen)
-    card = card if kind == "csv" else fit(card)  # data is never thinned unasked
-    card = replace(card, question=title) if title else card
-    if figure is None and kind == "html" and not title:
-        every = [fit(each) for each in figures.cards(loaded, None, chosen)]
-        output.write(documents.page(every, style).encode())
-    elif figure is None and kind == "csv":
-        output.write(files.to_csv((narrowed(loaded, chosen) if chosen else loaded).rows, loaded))
+    if not cards:
+        raise InputError("this result holds nothing to draw")
+    card = replace(cards[0], question=title) if title else cards[0]
+    if every:
+        output.write(documents.page(cards, style).encode())
+    elif result and figure is None and kind == "csv":
+        output.write(files.to_csv(plots.rows(result, asked), result))
     else:
-        output.write(files.render(loaded, card, kind, style))
+        output.write(files.render(result, card, str(kind), style))
+    if paper:  # the figure has no room for its settings
+        print(f"For the caption: {_printable(printed_note(card))}", file=sys.stderr)
+
+
+def _check_line(flag: str, text: str, most: int) -> None:
+    if len(text) > most or any(unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") for char in text):
+        raise InputError(f"{flag} takes one line of at most {most} characters")
 
 
 def deck(results: list[str], out: str | None, dark: bool, slides: list[str] | None) -> None:

@@ -51,6 +51,7 @@ def test_every_option_has_a_flag(name, capsys):
         (["recall", "--out", "r.png"], "linlens plot"),
         (["plot", "README.md", "--out", "x.html"], "not a result file"),
         (["plot", "recall_age", "--out", "x.gif"], "must end in .html"),
+        (["plot", "sweep", "recall_age"], "only results of one experiment"),
         (["record", "nothing"], "no recipe 'nothing'"),
         (["serve", "--port", "70000"], "port must be from 1"),
     ],

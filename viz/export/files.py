@@ -9,22 +9,22 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ...core.runs import InputError, Result, Row
-from ..figures import STOPPED, Card
-from . import assets, documents
+from ..figures import Card
+from ..figures.overlay import how_made
+from . import assets, documents, paper
 from .labels import Plot
 from .pack import script_json
 from .slide import HEIGHT, WIDTH, Style, poster
 from .vector import sharpened
 
-_MADE = ("model", "training", "backend", "device", "dtype", "seed", "fallback")
 
-
-def render(result: Result, card: Card, kind: str, style: Style) -> bytes:
+def render(result: Result | None, card: Card, kind: str, style: Style) -> bytes:
+    """An overlay has no one `result`, and its rows say themselves how they were made."""
     if kind == "html":
         return documents.page([card], style).encode()
     if kind == "csv":
         return to_csv(card.rows, result, card.chart.calculated)
-    if kind == "json":
+    if kind == "json" and result:
         return to_json(result)
     return images([card], kind, style)[0]
 
@@ -33,12 +33,9 @@ def to_json(result: Result) -> bytes:
     return (result.to_json() + "\n").encode()
 
 
-def to_csv(rows: Sequence[Row], result: Result, calculated: bool = False) -> bytes:
-    """Each row ends with how `result` was made. Without the byte-order mark, Excel misreads UTF-8."""
-    made = result.provenance
-    how = {name: made[name] for name in _MADE if name in made and not calculated}
-    how |= {"origin": "recorded" if made.get("recorded") else "live", "date": made.get("date")}
-    how |= {"run": STOPPED if made.get("stopped") else "complete"}
+def to_csv(rows: Sequence[Row], result: Result | None = None, calculated: bool = False) -> bytes:
+    """Each row ends with how any `result` was made. Without the byte-order mark, Excel misreads UTF-8."""
+    how = how_made(result.provenance, calculated) if result else {}
     rows = [row | {name: x for name, x in how.items() if name not in row} for row in rows]
     columns = list(dict.fromkeys(name for row in rows for name in row))
     text = io.StringIO()
@@ -69,6 +66,8 @@ def pdf(cards: Sequence[Card], style: Style) -> bytes:
 
 def drawing(card: Card, kind: str, style: Style) -> Plot:
     """What Plotly is to turn into a file of this kind."""
+    if style.paper:
+        return paper.column(card)
     return poster(card, style) if kind == "png" else sharpened(poster(card, style))
 
 
@@ -85,7 +84,8 @@ def images(cards: Sequence[Card], kind: str, style: Style) -> list[bytes]:
             return await _printed(browser, card.step, style)
         plot = drawing(card, kind, style)
         size = {name: plot["layout"][name] for name in ("width", "height")}
-        return await browser.calc_fig(plot, opts={"format": kind, "scale": 2 if kind == "png" else 1} | size)
+        scale = 2 if kind == "png" else paper.SCALE if style.paper else 1
+        return await browser.calc_fig(plot, opts={"format": kind, "scale": scale} | size)
 
     async def each() -> list[bytes]:
         page = kaleido.PageGenerator(mathjax=False)
@@ -108,7 +108,7 @@ async def _printed(browser: Any, step: dict[str, Any], style: Style) -> bytes:
     drawn = await tab.send_command("Runtime.evaluate", {"expression": script})
     if failure := drawn["result"].get("exceptionDetails"):
         raise InputError(f"this Chrome cannot draw the stage, and may be too old: {failure['text']}")
-    paper = {"paperWidth": WIDTH / 96, "paperHeight": HEIGHT / 96}  # in inches
+    sheet = {"paperWidth": WIDTH / 96, "paperHeight": HEIGHT / 96}  # in inches
     edges = {f"margin{side}": 0 for side in ("Top", "Bottom", "Left", "Right")}
-    printed = await tab.send_command("Page.printToPDF", paper | edges | {"pageRanges": "1"})
+    printed = await tab.send_command("Page.printToPDF", sheet | edges | {"pageRanges": "1"})
     return base64.b64decode(printed["result"]["data"])

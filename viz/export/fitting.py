@@ -19,10 +19,16 @@ def fitted(result: Result, name: str | None, style: Style, among: Sequence[str] 
     return thinned(result, card(result, name, among), style, among)
 
 
-def thinned(result: Result, whole: Card, style: Style, among: Sequence[str] | None = None) -> Card:
-    """Slides and recordings keep the few most telling lines of `whole`, which was drawn from `result`."""
+def thinned(
+    result: Result, whole: Card, style: Style, among: Sequence[str] | None = None, keep: Sequence[str] = ()
+) -> Card:
+    """Slides and recordings keep the few most telling lines of `whole`, which was drawn from `result`.
+
+    The mechanisms in `keep` come first.
+    """
     most = ON_SLIDE if style.slide else ON_PAGE
     if count_lines(whole) <= most or not (style.slide or result.provenance.get("recorded")):
         return whole
-    chosen = few(narrowed(result, among) if among else result, most)
+    others = [name for name in few(narrowed(result, among) if among else result, most) if name not in keep]
+    chosen = [*keep, *others[: max(0, most - len(keep))]]
     return next(iter(cards(widest(result), [whole.name], chosen)), whole)

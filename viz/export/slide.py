@@ -18,6 +18,7 @@ TYPE_SIZE = 20
 class Style:
     slide: bool = False  # 16:9, large type, lines labelled at their ends
     dark: bool = False
+    paper: bool = False  # one column wide, with no heading; for images alone
 
 
 def unclickable(card: Card) -> dict[str, Any]:
@@ -44,7 +45,7 @@ def poster(card: Card, style: Style) -> Plot:
     width, size = (WIDTH, TYPE_SIZE) if style.slide else (900, 14)
     edge, small = 2 * size, max(11, round(size * 0.7))
     takeaway = _wrap(card.said, width - 2 * edge, size)
-    note = _note_without(card, "Click", "Hover", "Drag")
+    note = printed_note(card)
     footer = [line for text in (note, card.provenance) for line in _wrap(text, width - 2 * edge, small)]
     headed = "grid" in layout or "t" in layout.get("margin", {})  # it has headings of its own above it
     top = round(size * (5.8 + 1.3 * len(takeaway) + 1.2 * headed - 1.2 * (bare and not headed)))
@@ -80,6 +81,10 @@ def poster(card: Card, style: Style) -> Plot:
     }
     layout["annotations"] = [*layout.get("annotations", ()), credit]
     return theme.darken(plot) if style.dark else plot
+
+
+def printed_note(card: Card) -> str:
+    return _note_without(card, "Click", "Hover", "Drag")
 
 
 def _note_without(card: Card, *gestures: str) -> str:
