@@ -68,6 +68,8 @@ _MISSING = {
     "sharpness": _sharpness,
     "throughput": _throughput,
     "compare": _compare,
+    "train": lambda stored: {"lengths": stored.get("lengths", [])},
+    "sweep": lambda stored: {name: stored.get(name, []) for name in ("curves", "lengths")},
     "agreement": lambda stored: {"checks": stored.get("checks", [])},
     "evaluate": lambda stored: {name: stored.get(name, []) for name in ("by_seed", "cuts", "twins")},
 }

@@ -27,7 +27,7 @@ def few(result: Result, most: int = ON_PAGE) -> list[str]:
 def checked(result: Result, only: Sequence[str]) -> list[str] | None:
     """A user's choice, or None for all of it."""
     names, variant = held(result), experiment(result.experiment).declaration.variant
-    known = [*names, *dict.fromkeys(str(row.get(variant)) for row in result.rows if variant)]
+    known = [*names, *dict.fromkeys(str(row[variant]) for row in result.rows if variant and row.get(variant))]
     if list(only) == [ALL] and ALL not in known:
         return None
     if not names:
@@ -46,7 +46,7 @@ def narrowed(result: Result, only: Collection[str]) -> Result:
     for key in extra.keys() & declared.by_mechanism:
         extra[key] = {name: each for name, each in extra[key].items() if name not in gone}
     for key in extra.keys() & declared.tables:
-        extra[key] = [row for row in extra[key] if row["mechanism"] not in gone]
+        extra[key] = [row for row in declared.thinned(extra[key], only) if row["mechanism"] not in gone]
     for key in extra.keys() & declared.by_row:
         paired = zip(extra[key], result.rows, strict=True)
         extra[key] = [each for each, row in paired if row["mechanism"] not in gone]

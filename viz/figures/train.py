@@ -1,20 +1,22 @@
-"""One model's training: its loss, and what it recalls before and after."""
+"""One model's training: its loss, and what it recalls before and after, or how far it keeps track."""
 
 import math
 from operator import itemgetter
 from statistics import median
 
-from ...core.experiments.train.config import VOCABULARY
+from ...core.experiments.train.config import TRACKING, VOCABULARY
 from ...core.runs import Result, Row, recorded
 from ...core.runs.units import counted
-from . import Chart, Figure, draw, theme, ticks
+from . import Chart, Figure, draw, theme, ticks, tracking
 from .claims import Point, greater, level, not_measured, point
 from .curves import RECALL_AXIS, chance, recall_line, whiskers
+from .lines import lines
 from .words import capital, named, percent
 
 TASKS = {"plain": "plain MQAR", "filler": "MQAR with filler", "overwrite": "MQAR with overwriting"}
 _SETTING = ("mechanism", "dim", "task", "pairs", "length", "steps", "batch", "learning_rate", "seed")
 _MOST_RUNS = 8
+_BUDGET = ("length", "test_length", "steps", "batch")
 
 
 def loss(result: Result) -> Chart | None:
@@ -24,16 +26,44 @@ def loss(result: Result) -> Chart | None:
     steps = [0, config["steps"]]
     figure = draw.canvas("Step", "Cross-entropy, nats", xaxis_range=steps, yaxis_rangemode="tozero")
     draw.line(figure, config["mechanism"], *draw.columns(rows, "step", "loss"), mode="lines")
-    draw.guide(figure, "Chance", steps, [math.log(VOCABULARY / 2)] * 2)
+    draw.guide(figure, "Chance", steps, [math.log(TRACKING.get(config["task"], VOCABULARY / 2))] * 2)
     takeaway = _learning(named(config["mechanism"]), draw.column(rows, "loss"))
     if result.rows[-1]["loss"] is None:
         takeaway += " Then it diverged: lower the learning rate."
-    note = (
+    smoothed = " The labels are smoothed, so the loss stays above 0." * (config["task"] in TRACKING)
+    return Chart(figure, takeaway, _method(config) + smoothed)
+
+
+def _method(config: Row) -> str:
+    budget = f"Batch {config['batch']}, peak learning rate {config['learning_rate']:g}."
+    if config["task"] in TRACKING:
+        return (
+            f"Two layers of four heads of dimension {config['dim']}, on {config['length']} tokens. {budget}"
+        )
+    return (
         f"One layer and one head of dimension {config['dim']}, on {TASKS[config['task']]}: "
-        f"{counted(config['pairs'], 'pair')} in {config['length']} tokens. "
-        f"Batch {config['batch']}, peak learning rate {config['learning_rate']:g}."
+        f"{counted(config['pairs'], 'pair')} in {config['length']} tokens. {budget}"
     )
-    return Chart(figure, takeaway, note)
+
+
+def _tracked(result: Result, rows: list[Row]) -> Chart:
+    """Beside the recorded models, if those have its size and budget."""
+    config, swept, (own,) = result.config, recorded.load("tracking"), lines(rows)
+    alike = all(config[name] == swept.config[name] for name in _BUDGET)
+    others = [
+        x
+        for x in swept.extra["lengths"]
+        if alike and (x["task"], x["dim"]) == (config["task"], config["dim"])
+    ]
+    drawn = [line._replace(name=f"Recorded: {line.name}") for line in lines(others)]
+    drawn.append(own._replace(name=f"This run: {own.name}", look=theme.Look(theme.ACCENT, "solid", "star")))
+    note = (
+        f"{tracking.TASKS[config['task']]} {_method(config)} "
+        f"One seed, on fresh sequences, with 95% intervals. {tracking.POOLED}"
+    )
+    if others:
+        note += " A recorded line is the mean of several seeds at its best learning rate, with their range."
+    return Chart(tracking.plot(drawn, config["length"]), tracking.told([own]), note, rows=rows)
 
 
 def _learning(who: str, losses: list[float]) -> str:
@@ -98,7 +128,7 @@ def _swept(run: Row) -> Row:
 
 def runs(result: Result) -> Chart | None:
     rows: list[Row] = [run | _swept(run) for run in history(result)]
-    if not rows:
+    if not rows or result.config["task"] in TRACKING:
         return None
     places = list(range(len(rows)))
     yaxis = ticks.listed(list(map(_label, rows))) | {"range": [max(len(rows), 3) - 0.5, -0.5]}
@@ -144,6 +174,7 @@ def _label(run: Row) -> str:
 
 
 FIGURES = (
+    *tracking.figures(_tracked),
     Figure("loss", "Does it learn?", loss),
     Figure("runs", "How does it compare with earlier runs?", runs, wide=True),
     Figure("recall", "What does it recall once trained?", recall),

@@ -1,7 +1,11 @@
 """The Memory tab: how much fits, what is forgotten, and what gates win back."""
 
 from ...core.experiments.recall.config import PROBES
+from ...core.experiments.train.config import RECALL, TRACKING, TrainConfig
+from ...core.mechanisms.table import MECHANISMS
+from ...core.runs import Result, Row
 from ...core.sequences import twins
+from ..figures import theme
 from ..figures.train import history
 from .board import Board
 from .form import READING, RUN, Form, model_labels, twin_labels
@@ -82,8 +86,42 @@ def _facts() -> Form:
     )
 
 
+def _usual(result: Result) -> Row:
+    """What is at its task's default is shown as auto, so that it follows a change of task."""
+    usual = TrainConfig(task=result.config["task"]).to_dict()
+    follow = ("length", "test_length", "steps", "batch", "learning_rate")
+    return {name: None for name in follow if result.config.get(name) == usual[name]}
+
+
+def _train() -> Form:
+    tasks = {"plain": "Plain", "filler": "Filler", "overwrite": "Overwriting", "parity": "Parity"}
+    flipping = {"mechanism": "deltanet", "max_beta": 2}
+    return Form(
+        ("mechanism", "max_beta", "dim", "task"),
+        folded=None,
+        run="Train",
+        when={
+            "max_beta": {"mechanism": [name for name, rule in MECHANISMS.items() if rule.beta]},
+            "pairs": {"task": RECALL},
+            "test_length": {"task": tuple(TRACKING)},
+        },
+        presets={
+            "Learn parity": flipping | {"task": "parity"},
+            "Follow the cups": flipping | {"task": "cups"},
+        },
+        choices={
+            "mechanism": {name: theme.label(name) for name in MECHANISMS},
+            "max_beta": {None: "auto", 1: "1: erases", 2: "2: can flip"},
+            "task": tasks | {"cups": "Three cups"},
+        },
+        sliders={"dim": (4, 64, 1)},
+        restated=_usual,
+    )
+
+
 def build(page: Outline) -> None:
     layers = "Today's layers"
+    recalled = [kind + task for kind in ("recovered", "trained") for task in ("-overwrite", "", "-filler")]
     page.add(
         Panel(
             "fits",
@@ -129,25 +167,29 @@ def build(page: Outline) -> None:
             "Tiny models are trained to give each key's value, a task known as MQAR: plainly, with filler "
             "between the pairs, or with each key written twice.",
             {"sweep": "Gates and the delta rule", "sweep_layers": layers},
-            board=Board(
-                [kind + task for kind in ("recovered", "trained") for task in ("-overwrite", "", "-filler")],
-                lead=2,
-            ),
+            Form(run=None, fixed={"test_length": None}),  # a saved sweep that has one opens in the next panel
+            Board(["patterns", *recalled, "curves"], lead=2),
+        ),
+        Panel(
+            "tracking",
+            "sweep",
+            "What can a state do that softmax cannot?",
+            "Two games of keeping track. Parity: read bits, and say after each whether the 1s so far are odd "
+            "or even. Cups: a ball is under one of three cups, each token swaps two, and you say where it "
+            "is. Softmax has to work the answer out afresh from all the tokens so far; a state can carry it "
+            "along, if a token can flip it. The delta rule (here DeltaNet) takes away β times what the state "
+            "holds for a key: β = 1 turns x into 0, but β = 2 turns x into −x, and a second flip brings it "
+            "back. The models train on short games and are tested on long ones.",
+            {"tracking": ""},
+            board=Board(["tracking", "tracking-cups", "patterns", "curves"], lead=2, picker=False),
         ),
         Panel(
             "train",
             "train",
             "Train one yourself",
-            "The same model and tasks, trained while you watch. The default takes under a minute on two CPU "
-            "cores.",
+            "The same models and tasks, trained while you watch. Each takes under a minute on two CPU cores.",
             {"train": ""},
-            Form(
-                ("mechanism", "dim", "task"),
-                folded=None,
-                run="Train",
-                choices={"task": {"plain": "Plain", "filler": "Filler", "overwrite": "Overwriting"}},
-                sliders={"dim": (4, 64, 1)},
-            ),
+            _train(),
             Board(lead=2, picker=False, history=history),
         ),
     )

@@ -1,44 +1,111 @@
 """Settings of the sweep."""
 
+import math
 from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
 
-from ...runs import InputError, option
+from ...mechanisms.table import MECHANISMS, SOFTMAX
+from ...runs import InputError, OptionName, option
 from ...runs.units import multiple
-from ..options import CPU_WORK, GPU_WORK, mechanisms_option
-from ..train.config import TASKS, Training
+from ..options import CPU_WORK, GPU_WORK, mechanisms_option, path_option
+from ..train.config import BETA_HELP, LAYERS, RECALL, TASKS, TASKS_HELP, Training, kind_of
+
+LINEAR = "linear"
+PATTERNS = {LINEAR: 0, "1:1": 2, "3:1": 4, "7:1": 8}  # of every so many layers, one is softmax
+_RECALLING = "softmax", "recency", "window", "elu", "identity", "gated", "selective", "delta", "gated_delta"
+_USUAL: dict[str, dict[str, Any]] = {
+    "recall": {"mechanisms": _RECALLING, "dims": (8, 16, 32), "max_betas": (1,)},
+    "tracking": {"mechanisms": ("softmax", "deltanet"), "dims": (16,), "max_betas": (1, 2)},
+}
+
+
+class Cell(NamedTuple):
+    """The models that train at once, one for each task, seed and learning rate."""
+
+    mechanism: str
+    pattern: str | None  # None for softmax
+    max_beta: int | None  # None but for a delta rule
+    dim: int
+
+    @property
+    def period(self) -> int:
+        return PATTERNS[self.pattern or LINEAR]
+
+    @property
+    def label(self) -> str:
+        parts = [self.pattern] * bool(self.period) + ["β up to 2"] * (self.max_beta == 2)
+        return ", ".join(map(str, [MECHANISMS[self.mechanism].label, *parts, f"d = {self.dim}"]))
 
 
 @dataclass(frozen=True)
 class SweepConfig(Training):
     mechanisms: tuple[str, ...] = mechanisms_option(
-        ("softmax", "recency", "window", "elu", "identity", "gated", "selective", "delta", "gated_delta"),
-        "The mechanisms to train, in this order",
+        None,
+        "The mechanisms to train, in this order: usually nine to recall, and softmax and deltanet to track",
     )
     dims: tuple[int, ...] = option(
-        (8, 16, 32), "The sizes d of a head", label="Head dimensions d", low=2, high=128, most=6
+        None,
+        "The sizes d of a head: usually 8 16 32 to recall and 16 to track",
+        label="Head dimensions d",
+        low=2,
+        high=128,
+        most=6,
     )
-    tasks: tuple[str, ...] = option(TASKS, "The tasks", choices=TASKS)
+    tasks: tuple[str, ...] = option(RECALL, TASKS_HELP, choices=TASKS)
+    patterns: tuple[str, ...] = option(
+        (LINEAR,), "How many layers of the mechanism there are to each of softmax", choices=tuple(PATTERNS)
+    )
+    layers: int = option(
+        None,
+        "In every model: the fewest that fit the patterns, or 1 to recall and 2 to track",
+        low=1,
+        high=32,
+    )
+    max_betas: tuple[int, ...] = option(
+        None, f"{BETA_HELP}. Usually 1 to recall and both to track", label="Largest β", choices=(1, 2)
+    )
     seeds: int = option(3, "Models trained at each learning rate", low=1, high=8)
     learning_rates: tuple[float, ...] = option(
         (0.003, 0.01, 0.03), "The best of these is chosen on validation data", low=0, high=1, most=6
     )
     seconds: int = option(
-        600,
-        "Start no further mechanism or dimension after this long",
-        label="Time limit, s",
-        low=1,
-        high=86400,
+        600, "Start no further models after this long", label="Time limit, s", low=1, high=86400
+    )
+    runs: str | None = path_option(
+        "A folder that keeps what is finished. The same command goes on from there"
     )
 
+    @property
+    def cells(self) -> list[Cell]:
+        found = []
+        for name in self.mechanisms:
+            patterns = [None] if name == SOFTMAX.name else self.patterns
+            betas = self.max_betas if MECHANISMS[name].beta else [None]
+            found += [Cell(name, *each) for each in product(patterns, betas, self.dims)]
+        return found
+
     def check(self) -> None:
+        kind = kind_of(self.tasks[0])
+        if other := [task for task in self.tasks if kind_of(task) != kind]:
+            cause = f" {self.tasks[0]} and {other[0]} are learned by different nets; sweep them apart"
+            raise InputError("the ", OptionName("tasks"), cause)
+        self.check_tasks(self.tasks)
+        period = math.lcm(*(PATTERNS[name] or 1 for name in self.patterns))
+        self.fill(**_USUAL[kind], layers=max(period, LAYERS[kind]))
+        if self.layers % period:
+            longest = max(self.patterns, key=PATTERNS.__getitem__)
+            cause = f" must be a multiple of {period} for the pattern {longest}, not {self.layers}"
+            raise InputError(OptionName("layers"), cause)
         self.check_size(on_gpu=self.device != "cpu")
 
     def check_size(self, on_gpu: bool) -> None:
+        """A sweep that can go on later may be of any length."""
         models = len(self.tasks) * self.seeds * len(self.learning_rates)
-        work = self.check_training(self.mechanisms, self.dims, self.tasks, models)
-        if (excess := work / (10 * GPU_WORK if on_gpu else 30 * CPU_WORK)) > 1:
+        work = self.check_training([(cell.mechanism, cell.dim) for cell in self.cells], models, self.layers)
+        if (excess := work / (10 * GPU_WORK if on_gpu else 30 * CPU_WORK)) > 1 and not self.runs:
             raise InputError(
                 f"this sweep is {multiple(excess)} times the most work allowed on a "
-                f"{'GPU' if on_gpu else 'CPU'}; ask for fewer mechanisms, dims, tasks, seeds, "
-                "learning rates or steps"
+                f"{'GPU' if on_gpu else 'CPU'}; ask for fewer mechanisms, patterns, dims, tasks, seeds, "
+                "learning rates or steps, or name a folder for its runs"
             )

@@ -1,4 +1,4 @@
-"""A row for each stretch of steps, and the recall before and after."""
+"""A row for each stretch of steps, and the recall before and after, or the accuracy along a sequence."""
 
 from ..declaration import Declaration, record
 from ..options import CPU_WORK
@@ -7,7 +7,10 @@ DECLARATION = Declaration(
     rows=record("task backend", "dim step loss"),
     # The page adds the visitor's earlier runs.
     arrays={"earlier": [record("mechanism task", "*")]},
-    tables={"recall": record("task backend stage", "dim pairs accuracy low high chance")},
+    tables={
+        "recall": record("task backend stage", "dim pairs accuracy low high chance"),
+        "lengths": record("task backend", "dim max_beta position accuracy low high chance"),
+    },
     lines=("dim", "task"),
     most={"dim": 16, "task": 8},
     reads=("load",),

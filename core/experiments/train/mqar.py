@@ -15,10 +15,12 @@ import torch
 from torch import Tensor
 
 from ...runs.sampling import seed_of
+from ...training.net import Net
 from .config import VOCABULARY
 
 POWER = 0.01  # slot g is drawn with weight (g + 1)^(POWER − 1)
 _HALF = VOCABULARY // 2
+CHANCE = 1 / _HALF
 
 
 class Batch(NamedTuple):
@@ -52,3 +54,8 @@ def draw(task: str, pairs: int, length: int, count: int, *seed: object) -> Batch
     offsets = offsets.gather(1, choose(pairs, pairs))
     tokens = torch.cat([context, rest.scatter(1, offsets, keys)], dim=1)
     return Batch(*(x.to(torch.int16) for x in (tokens, start + offsets, values[:, -pairs:])))
+
+
+def logits(net: Net, tokens: Tensor, asked: Tensor) -> Tensor:
+    """[B, pairs, V]: at the queries alone."""
+    return net.logits(net.read(tokens).take_along_dim(asked[..., None], 1))

@@ -13,6 +13,7 @@ from linlens.core.mechanisms.table import MECHANISMS
 from linlens.core.runs import recorded
 from linlens.core.runs.result import Result
 from linlens.viz.figures import card, cards
+from linlens.viz.figures.only import checked
 from linlens.viz.figures.sweep import gaps
 from linlens.viz.figures.train import history
 from linlens.viz.figures.words import named
@@ -109,10 +110,10 @@ def test_a_state_that_wins_by_its_size_is_said_to():
 
 def test_an_unfinished_sweep_draws_what_it_has_and_names_the_rest():
     whole = recorded.load("sweep")
-    extra = {"runs": [], "missing": [{"mechanism": "delta", "dim": 8}]}
+    extra = whole.extra | {"missing": [{"mechanism": "delta", "dim": 8}]}
     (only,) = cards(Result("sweep", whole.config, whole.provenance, swept(softmax=(0.5,)), extra))
     assert [list(line.y) for line in lines(only.chart)] == [[0.5]]
-    assert "Not trained at every d: the delta rule" in only.chart.note
+    assert "Not trained in every setting: the delta rule" in only.chart.note
 
 
 def test_a_gap_within_the_spread_of_the_seeds_is_left_out():
@@ -236,3 +237,38 @@ def test_every_stage_of_a_probe_draws(probe):
     for each in stages:
         assert card(each, probe).chart.takeaway
         assert cards(Result.from_json(each.to_json().encode(), "a part"))
+
+
+def test_the_recording_shows_a_state_that_keeps_track_where_softmax_cannot():
+    for name in ("tracking", "tracking-cups"):
+        chart = card(recorded.load("tracking"), name).chart
+        assert [t.name for t in lines(chart)] == ["Softmax", "DeltaNet, β up to 2", "DeltaNet, β up to 1"]
+        assert re.search("up to 2 keeps track of .* better than softmax", chart.takeaway)
+        assert chart.figure.layout.shapes[0].x0 == 32 and chart.figure.data[-1].name == "Chance"
+
+
+def test_a_run_is_drawn_beside_the_recording_only_at_its_size_and_budget():
+    own = run("train", task="cups", steps=1, batch=8)
+    alike = replace(own, config=own.config | {"steps": 400, "batch": 32})
+    assert [each.name for each in cards(own)] == ["tracking-cups", "loss"]
+    assert [len(lines(card(each).chart)) for each in (own, alike)] == [1, 4]
+    assert card(alike).chart.takeaway.startswith("This model does not keep track of the ball")
+
+
+def test_each_pattern_is_a_line_that_can_be_picked():
+    whole = recorded.load("sweep")
+    scores = {"linear": ((0.2,), (0.4,)), "7:1": ((0.6,), (0.9,)), "3:1": ((0.99,), (0.95,))}
+    rows = swept(softmax=(1,))
+    for pattern, (identity, gated) in scores.items():
+        rows += [row | {"pattern": pattern} for row in swept(identity=identity, gated=gated)]
+    rows = [row | {"parameters": 1000} for row in rows]
+    curves = [row | {"step": 800, "loss": row["accuracy"]} for row in rows]
+    study = replace(whole, rows=rows, extra=whole.extra | {"curves": curves})
+    chart = card(study, "patterns").chart
+    assert [list(t.y) for t in lines(chart)] == [[1, 1], [0.2, 0.6, 0.99], [0.4, 0.9, 0.95]]
+    assert "(identity) in a 3 : 1 hybrid gets more right than linear attention (identity):" in chart.takeaway
+    assert [row["recovered"] for row in card(study, "recovered").rows] == [0.25, 0.75]  # within each pattern
+    for name in ("trained", "curves"):
+        drawn = card(study, name, checked(study, ["softmax", "gated", "7:1", "linear"]))
+        assert [t.name for t in lines(drawn.chart)] == ["Softmax", "Constant gate", "Constant gate, 7 : 1"]
+        assert len(drawn.rows) == 3

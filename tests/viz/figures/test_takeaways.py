@@ -24,11 +24,12 @@ from linlens.viz.ui.request import Request
 SHARES = ("accuracy", "probability", "recalled", "top_weight", "floor_share")
 SIZES = ("ms", "peak_bytes", "kept_bytes", "loss", "score", "effective_keys", "heads_median", "capacity")
 # Digits in these are no measurements.
-NAMES = r"“[^”]*”|elu\+1|3 : 1|top 8|b?float\d+|distilgpt2|Qwen3-Next 80B"
+NAMES = r"“[^”]*”|elu\+1|[137] : 1|β up to [12]|top 8|b?float\d+|distilgpt2|Qwen3-Next 80B"
 KINDS = [
     *("agreement", "compare", "decide", "evaluate", "facts", "facts_twins", "induction", "swap", "train"),
     *("recall_age", "recall_bytes", "recall_capacity", "recall_filler", "recall_needle_gpu", "recall_pairs"),
     *("recall_overwrite", "recall_update", "sharpness_fact", "sweep_layers", "throughput_mechanisms"),
+    "tracking",
 ]
 BANDED = (
     *((key, "low", "high") for key in ("accuracy", "score")),
@@ -40,6 +41,7 @@ WITH_BANDS = {
     **{"train": "recall", "induction": "accuracy", "evaluate": "copy recall", "compare": "distance"},
     **{"decide": "recall", "facts_twins": "position", "throughput": "prefill decode forms chunks"},
     "throughput_layers": "prefill train",
+    "tracking": "tracking tracking-cups",
 }
 GREATER = (
     r"\bthan\b|\bleads?\b|favours|raises|lowers|(?<!Nothing here )beats|falls short|as fast|does best|matters"
@@ -87,7 +89,9 @@ def scrambled(name, seed):
                 }
         return row
 
-    tables = {key: mixed(whole.extra[key]) for key in ("twins", "recall") if key in whole.extra}
+    tables = {
+        key: mixed(whole.extra[key]) for key in ("twins", "recall", "lengths", "curves") if key in whole.extra
+    }
     names = only.held(whole)
     return replace(whole, rows=mixed(whole.rows), extra=whole.extra | tables), source.sample(
         names, source.randint(1, min(3, len(names)))
@@ -127,7 +131,9 @@ def unresolved(name, spread):
             {"exponent": 1 + spread * source.random(), "exponent_margin": spread} if "exponent" in row else {}
         )
 
-    tables = {key: list(map(blurred, whole.extra[key])) for key in ("recall",) if key in whole.extra}
+    tables = {
+        key: list(map(blurred, whole.extra[key])) for key in ("recall", "lengths") if key in whole.extra
+    }
     return replace(whole, rows=list(map(blurred, whole.rows)), extra=whole.extra | tables)
 
 
@@ -267,3 +273,18 @@ def test_the_headline_is_one_computed_sentence_and_the_story_names_a_thing_befor
     for term in re.findall(r"\*(.+?)\*", told):
         assert told.index(f"*{term}*") + 1 == re.search(rf"\b{re.escape(term)}\b", told).start(), term
     assert not any(numbers(step.lead) for step in story.RECORDED.values())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_model_is_said_to_keep_track_only_if_it_does(seed):
+    source, whole = random.Random(seed), recorded.load("tracking")
+    scores = {beta: source.choice([0.49, 0.52, 0.7, 0.8, 1]) for beta in (None, 1, 2)}
+    rows = [
+        row | dict.fromkeys(("accuracy", "low", "high"), scores[row["max_beta"]])
+        for row in whole.extra["lengths"]
+    ]
+    said = card(replace(whole, extra=whole.extra | {"lengths": rows}), "tracking").chart.takeaway
+    best, names = max(scores.values()), {None: "softmax", 1: "up to 1", 2: "up to 2"}
+    assert said.startswith("Nothing here keeps track") == (best < 0.75)
+    for beta, name in names.items():
+        assert scores[beta] >= 0.75 or not re.search(f"{name} keeps track", said), said

@@ -82,6 +82,14 @@ def test_a_model_trains_in_the_page(app):
     assert len(bars["x"]) == 2 and marks["x"] == [sweep["selective"], sweep["softmax"]]
 
 
+def test_a_model_learns_parity_in_the_page(app):
+    assert app.open("Memory").panel("tracking").figures == ["tracking", "tracking-cups", "curves"]
+    panel = app.panel("train").set("mechanism", "DeltaNet").set("task", "parity").set("max_beta", 1)
+    config = panel.set("steps", 5).run().config
+    assert (config["max_beta"], config["length"], config["pairs"]) == (1, 32, None)
+    assert panel.takeaway("tracking").startswith("This model does not keep track of parity")
+
+
 def test_the_table_of_facts_fits_a_laptop(app):
     table = app.open("Memory", width=1280, height=800).panel("facts").card("reads").locator(".facts")
     assert table.evaluate("table => table.scrollWidth <= table.clientWidth")

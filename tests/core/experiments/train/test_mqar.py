@@ -2,11 +2,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linlens.core.experiments.train.config import TASKS
+from linlens.core.experiments.train.config import RECALL
 from linlens.core.experiments.train.mqar import draw
 
 
-@given(st.sampled_from(TASKS), st.integers(1, 128), st.integers(0, 41))
+@given(st.sampled_from(RECALL), st.integers(1, 128), st.integers(0, 41))
 def test_every_key_is_asked_once_for_its_newest_value(task, pairs, spare):
     start = (4 if task == "overwrite" else 2) * pairs
     length = start + 2 * pairs + spare

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from linlens.core.attention.oracle import relative_error
-from linlens.core.experiments.train import plan
-from linlens.core.experiments.train.model import recall_net
+from linlens.core.experiments.train import mqar
+from linlens.core.experiments.train.model import fresh_net
 from linlens.core.experiments.train.plan import Member, Plan
 from linlens.core.mechanisms.table import MECHANISMS
 from tests.core.mechanisms import copies
@@ -17,7 +17,7 @@ MEMBERS = [Member("plain", 0, 0.01), Member("filler", 1, 0.03)]
 
 def trained(name, members=MEMBERS, device="cpu", graphs=False):
     small = Plan(members, pairs=4, length=24, steps=8, batch=2)
-    nets = [recall_net(name, 8, each.seed).to(device) for each in members]
+    nets = [fresh_net("plain", name, 8, each.seed).to(device) for each in members]
     trainer = small.trainer(nets, finish(small.data("train", 16, torch.device(device))), graphs)
     assert list(trainer.run())[-1] == 8
     return trainer
@@ -28,13 +28,13 @@ def test_the_model_cannot_see_the_future(name):
     tokens = torch.randint(512, (1, 24), generator=torch.Generator().manual_seed(0))
     changed, asked = torch.cat([tokens[:, :13], tokens[:, 13:].flip(-1)], -1), torch.full((1, 1), 12)
     torch.testing.assert_close(
-        *(plan.logits(recall_net(name, 8, 0), each, asked) for each in (tokens, changed))
+        *(mqar.logits(fresh_net("plain", name, 8, 0), each, asked) for each in (tokens, changed))
     )
 
 
 def test_a_member_trains_as_it_would_alone_even_beside_one_that_overflows(monkeypatch):
-    alone, loss, factors = trained("gated_delta", MEMBERS[1:]).losses, plan.loss, cycle([torch.inf, 1])
-    monkeypatch.setattr(plan, "loss", lambda *given: loss(*given) * next(factors))
+    alone, loss, factors = trained("gated_delta", MEMBERS[1:]).losses, Plan.loss, cycle([torch.inf, 1])
+    monkeypatch.setattr(Plan, "loss", lambda *given: loss(*given) * next(factors))
     together = trained("gated_delta")
     assert together.losses[:, 0].isinf().all() and together.nets[0].embed.weight.isfinite().all()
     torch.testing.assert_close(together.losses[:, 1:], alone)
@@ -48,8 +48,9 @@ def test_gates_are_learned(name):
 @pytest.mark.parametrize("name", ["selective", "dpfp"])
 def test_the_kernels_backward_gives_the_models_gradient(name):
     pytest.importorskip("triton")
-    net, found = recall_net(name, 8, 0).to(DEVICE), []
-    batch = finish(Plan(MEMBERS[:1], 4, 24, 1, 2).data("train", 2, torch.device(DEVICE))).at(0)
+    net, found = fresh_net("plain", name, 8, 0).to(DEVICE), []
+    plan = Plan(MEMBERS[:1], 4, 24, 1, 2)
+    batch = finish(plan.data("train", 2, torch.device(DEVICE))).at(0)
     for backend in ("triton", "torch"):
         net.layers[0].attention.rule = MECHANISMS[name].using(backend=backend)
         found.append(torch.autograd.grad(plan.loss(net, *(x[0] for x in batch)), net.embed.weight)[0])
@@ -67,8 +68,8 @@ def test_a_graph_trains_as_eager_steps_do(name, registry):
 
 @pytest.mark.gpu
 def test_a_step_that_cannot_be_captured_trains_eagerly(monkeypatch):
-    expected, loss = trained("selective", device="cuda").losses, plan.loss
-    monkeypatch.setattr(plan, "loss", lambda *given: (given[1].sum().item(), loss(*given))[1])
+    expected, loss = trained("selective", device="cuda").losses, Plan.loss
+    monkeypatch.setattr(Plan, "loss", lambda *given: (given[2].sum().item(), loss(*given))[1])
     trainer = trained("selective", device="cuda", graphs=True)
     assert not trainer.graphs
     torch.testing.assert_close(trainer.losses, expected)
