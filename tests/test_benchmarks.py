@@ -58,10 +58,24 @@ def test_the_readmes_other_headlines_are_those_of_the_recordings():
     readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
     ratios = speedups(recorded.load("throughput").rows, "prefill", "elu", ["triton"])
     assert f"about {roughly(crossover(ratios).length):,} tokens, and is {ratios[65536]:.0f} times" in readme
-    shares = {row["mechanism"]: row for row in card(recorded.load("evaluate"), "won").chart.rows}
-    gate = shares["elu_selective"]
-    assert f"closes {100 * gate['won_low']:.0f}–{gate['won_high']:.0%} of the gap" in readme
-    assert shares["hybrid"]["won_low"] >= 1
+    scores = recorded.load("evaluate")
+    listed = {
+        row["mechanism"]: row["score"] for row in scores.rows if (row["task"], row["length"]) == ("list", 128)
+    }
+    sizes = (listed[name] for name in ("gated_deltanet", "gated_deltanet/heads=12", "softmax"))
+    assert (
+        "recalls {:.0%}, and {:.0%} with a quarter of its state; softmax recalls {:.0%}".format(*sizes)
+        in readme
+    )
+    for figure, words in (("won", "on words that need recall"), ("won-others", "of the gap to softmax")):
+        (gate,) = [row for row in card(scores, figure).chart.rows if row["mechanism"] == "elu_selective"]
+        assert f"{100 * gate['won_low']:.0f}–{gate['won_high']:.0%} {words}" in readme
+    cut = {
+        row["layer"]: row
+        for row in card(scores, "hybrid").chart.rows
+        if row["task"] == "list" and row["cut"] != "off"
+    }
+    assert f"{cut[-1]['low']:.0%} of 64 facts with every seed, and {cut[2]['score']:.0%} once" in readme
 
 
 @pytest.mark.parametrize("name", ["elu", "selective", "gla", "gated_deltanet", "kda"])

@@ -1,4 +1,4 @@
-"""What users stored with the second release opens whole. tests/fixtures/release2/ is never regenerated."""
+"""What users stored from the second release on opens whole. tests/fixtures/ is never regenerated."""
 
 import json
 import shutil
@@ -105,21 +105,27 @@ def test_a_twin_gives_the_losses_that_it_gave_and_is_scored_on_what_it_held_out(
     assert scores.rows[0]["score"] == pytest.approx(TRAINED.extra["held_out"], abs=3e-4)
 
 
-def resume(out):
-    return linlens.run("pretrain", **TRAINED.config | {"texts": str(FOLDER / "texts"), "out": str(out)})
+def resume(out, trained=TRAINED):
+    return linlens.run("pretrain", **trained.config | {"texts": str(FOLDER / "texts"), "out": str(out)})
 
 
-def test_a_checkpoint_resumes_to_the_twin_that_an_unbroken_run_gave(tmp_path):
-    out = shutil.copytree(FOLDER / "stopped", tmp_path / "run")
+@pytest.mark.parametrize("release", ["release2", "release3"])
+def test_a_checkpoint_resumes_to_the_twin_that_an_unbroken_run_gave(tmp_path, release):
+    stored = FOLDER.with_name(release)
+    out, trained = (
+        shutil.copytree(stored / "stopped", tmp_path / "run"),
+        Result.load(stored / "twin/result.json"),
+    )
     for step in (5, 8):  # the second time, from the checkpoint that the first wrote
-        result = resume(out)
+        result = resume(out, trained)
         assert f"Went on from step {step}" in result.extra["reading"]
         assert [row["loss"] for row in result.rows] == pytest.approx(
-            [row["loss"] for row in TRAINED.rows], abs=1e-3
+            [row["loss"] for row in trained.rows], abs=1e-3
         )
-        assert result.extra["held_out"] == pytest.approx(TRAINED.extra["held_out"], abs=1e-3)
-    ours, theirs = (store.load(str(each), torch.device("cpu")) for each in (out, FOLDER / "twin"))
-    assert ours.recipe == theirs.recipe and ours.by_tails
+        assert result.extra["held_out"] == pytest.approx(trained.extra["held_out"], abs=1e-3)
+    ours, theirs = (store.load(str(each), torch.device("cpu")) for each in (out, stored / "twin"))
+    assert (ours.recipe, ours.net.shape) == (theirs.recipe, theirs.net.shape)
+    assert ours.by_tails == (release == "release2")
 
 
 @pytest.mark.parametrize("place", [0, 0.2, 0.5, 0.8, 0.97])

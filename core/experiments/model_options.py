@@ -83,11 +83,11 @@ def twins_option() -> Any:
 
 
 def own_option() -> Any:
-    return options.path_option("Folders from linlens pretrain, to run beside them", most=16)
+    return options.path_option("Folders from linlens pretrain or sweep, to run beside them", most=16)
 
 
 def telling_twins(config: object) -> tuple[str, ...]:
-    return "softmax", "elu", "gated_deltanet", HYBRID, "elu_selective"
+    return "softmax", "elu", "gated_deltanet", HYBRID, "identity"
 
 
 def uses_model(config: Config) -> bool:

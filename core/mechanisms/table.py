@@ -9,6 +9,7 @@ from .rule import Rule
 HYBRID = "hybrid"  # Gated DeltaNet, with softmax as the third of every four layers
 NATIVE = "native"  # in each layer of a model, what it was trained with
 MODEL = "model"  # the user's model as a whole
+WINDOW = 64  # tokens, in a trained model's window
 
 SOFTMAX = Softmax("softmax", "Softmax")
 MECHANISMS: dict[str, Rule] = {

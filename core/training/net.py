@@ -9,10 +9,10 @@ from torch.nn.functional import cross_entropy
 
 from ..mechanisms.layer import Attention
 from ..mechanisms.rule import Rule
-from ..mechanisms.table import HYBRID, MECHANISMS
+from ..mechanisms.table import HYBRID, MECHANISMS, WINDOW
 from .start import start_as_induction_head
 
-WINDOW, TAPS = 64, 4  # tokens
+TAPS = 4  # tokens
 
 
 @dataclass(frozen=True)

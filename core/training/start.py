@@ -24,6 +24,6 @@ def start_as_induction_head(layer: Attention) -> None:
     k.copy_(q.roll(-1, 0))
     v.zero_()[-1] = 1
     if isinstance(gate := layer.gate, Decay):
-        forgets = torch.linspace(*map(math.log, _FORGETS), len(gate.bias)).exp()
+        forgets = torch.linspace(math.log(_FORGETS[0]), math.log(_FORGETS[1]), len(gate.bias)).exp()
         gate.log_rate.zero_()
         gate.bias.view(len(forgets), -1).copy_(forgets.logit()[:, None])  # exp(−softplus(b)) = 1 − σ(b)

@@ -81,8 +81,8 @@ class Trainer:
             with suppress(RuntimeError, ValueError):  # a registered function may read a number back
                 self._run, self.graphs = captured(self._step, 1, device).replay, True
         for state in self._states().values():
-            for x in state.values():
-                x.zero_()
+            for kept in state.values():
+                kept.zero_()
 
     @property
     def done(self) -> int:

@@ -27,6 +27,7 @@ class Chart:
     html: str = ""  # a token strip, shown above the plot
     rows: list[Row] | None = None  # the plotted data for the CSV, where that is not the result's rows
     calculated: bool = False  # from a formula alone, so the run's device and seed say nothing of it
+    unpicked: bool = False  # it chooses its own mechanisms, whichever were picked
     table: Sequence[Sequence[Cell]] = ()  # in place of a plot, with its headings first
 
 
@@ -98,6 +99,7 @@ def cards(result: Result, names: Names = None, only: Names = None) -> list[Card]
             raise damaged(f"{each.name!r} cannot be drawn ({brief(error)})") from error
         if chart is None:
             continue
+        part = result if chart.unpicked else part
         some, every = len(held(part)), len(held(result))
         note = chart.note.strip() + f" {some} of the {every} mechanisms that ran are drawn." * (some < every)
         html = markup.table(chart.table, result.experiment) if chart.table else chart.html
@@ -136,6 +138,7 @@ def provenance_line(result: Result, calculated: bool = False) -> str:
         made.get("device"),
         made.get("dtype"),
         "seed" in made and f"seed {made['seed']}",
+        made.get("chosen"),
         made.get("fallback"),
     ]
     return " · ".join(str(part) for part in parts if part)

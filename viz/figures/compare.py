@@ -2,9 +2,12 @@
 
 from statistics import fmean
 
+import plotly.graph_objects as go
+
 from ...core.runs import Result, Row, units
 from ...core.sequences.labels import added_text
 from . import Chart, Figure, claims, draw, strip, theme, twins, words
+from .glossary import GLOSSES
 
 _FULL_SHADE = 5.0  # nats; the same for every twin and text, so that they can be compared
 _RECALLED = 0.05  # below this chance, no twin is said to remember
@@ -57,11 +60,27 @@ def _ending(result: Result) -> str:
     return words.quoted(f"{'…' * (len(text) > 170)}{text[-170:]} …")
 
 
+def _explained_bars(values: dict[str, float], labels: list[str], x: str, end: float) -> go.Figure:
+    """Bars under their twins' names and what those mean. That takes no width, so it also suits a phone."""
+    yaxis = {"visible": False, "range": [len(values) - 0.7, -0.75]}
+    xaxis = {"tickformat": ".0%", "range": [0, end], "showgrid": False}
+    figure = draw.canvas(x, xaxis=xaxis, yaxis=yaxis, height=80 + 52 * len(values))
+    twins.bars(figure, values, labels, width=0.4)
+    place = {"xref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom", "showarrow": False}
+    figure.layout.annotations = [dict(place, text=_explained(x), y=i - 0.17) for i, x in enumerate(values)]
+    return figure
+
+
+def _explained(name: str) -> str:
+    label = f"<b>{theme.escape(theme.label(name))}</b>"
+    return f"{label}: {GLOSSES[name]}" if name in GLOSSES else label
+
+
 def remembers(result: Result) -> Chart:
     view, chances = result.extra["view"], _column(result, "probability")
     title = f"Probability given to {theme.escape(_asked(result))}"
     labels = [words.percent(p) for p in chances.values()]
-    figure = twins.explained_bars(chances, labels, title, 1.2 * max(0.05, *chances.values()))
+    figure = _explained_bars(chances, labels, title, 1.2 * max(0.05, *chances.values()))
     note = f"The text ends {_ending(result)}. {_history(result)} "
     note += f"{view['added']:,} tokens of prose were put in. " * (view["added"] > 0)
     note += words.cut_notice(result) + "One text proves little; the curves average many names."
@@ -89,7 +108,7 @@ def distance(result: Result) -> Chart | None:
         look = theme.look(name)
         marker = {"color": look.colour, "symbol": look.marker, "size": 12}
         draw.line(figure, name, [back], [chance], mode="markers", marker=marker, showlegend=False)
-    note = f"Lines are recorded: the mean over {rows[0]['count']} names, in other sentences. "
+    note = f"Lines are recorded, over {rows[0]['count']} names in other sentences. "
     marked = f" The marks are for the start of {_asked(result)} in this text." * bool(marks)
     note += twins.seeds_note(rows) + marked
     return Chart(figure, takeaway, note, rows=rows)

@@ -103,16 +103,33 @@ STAGED = {
 }
 
 RECORDED = {
+    "holds": Recorded(
+        "Does training remove the limit?",
+        "So far we set the keys by hand. A real model learns them, and stacks several attention steps, its "
+        "layers. We trained small twins that differ only in their attention, gave each a list of facts, and "
+        "asked for one. Identity is the plain sum, elu+1 the one that blurs, and Gated DeltaNet the delta "
+        "rule with a learned gate. Each was trained three times, from different random starts, or seeds.",
+        "evaluate",
+        "facts",
+        ("softmax", "elu", "identity", "gated_deltanet"),
+    ),
     "repairs": Recorded(
         "Why do models keep a few softmax layers?",
-        "A real model stacks many attention steps, its layers. No fixed state suited every text, so a hybrid "
-        "keeps softmax in one layer of four. We trained small twins that differ only in their attention, and "
-        "tested them on new prose. One learns its gate for each token (a word or a piece of one), and Gated "
-        "DeltaNet adds the delta rule. An empty bar predicts as badly as elu+1, and a full one as well as "
-        "softmax.",
+        "A hybrid keeps softmax in one layer of four, so it needs only a quarter of the cache. To see what "
+        "each layer is for, we let it see only the newest tokens (words, or pieces of words), or switch it "
+        "off. Then we measure recall, and loss: how surprised the model is by prose that it never saw.",
         "evaluate",
-        "won",
-        ("softmax", "elu", "elu_selective", "gated_deltanet", HYBRID),
+        "hybrid",
+        (HYBRID,),
+    ),
+    "tracking": Recorded(
+        "Is softmax always the stronger?",
+        "A state can also be turned over, like a light switch. Tiny models read a row of bits and say after "
+        "each whether the count of ones so far is odd or even, its parity; or they follow a ball as three "
+        "cups are swapped. DeltaNet is the delta rule, and β is how much of a key's old value it takes out: "
+        "taking it out twice flips its sign. We train on short rows, and test on long ones.",
+        "tracking",
+        "tracking",
     ),
     "speed": Recorded(
         "What do you gain?",
@@ -128,9 +145,10 @@ RECORDED = {
 def headline() -> str:
     """The whole story in one sentence, from the recordings of its steps."""
     ratios = contenders(recorded.load("throughput").rows, "prefill")["elu"][1]
-    rows = recorded.load("evaluate").rows
-    loss = claims.points((row for row in rows if row["task"] == "repeated"), "score")
-    gain, worse = ratios[max(ratios)], claims.greater(loss["elu"], loss["softmax"])
+    scores = recorded.load("evaluate")
+    loss = claims.points((row for row in scores.rows if row["task"] == "repeated"), "score")
+    states = (loss[row["mechanism"]] for row in scores.extra["twins"] if row["fixed"])
+    gain, worse = ratios[max(ratios)], all(claims.greater(each, loss["softmax"]) for each in states)
     return (
         f"Linear attention squeezes all it has read into one fixed memory, so one layer reads a text of "
         f"{max(ratios):,} tokens {times(gain)} as fast as softmax, "

@@ -1,6 +1,7 @@
 """Colours and type. A figure is drawn once, in these light colours; `DARK` maps each to its dark twin."""
 
 import html
+import re
 import zlib
 from dataclasses import dataclass
 from typing import Any
@@ -75,7 +76,7 @@ _LOOKS = {
     "deltanet": Look(_twin("#7a2f8f", "#c9a0e8"), "longdash", "x-open"),
     "gated_deltanet": Look(_twin("#e0247f", "#ff77b7"), "dash", "hexagram"),
     "kda": Look(_twin("#004a66", "#5cc1dd"), "dot", "star-triangle-up"),
-    HYBRID: Look(_twin("#1a6fd8", "#62a8ff"), "solid", "diamond-cross"),
+    HYBRID: Look(_twin("#1a8a3a", "#56d364"), "solid", "diamond-cross"),
     NATIVE: Look(_twin("#0b7a75", "#45d1c9"), "solid", "circle-cross"),
     MODEL: Look(_twin("#0b7a75", "#45d1c9"), "solid", "circle-x"),
 }
@@ -120,8 +121,10 @@ def variable(mechanism: str) -> str:
 
 
 def label(mechanism: str) -> str:
-    """The mechanism's name for people, as plain text."""
-    return MECHANISMS[mechanism].label if mechanism in MECHANISMS else _LABELS.get(mechanism, mechanism)
+    """The mechanism's name for people, as plain text. A twin's may go on: gla/pattern=3:1/heads=6."""
+    name, *settings = re.split(r"/(?=\w+=)", mechanism)
+    plain = MECHANISMS[name].label if name in MECHANISMS else _LABELS.get(name, name)
+    return ", ".join([plain, *(re.sub("[=_]", " ", each).removeprefix("pattern ") for each in settings)])
 
 
 def escape(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What the figures of trained twins share: a bar for each twin, and their scores against length."""
+"""What the figures of trained twins share: a bar for each twin, their scores against length, and seeds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +8,6 @@ import plotly.graph_objects as go
 from ...core.runs import Row
 from . import claims, draw, theme, ticks, words
 from .curves import last
-from .glossary import GLOSSES
 
 
 def bars(figure: go.Figure, values: Mapping[str, float], labels: Sequence[str], **trace: Any) -> None:
@@ -18,51 +17,61 @@ def bars(figure: go.Figure, values: Mapping[str, float], labels: Sequence[str], 
     draw.lying(figure, list(values.values()), colours, hoverinfo="skip", **texts, **trace)
 
 
-def explained_bars(values: Mapping[str, float], labels: Sequence[str], x: str, end: float) -> go.Figure:
-    """Bars under their twins' names and what those mean. That takes no width, so it also suits a phone."""
-    yaxis = {"visible": False, "range": [len(values) - 0.7, -0.75]}
-    xaxis = {"tickformat": ".0%", "range": [1.3 * min(0, *values.values()), end], "showgrid": False}
-    figure = draw.canvas(x, xaxis=xaxis, yaxis=yaxis, height=80 + 52 * len(values))
-    bars(figure, values, labels, width=0.4)
-    place = {"xref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom", "showarrow": False}
-    figure.layout.annotations = [dict(place, text=_explained(x), y=i - 0.17) for i, x in enumerate(values)]
-    return figure
-
-
-def _explained(name: str) -> str:
-    label = f"<b>{theme.escape(theme.label(name))}</b>"
-    return f"{label}: {GLOSSES[name]}" if name in GLOSSES else label
+def whiskers(figure: go.Figure, rows: Sequence[Row], labels: Sequence[str], **trace: Any) -> None:
+    """From a bar's highest seed back to its lowest. They carry the labels, which so stand clear of them."""
+    spans = {"array": [0] * len(rows), "arrayminus": [row["high"] - row["low"] for row in rows]}
+    figure.add_scatter(
+        x=draw.column(rows, "high"),
+        text=[f"  {label}" for label in labels],
+        error_x={"symmetric": False, "color": theme.INK, "thickness": 1.5, "width": 3, **spans},
+        mode="text",
+        textposition="middle right",
+        cliponaxis=False,
+        hoverinfo="skip",
+        showlegend=False,
+        **{"y": list(range(len(rows)))} | trace,
+    )
 
 
 def names_axis(names: Sequence[str]) -> dict[str, Any]:
     return ticks.listed([theme.escape(theme.label(name)) for name in names])
 
 
+def length_axis(rows: Sequence[Row], title: str) -> dict[str, Any]:
+    return ticks.binary(draw.column(rows, "length"), "{:,}".format, 8, title)
+
+
+def curve(figure: go.Figure, rows: Sequence[Row], **trace: Any) -> None:
+    """A twin's score against length, in a band that spans its seeds."""
+    draw.line(figure, rows[0]["mechanism"], *draw.columns(rows, "length", "score", "low", "high"), **trace)
+
+
 def curves(rows: Sequence[Row], x: str, y: str, **trace: Any) -> go.Figure:
-    """Each twin's score against length, in a band that spans its seeds."""
-    figure = draw.canvas(x, y, yaxis_tickformat=".0%", yaxis_rangemode="tozero")
-    figure.update_layout(xaxis=ticks.binary(draw.column(rows, "length"), "{:,}".format, most=8))
-    for name, own in draw.grouped(rows).items():
-        draw.line(figure, name, *draw.columns(own, "length", "score", "low", "high"), **trace)
+    figure = draw.canvas(y=y, xaxis=length_axis(rows, x), yaxis_tickformat=".0%", yaxis_rangemode="tozero")
+    for own in draw.grouped(rows).values():
+        curve(figure, own, **trace)
     return figure
 
 
+def ranged(x: claims.Point, spell: claims.Spell = words.whole_percent) -> str:
+    """A score, and its seeds' range wherever that is written otherwise."""
+    value, low, high = map(spell, x)
+    return value if low == high else f"{value} ({low.removesuffix('%')} to {high} by seed)"
+
+
+def compared(scores: Mapping[str, claims.Point], spell: claims.Spell, *patterns: str, **texts: str) -> str:
+    """`claims.lesson`, with the range of each score that it names."""
+    found = claims.contrast(scores, spell)
+    if found and (not found.level or len(scores) == 1):
+        high, low = (ranged(scores[found.keys[end]], spell) for end in (0, -1))
+        found = found._replace(high=high, low=low)
+    return claims.lesson(found, *patterns, **texts)
+
+
 def furthest(rows: Sequence[Row], task: str) -> str:
-    """Who leads at the greatest length. Leaders score half of the best or more, and beat the rest."""
-    scores = claims.points(last(rows, "length"), "score")
-    best = max(scores.values())
-    leaders = [name for name, score in scores.items() if claims.reaches(score, best.value / 2)]
-    rest = [score for name, score in scores.items() if name not in leaders]
-    if rest and all(claims.greater(scores[name], each, words.percent) for name in leaders for each in rest):
-        who, lead = words.listing(list(map(words.named, leaders))), "leads" if len(leaders) == 1 else "lead"
-        most = words.percent(max(each.high for each in rest))
-        return words.capital(f"{who} {lead} at {task}, where no other scores above {most}.")
-    return claims.lesson(
-        claims.contrast(scores, words.percent),
-        "{more} does better than {less} at {task}: {numbers}.",
-        "{more} scores {high} at {task}.",
-        task=task,
-    )
+    """A takeaway about the greatest length."""
+    patterns = "{more} does better than {less} at {task}: {numbers}.", "{more} scores {high} at {task}."
+    return compared(claims.points(last(rows, "length"), "score"), words.whole_percent, *patterns, task=task)
 
 
 def recall(rows: Sequence[Row], **trace: Any) -> tuple[go.Figure, str]:
@@ -72,7 +81,11 @@ def recall(rows: Sequence[Row], **trace: Any) -> tuple[go.Figure, str]:
 
 
 def seeds_note(rows: Sequence[Row], spread: str = "bands") -> str:
-    """A row's score is of its first seed. `spread` names the marks that show the others."""
-    if all(row["low"] == row["high"] for row in rows):
+    """`spread` names the marks that show the seeds. A stored score with no `statistic` is of the first."""
+    if all(row["low"] == row["high"] and row.get("seeds", 1) == 1 for row in rows):
         return "One training seed."
-    return f"Of the first training seed; {spread} span all seeds."
+    if rows[0].get("statistic") != "mean":
+        return f"Of the first training seed; {spread} span all seeds."
+    fewest, most = (pick(draw.column(rows, "seeds")) for pick in (min, max))
+    count = f"{fewest} to " * (fewest < most) + str(most)
+    return f"The mean of {count} models, trained with different random seeds; {spread} span those seeds."

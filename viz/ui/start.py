@@ -16,11 +16,14 @@ _STEPS = {
     "blur": ("Blur", "weights"),
     "overwrite": ("Overwriting", "forgets"),
     "choose": ("Choosing", "inside"),
+    "holds": ("Trained", "my-facts"),
     "repairs": ("Hybrids", "scores"),
+    "tracking": ("Tracking", "train"),
     "speed": ("Speed", "speed"),
 }
 _TURNS = {
-    "repairs": {"won": "Words that need recall", "won-others": "All other words"},
+    "holds": {"facts": "By mechanism", "states": "By size of state"},
+    "tracking": {"tracking": "Odd or even", "tracking-cups": "Three cups"},
     "speed": {"prefill": "Reading a prompt", "train": "Training", "decode": "Writing a token"},
 }
 
@@ -32,8 +35,8 @@ def build(page: Outline) -> None:
             if name in STAGED:
                 page.stage(section, STAGED[name])
             else:
-                step, turns = RECORDED[name], _TURNS[name]
-                board = Board(list(turns), turns=turns, picker=False, only=step.only)
+                step, turns = RECORDED[name], _TURNS.get(name, {})
+                board = Board(list(turns) or [step.figure], turns=turns, picker=False, only=step.only)
                 kind = recorded.load(step.recording).experiment
                 page.fill(Panel(section, kind, step.question, step.lead, {step.recording: ""}, board=board))
             page.mount("onwards", section)

@@ -2,7 +2,7 @@
 
 from ...core.experiments.compare.config import PRESETS
 from ...core.mechanisms.table import NATIVE
-from ...core.sequences.twins import PREFIX, TWINS
+from ...core.sequences.twins import ALL, PREFIX, TWINS
 from ..figures import theme
 from .board import Board
 from .form import READING, Form, model_labels, twin_labels
@@ -47,9 +47,21 @@ def build(page: Outline) -> None:
             "scores",
             "evaluate",
             "What holds on average?",
-            "The same twins on prose that they never saw, and on two tests of memory.",
+            "One text proves little. Here each twin is asked many questions, and reads prose that it never "
+            "saw. Each was trained three times from different random seeds, and the figures give the mean "
+            "and the range.",
             {"evaluate": ""},
-            board=Board(("gap", "recall", "copy")),
+            board=Board(("facts", "states", "hybrid", "gap", "copy", "names", "recall"), lead=3),
+        ),
+        Panel(
+            "my-facts",
+            "facts",
+            "How many of my facts can they hold?",
+            "Each twin gets more and more of your facts in its prompt, and is asked for one. Only the whole "
+            "value counts. A run takes a minute or two on two CPU cores.",
+            {"facts_twins": ""},
+            Form(("text", READING), folded=("separator", "reads", "seed", "device"), fixed={"model": ALL}),
+            Board(("count", "position", "answers")),
         ),
         Panel(
             "inside",

@@ -8,14 +8,12 @@ from ...sequences.twins import CONTEXT
 from ..model_options import check_text, own_option, twins_option
 from ..options import device_option
 
-# Written before the twins were trained, and not changed to suit them. Each ends on its answer.
+# Each ends on its answer. The first is worded so that every twin scores near its mean over many names.
 PRESETS = {
-    "A name": "The old lighthouse keeper had a cat named Pepper. Storms came all winter, and no boat reached "
-    "the island. The keeper was not lonely, for he had a cat named Pepper",
+    "A name": "Her youngest cousin was named Mabel. The women carried their baskets down to the river and "
+    "began to wash the linen. That night she wrote to the cousin named Mabel",
     "A list": "She packed a rope, a lamp, some bread, a map and a knife. At the door she counted them again: "
     "a rope, a lamp, some bread, a map",
-    "Code": "def area(width, height):\n    return width * height\n\n"
-    "def volume(width, height, depth):\n    return depth * area(width, height",
     "Nothing repeats": "It was late in the evening when the travellers came down from the hills, and they "
     "were glad to see a light in the window",
 }
@@ -34,7 +32,9 @@ class CompareConfig(Config):
     token: int | None = option(
         None, "Ask about the word that this token is in; empty is the last word", low=0, high=CONTEXT - 1
     )
-    shade: str = option("elu", "The twin whose loss over softmax shades the text", label="Shade by", high=300)
+    shade: str = option(
+        "elu", "The twin, or folder, whose loss over softmax shades the text", label="Shade by", high=300
+    )
     mechanisms: tuple[str, ...] = twins_option()
     truncate: bool = option(False, "Keep the start of a text that is too long", label="Cut to the context")
     own: tuple[str, ...] | None = own_option()

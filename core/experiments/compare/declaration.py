@@ -12,7 +12,7 @@ DECLARATION = Declaration(
     },
     tables={
         "twins": record(numbers="probability first_token unaided knows_script bytes"),
-        "recall": record(numbers="length score low high count"),
+        "recall": record("statistic", "length score low high seeds count"),
     },
     telling=telling_twins,
     few=5,

@@ -1,6 +1,7 @@
 """Each twin's loss on each token of a text, and its probability of one word once prose is put before it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -24,10 +25,12 @@ def steps(config: CompareConfig) -> Steps:
     device = pick_device(config.device)
     named, notice = lineup(config.mechanisms, config.own or (), device)
     twins = {
-        name + f"/seed={twin.recipe['seed']}" * (twin is not seeds[0]): twin
-        for name, seeds in named.items()
-        for twin in seeds
+        name + f"/seed={twin.recipe['seed']}" * (twin is not alike[0]): twin
+        for name, alike in named.items()
+        for twin in alike
     }
+    by_folder = {twin.folder.name: name for name, twin in twins.items() if not twin.shipped}
+    config = replace(config, shade=by_folder.get(config.shade, config.shade))
     if config.shade not in (*twins, *TWINS):
         raise InputError(OptionName("shade"), f" must be one of {', '.join(twins)}, not {config.shade!r:.40}")
     first = next(iter(twins.values()))
@@ -50,7 +53,10 @@ def steps(config: CompareConfig) -> Steps:
     asked = {"text": question.word, "seen": question.distance is not None, "length": len(question.places)}
     extra: Row = {"asked": asked | {"whole": True}, "view": view | {"total": tokens.total}}
     extra |= {"tokens": tokens.labels, "twins": summary, "recall": _recorded_recall(twins)}
-    made = scoring.about(twins.values(), first.recipe["seed"])
+    seeds = sorted({twin.recipe["seed"] for twin in twins.values()})
+    made = scoring.about(twins.values(), seeds[0]) | (
+        {"seed": ", ".join(map(str, seeds))} if seeds[1:] else {}
+    )
     extra |= {"reading": notice} if notice else {}
     yield Result("compare", tokens.stored(config.to_dict()), made, rows, extra)
 
@@ -76,7 +82,7 @@ def _losses(twin: Twin, ids: tuple[int, ...], last: int = 0) -> list[float]:
 def _recorded_recall(twins: dict[str, Twin]) -> list[Row]:
     """The shipped twins' mean over many names. A result carries it, and so always draws the same."""
     return [
-        {name: row[name] for name in ("mechanism", "length", "score", "low", "high", "count")}
+        {name: x for name, x in row.items() if name != "task"}
         for row in recorded.load("evaluate").rows
-        if row["task"] == "name" and row["mechanism"] in twins
+        if row["task"] == "name" and row["mechanism"] in twins and twins[row["mechanism"]].shipped
     ]

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ...mechanisms.rule import Attended, Gates, Rule
+from ...mechanisms.table import WINDOW
 from ...sequences.twins.store import Twin
-from ...training.net import WINDOW
 
 
 class Windowed:

@@ -6,11 +6,11 @@ from ..model_options import telling_twins
 _SCORE = record("task statistic", "length score low high seeds count")
 DECLARATION = Declaration(
     rows=_SCORE,
-    arrays={"by_seed": [record("mechanism task", "seed length score")]},
-    tables={
-        "cuts": _SCORE | record("rule cut", counts="layer"),
-        "twins": record(numbers="heads dim parameters fixed"),
+    arrays={
+        "by_seed": [record("mechanism task", "seed length score")],
+        "twins": [record("mechanism", "parameters fixed", "heads dim")],
     },
+    tables={"cuts": _SCORE | record("rule cut", counts="layer")},
     lines=("task",),
     most={"task": 8},
     telling=telling_twins,

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...runs import InputError, Progress, Result, Row, Steps, Working, relay
 from ...runs.device import pick_device
-from ...sequences.twins import SHIPPED, corpus, scoring
+from ...sequences.twins import corpus, scoring
 from ...sequences.twins.lineup import lineup
 from ...sequences.twins.store import Twin
 from .config import EvaluateConfig
@@ -70,7 +70,7 @@ def _over_seeds(found: list[Scores]) -> list[Row]:
 def _texts(config: EvaluateConfig, twins: list[Twin]) -> Working[corpus.Texts]:
     """Split as they were for the twins, so that none is scored on what it was trained on."""
     found, folder = [], Path(config.texts or "")
-    own = [twin for twin in twins if twin.key[0].parent != SHIPPED] or twins
+    own = [twin for twin in twins if not twin.shipped] or twins
     for by_tails in {twin.by_tails for twin in own}:
         found.append((yield from corpus.read_folder(folder, config.charset, None, by_tails)))
     if len({"".join(each.held_out) for each in found}) > 1:

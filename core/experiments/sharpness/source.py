@@ -48,7 +48,8 @@ def open_source(config: SharpnessConfig, device: torch.device) -> Working[Source
         twin = store.load(config.model, device)
         tokens = twin_text.tokenize(twin.tokenizer, text, config.truncate)
         sequence, probe = twin_text.encode(twin, tokens), twin_text.induction_probe(twin, config.seed)
-        start, made["size"] = [twin_text.START], scoring.about([twin], config.seed)["model"]
+        start, about = [twin_text.START], scoring.about([twin], config.seed)
+        made |= {"size": about["model"], "chosen": about.get("chosen")}
     else:
         # Imported here so that the other sources run where the Hugging Face libraries are missing.
         from ...sequences.models.text import encode, induction_probe

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ...mechanisms.table import HYBRID
 
-TWINS = ("softmax", "window", "elu", "elu_selective", "gated_deltanet", HYBRID)
+TWINS = ("softmax", "window", "elu", "elu_selective", "identity", "gated_deltanet", HYBRID)
 CONTEXT = 1024  # tokens
 PREFIX = "twins/"
 # In a folder that `pretrain` wrote.

@@ -11,7 +11,7 @@ from . import PREFIX, WEIGHTS, store
 from .store import Twin
 
 BUDGET = "layers", "dim", "steps", "batch", "length"
-_UNSTATED = {"pattern": "linear", "edition": 1}
+_UNSTATED: dict[str, Any] = {"pattern": "linear", "edition": 1}
 
 
 def lineup(
@@ -23,7 +23,7 @@ def lineup(
     for twin in own[1:]:
         if cause := _unlike(twin, own[0]):
             raise InputError(f"your twins cannot be compared, since one has {cause}; run them apart")
-    cause = own and _unlike(own[0], ours[0])
+    cause = _unlike(own[0], ours[0]) if own else None
     named: dict[str, dict[int, Twin]] = {}
     firsts: dict[str, dict[str, Any]] = {}
     for twin in own if cause else ours + own:

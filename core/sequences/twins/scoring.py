@@ -12,6 +12,7 @@ from ...runs.device import provenance
 from . import vocabulary
 from .store import Twin
 
+MEDIAN = "a shipped twin is the median of three training seeds"
 _TOKENS_AT_ONCE = {"cpu": 2**13, "cuda": 2**16}
 
 
@@ -54,4 +55,5 @@ def about(twins: Collection[Twin], seed: int, dtype: torch.dtype = torch.float32
     made["model"] = f"{' and '.join(sizes)}-parameter model{'s' * (len(twins) > 1)}"
     if len({twin.recipe["texts"] for twin in twins}) > 1:
         made["model"] += " of different texts"
+    made |= {"chosen": MEDIAN} if any(twin.shipped for twin in twins) else {}
     return made | ({"beta": "learned"} if any(x.attention.beta for net in nets for x in net.layers) else {})

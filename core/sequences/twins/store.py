@@ -41,6 +41,14 @@ class Twin:
         return sum(x.numel() for x in self.net.parameters())
 
     @property
+    def folder(self) -> Path:
+        return self.key[0].parent
+
+    @property
+    def shipped(self) -> bool:
+        return self.folder == SHIPPED
+
+    @property
     def device(self) -> torch.device:
         return self.net.embed.weight.device
 

@@ -35,11 +35,11 @@ def twin(name):
 
 def test_they_differ_only_in_their_attention():
     twins = [twin(name) for name in MODELS]
-    assert len({json.dumps(each.recipe | {"mechanism": ""}) for each in twins}) == 1
+    assert len({json.dumps(each.recipe | {"mechanism": "", "seed": 0}) for each in twins}) == 1
     assert len({replace(each.net.shape, mechanism="") for each in twins}) == 1
     sizes = [each.parameters for each in twins]
     assert max(sizes) <= 1.03 * min(sizes) and {round(size / 1e6, 1) for size in sizes} == {2.6}
-    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) <= 18e6
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) <= 21e6
 
 
 @every_twin
@@ -60,7 +60,12 @@ def test_the_bytes_are_those_that_decoding_keeps(name):
     for block in net.blocks:
         memory = block.attention(torch.zeros(1, 100, net.shape.dim, device=DEVICE))[1].memory
         item = 4 if hasattr(memory, "S") else 2
-        parts = [x for part in memory for x in (part if isinstance(part, tuple) else [part])]
+        unread = block.attention.rule.name == "identity"  # which keeps a z, and could do without
+        parts = [
+            x
+            for part in memory[: 1 if unread else None]
+            for x in (part if isinstance(part, tuple) else [part])
+        ]
         kept += item * sum(x.numel() for x in parts if torch.is_tensor(x))
     assert net.shape.bytes_kept(100) == kept
 
@@ -73,7 +78,8 @@ def test_the_drawn_weights_times_v_give_each_layers_output(name):
         heads = (layer.select(range(h, h + 1)) for h in range(layer.heads))
         o = torch.cat([head.weights(head.rule(None)) @ head.v for head in heads], 1).transpose(1, 2)
         o = torch.nn.functional.rms_norm(o, o.shape[-1:], block.attention.norm, 1e-6)
-        assert_close(block.attention.out(o.flatten(2)), block.attention(block.attention_norm(x))[0], 1e-5)
+        opened = torch.nn.functional.silu(block.attention.norm_gate(normed := block.attention_norm(x)))
+        assert_close(block.attention.out(o.flatten(2) * opened), block.attention(normed)[0], 1e-5)
         x = block(x)
 
 
@@ -109,7 +115,7 @@ def test_stored_weights_are_within_half_a_step_of_int8(folder):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda about, tensors: about.update(format=2), "newer linlens"),
+        (lambda about, tensors: about.update(format=store.FORMAT + 1), "newer linlens"),
         (lambda about, tensors: about["shape"].update(mechanism="mine"), "load it with --plugin"),
         (lambda about, tensors: about["shape"].update(vocabulary=9), "not the one that it was trained with"),
         (lambda about, tensors: about.pop("shape"), "damaged"),
@@ -119,7 +125,9 @@ def test_stored_weights_are_within_half_a_step_of_int8(folder):
 def test_a_spoilt_folder_is_refused_with_the_cause(folder, change, cause):
     about, tensors = store.read_about(folder / WEIGHTS), load_file(SHIPPED / "elu.safetensors")
     change(about, tensors)
-    save_file(tensors, folder / WEIGHTS, {"linlens.twin": json.dumps(about)})
+    store.write_tensors(
+        folder / WEIGHTS, tensors, {name: about[name] for name in about.keys() - {"checksum"}}
+    )
     with pytest.raises(InputError, match=cause):
         twin(str(folder))
 
@@ -139,9 +147,10 @@ def zeroed(path, place):
 
 @pytest.fixture(params=["with a checksum", "without"])
 def any_folder(request, folder):
-    if request.param == "with a checksum":
-        old = twin("twins/elu")
-        store.write(folder / WEIGHTS, old.net, old.common, {"recipe": old.recipe})
+    if request.param == "without":
+        about, tensors = store.read_about(folder / WEIGHTS), load_file(SHIPPED / "elu.safetensors")
+        del about["checksum"]
+        save_file(tensors, folder / WEIGHTS, {"linlens.twin": json.dumps(about)})
     return folder
 
 
@@ -170,8 +179,6 @@ def test_a_lost_scale_and_nan_are_refused_as_damage(any_folder, change):
 
 
 def test_one_changed_bit_is_refused_where_there_is_a_checksum(folder):
-    old = twin("twins/elu")
-    store.write(folder / WEIGHTS, old.net, old.common, {"recipe": old.recipe})
     data = bytearray((folder / WEIGHTS).read_bytes())
     data[-9] ^= 1
     (folder / WEIGHTS).write_bytes(data)

@@ -1,12 +1,14 @@
 """The twins' takeaways, on results that are made up to test them."""
 
+import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from linlens.core.runs import recorded
 from linlens.viz.figures import card, cards, theme, twins
-from linlens.viz.figures.evaluate import won_back
+from linlens.viz.figures.evaluate.losses import won_back
 
 
 def losses(seed, **pairs):
@@ -32,24 +34,11 @@ def test_a_share_is_worked_out_within_each_seed():
     first = losses(0, softmax=(2, 3), elu=(4, 4), elu_selective=(3.5, 3.1), hybrid=(2.2, 3))
     second = losses(1, softmax=(1, 3), elu=(5, 4), elu_selective=(3, 4.5), hybrid=(0, 3))
     chart = drawn("won", first, second)
-    assert chart.takeaway == (
-        "On words that need recall, none of these always closes the whole gap: the hybrid wins back at "
-        "least 90% of it, and the token gate (elu+1) at most 50%."
-    )
-    assert [(row["won_low"], row["won_back"], row["won_high"]) for row in chart.rows] == [
+    assert [(row["won_low"], row["won_back"], row["won_high"]) for row in chart.rows[2:]] == [
         (0.25, 0.25, 0.5),
         (0.9, 0.9, 1.25),
     ]
-    assert chart.figure.data[1].x == (0.5, 1.25)
-    assert "at most 50% of the gap there, and at least −50% on" in drawn("gap", first, second).takeaway
-    assert drawn("won-others", first, second).figure.data[1].text == ("  −50 to 90%", "  100%")
-    three = losses(
-        0, softmax=(2, 3), elu=(4, 4), elu_selective=(3.5, 3), gated_deltanet=(2.5, 3), hybrid=(1, 3)
-    )
-    assert (
-        "only the hybrid always closes the whole gap: it wins back 150% of it, and Gated DeltaNet 75%"
-        in drawn("won", three).takeaway
-    )
+    assert chart.figure.data[1].text[2] == "  3.50<br>  wins back 25%"
 
 
 def test_the_share_won_back_needs_a_gap():
@@ -58,36 +47,66 @@ def test_the_share_won_back_needs_a_gap():
 
 
 def test_the_gap_is_told_as_it_is():
-    assert scored(softmax=(2, 3), elu=(4, 4), elu_selective=(3.5, 3.1), hybrid=(1, 3)) == (
-        "On repeated tokens, only the hybrid can match softmax. "
-        "A gate wins back 25% of the gap there, and 90% on all other tokens."
+    assert scored(softmax=(2, 3), elu=(4, 4), kda=(3.5, 3.1), hybrid=(1, 3)) == (
+        "On repeated tokens, only the hybrid can match softmax's loss of 2.00. "
+        "Next is Kimi Delta Attention, at 3.50."
     )
-    assert scored(softmax=(2, 3), elu=(4, 2)) == "On repeated tokens, no twin here can match softmax."
-    assert scored(softmax=(2, 3), elu=(1, 2)) == "On repeated tokens, every twin here can match softmax."
-    assert scored(elu=(4, 2), window=(3, 9)).endswith("(elu+1): 3.00 nats against 4.00.")
+    assert scored(softmax=(2, 3), elu=(4, 2)).startswith("On repeated tokens, no twin here can match")
+    assert scored(softmax=(2, 3), elu=(1, 2)).startswith("On repeated tokens, every twin here can match")
+    assert scored(elu=(4, 2), window=(3, 9)).endswith("(elu+1): 3.00 against 4.00.")
+
+
+def changed(figure, change):
+    """The recording's takeaway, where `change(row)` may give a row another score."""
+
+    def altered(rows):
+        return [
+            row | dict.fromkeys(("score", "low", "high"), x) if (x := change(row)) else row for row in rows
+        ]
+
+    whole = recorded.load("evaluate")
+    result = replace(
+        whole, rows=altered(whole.rows), extra=whole.extra | {"cuts": altered(whole.extra["cuts"])}
+    )
+    return card(result, figure, ["softmax", "gated_deltanet", "hybrid"]).chart.takeaway
+
+
+def test_a_state_is_said_to_fill_up_only_if_it_falls_and_softmax_does_not():
+    def at_longest(name, score):
+        return changed("facts", lambda row: (row["mechanism"], row["length"]) == (name, 128) and score)
+
+    assert "fills up. Of the longest list, Gated DeltaNet recalls 30%, and" in at_longest(
+        "gated_deltanet", 0.3
+    )
+    assert "fills up" not in at_longest("gated_deltanet", 0.99) + at_longest("softmax", 0.3)
+
+
+@pytest.mark.parametrize(("score", "said"), [(0.1, "holds less"), (0.8, "overlap"), (0.99, "holds more")])
+def test_a_smaller_state_is_told_as_it_is(score, said):
+    assert said in changed("states", lambda row: row["mechanism"].endswith("heads=12") and score)
 
 
 @pytest.mark.parametrize(
-    ("scores", "said"),
+    ("hurt", "said"),
     [
-        (
-            {"softmax": 0.9, "hybrid": 0.5, "elu": 0.2},
-            "Softmax and the hybrid lead at 64, where no other scores above 20%.",
-        ),
-        (
-            {"softmax": 0.1, "elu": 0.8},
-            "Linear attention (elu+1) leads at 64, where no other scores above 10%.",
-        ),
-        (
-            {"softmax": 0.0, "elu": 0.0},
-            "Softmax and linear attention (elu+1) are level: each scores 0% at 64.",
-        ),
-        ({"window": 0.3}, "The sliding window scores 30% at 64."),
+        ({}, "no layer has to see far back"),
+        ({2: 0.2}, "needs its softmax layer to recall. .* to 20%, .* hardly changes. No other layer"),
+        ({0: 0.1, 2: 0.2}, "needs one linear layer .* to 10%, .* rises too. One other layer"),
     ],
 )
-def test_who_leads_is_read_at_the_greatest_length(scores, said):
-    rows = [{"mechanism": name, "length": 64, "score": x} for name, x in scores.items()]
-    assert twins.furthest([*rows, rows[-1] | {"length": 8, "score": 1}], "64") == said
+def test_a_hybrid_is_said_to_need_the_layers_whose_windows_hurt(hurt, said):
+    assert re.search(said, changed("hybrid", lambda x: x["task"] == "list" and hurt.get(x.get("layer"), 1)))
+
+
+def test_a_score_at_the_greatest_length_is_told_with_its_seeds():
+    rows = [
+        {"mechanism": "softmax", "length": 64, "score": 0.9, "low": 0.8, "high": 1},
+        {"mechanism": "window", "length": 64, "score": 0.1},
+        {"mechanism": "window", "length": 8, "score": 1},
+    ]
+    said = "Softmax does better than the sliding window at it: 90% (80 to 100% by seed) against 10%."
+    assert twins.furthest(rows, "it") == said
+    assert "level within noise" in twins.furthest([rows[0], rows[1] | {"score": 0.85}], "it")
 
 
 def test_the_live_marks_stand_at_the_texts_distance():
@@ -122,3 +141,13 @@ def test_the_note_says_whose_seed_a_score_is():
     alone, spread = {"low": 1, "high": 1}, {"low": 1, "high": 2}
     assert twins.seeds_note([alone]) == "One training seed."
     assert twins.seeds_note([alone, spread]) == "Of the first training seed; bands span all seeds."
+    assert twins.seeds_note([spread | {"statistic": "mean", "seeds": 3}]).startswith("The mean of 3 models")
+
+
+def test_the_example_is_typical_of_the_mean_over_many_names():
+    result = recorded.load("compare")
+    back = result.extra["view"]["distance"]
+    for twin in result.extra["twins"]:
+        curve = [row for row in result.extra["recall"] if row["mechanism"] == twin["mechanism"]]
+        mean = np.interp(back, *([row[key] for row in curve] for key in ("length", "score")))
+        assert twin["first_token"] == pytest.approx(mean, abs=0.2)

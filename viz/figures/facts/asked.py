@@ -39,12 +39,12 @@ def against_count(result: Result) -> Chart:
     counts, longest = draw.column(rows, "facts"), last(rows, "facts")
     figure = _curves(result, rows, "facts", ticks.binary(counts, "{:,}".format, 9, "Facts in the prompt"))
     best = max(longest, key=lambda row: row["accuracy"])
-    who, share = _named(result, best["mechanism"]), f"{best['accuracy']:.0%}"
-    said = f"no twin here recalls more than {who}, at {share}" if longest[1:] else f"{who} recalls {share}"
+    found = claims.contrast(claims.points(longest), words.whole_percent, name=lambda x: _named(result, x))
+    against = ""
     if absent:  # it is measured last
         unaided = max(draw.column(absent, "accuracy"))
         draw.guide(figure, "Fact left out", [min(counts), max(counts)], [unaided] * 2)
-        said += f", against {unaided:.0%} when the fact is left out" * (len(longest) == 1)
+        against = f", against {unaided:.0%} when the fact is left out" * (len(longest) == 1)
     most, distinct = result.extra["most"], result.extra["distinct"]
     note = (
         f"{_METHOD}“Fact left out” is what {'it' if len(longest) == 1 else 'the best twin'} knows or guesses "
@@ -52,7 +52,13 @@ def against_count(result: Result) -> Chart:
         f"with 95% intervals. The longest prompts have about {best['length']:,} tokens."
     )
     note += f" Only {most:,} of your {distinct:,} facts fit in the context at once." * (most < distinct)
-    return Chart(figure, f"From the longest list drawn, {said}.", note, rows=rows + absent)
+    takeaway = claims.lesson(
+        found,
+        "from the longest list drawn, {more} recalls more than {less}: {numbers}.",
+        "from the longest list drawn, {more} recalls {high}{against}.",
+        against=against,
+    )
+    return Chart(figure, takeaway, note, rows=rows + absent)
 
 
 def against_position(result: Result) -> Chart | None:

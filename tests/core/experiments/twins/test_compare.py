@@ -34,7 +34,7 @@ def test_each_loss_is_that_of_the_tokens_before_it_alone():
         store.load("twins/hybrid", torch.device("cpu")),
     )
     ids, view = twin.tokenizer.encode(PRESETS["A name"]).ids, result.extra["view"]
-    assert "".join(result.extra["tokens"][view["chosen"] :]) == " Pepper"
+    assert "".join(result.extra["tokens"][view["chosen"] :]) == " Mabel"
     for t in (0, 7, view["chosen"]):
         x = twin.net.embed(twin.net.started(torch.tensor([ids[:t]], dtype=torch.int64)))
         for block in twin.net.blocks:
@@ -52,7 +52,7 @@ def test_prose_takes_the_fact_out_of_the_windows_reach_and_grows_only_a_cache():
     assert far.rows == near.rows
     added = far.extra["view"]["added"]
     assert 360 < added <= 400 and far.extra["view"]["distance"] == near.extra["view"]["distance"] + added
-    assert chances(far)["window"] < 0.02 and chances(far)["softmax"] > 0.5
+    assert chances(far)["window"] < 0.02 and chances(far)["softmax"] > chances(near)["softmax"] / 2
     pairs = zip(near.extra["twins"], far.extra["twins"], strict=True)
     grown = {a["mechanism"]: b["bytes"] - a["bytes"] for a, b in pairs}
     assert grown["softmax"] == 4 * grown["hybrid"] == added * 4 * 2 * 192 * 2 and grown["elu"] == 0
@@ -176,7 +176,7 @@ def test_a_word_that_is_likely_anyway_is_not_said_to_be_remembered():
         "compare", text="He sat on the mat. Then she went out of the", mechanisms="softmax,elu"
     )
     assert common.extra["asked"]["seen"] and "remembers" not in card(common).chart.takeaway
-    assert card(linlens.run("compare")).chart.takeaway.startswith("Softmax remembers “Pepper” better")
+    assert card(linlens.run("compare")).chart.takeaway.startswith("Softmax remembers “Mabel” better")
 
 
 def test_any_token_of_a_word_asks_for_the_word_and_a_stop_for_itself():

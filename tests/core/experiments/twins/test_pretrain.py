@@ -6,17 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import linlens
 from linlens.cli import main
 from linlens.core.experiments import experiment
-from linlens.core.experiments.pretrain.batches import Batches
 from linlens.core.experiments.pretrain.config import PretrainConfig
+from linlens.core.experiments.pretrain.run import together
 from linlens.core.runs.errors import InputError
 from linlens.core.runs.result import Result
-from linlens.core.sequences.twins import TWINS, WEIGHTS, store, stretch
+from linlens.core.sequences.twins import WEIGHTS, store, stretch
 from linlens.core.training.trainer import Trainer, schedule
 from linlens.viz.figures import cards
 
@@ -34,7 +32,7 @@ def pretrain(texts, out, **options):
     return linlens.run("pretrain", texts=texts, out=str(out), **TINY | options)
 
 
-def test_it_learns_and_its_twin_joins_the_others(texts, tmp_path, capsys):
+def test_it_learns_and_is_not_set_beside_larger_twins(texts, tmp_path, capsys):
     out = tmp_path / "my twin"
     flags = [f"--{name}={value}" for name, value in (TINY | {"steps": 40, "drills": None}).items() if value]
     assert main(["pretrain", "--texts", texts, "--out", str(out), "--mechanism", "hybrid", *flags]) == 0
@@ -43,11 +41,11 @@ def test_it_learns_and_its_twin_joins_the_others(texts, tmp_path, capsys):
     assert result.extra["held_out"] < np.log(4096) - 1.5
     assert f"{result.extra['held_out']:.2f} nats" in cards(result)[0].chart.takeaway
 
-    assert main(["compare", "--own", str(out), "--shade", "my twin", "--out", str(tmp_path / "r.json")]) == 0
-    together = Result.load(tmp_path / "r.json")
-    assert [row["mechanism"] for row in together.extra["twins"]] == [*TWINS, "my twin"]
-    assert "2.6 M and 0.5 M-parameter" in cards(together)[0].provenance
-    assert "my twin" in cards(together)[2].chart.takeaway
+    assert main(["compare", "--own", str(out), "--out", str(tmp_path / "r.json")]) == 0
+    alone = Result.load(tmp_path / "r.json")
+    assert "left out, since yours has dim 64, not 192" in capsys.readouterr().err
+    assert [row["mechanism"] for row in alone.extra["twins"]] == ["hybrid"] and not alone.extra["recall"]
+    assert "0.5 M-parameter model ·" in cards(alone)[0].provenance
     inside = linlens.run("sharpness", model=str(out), mechanisms="native")
     assert inside.extra["learned"]["mechanism"] == ["gated_deltanet"] * 2 + ["softmax", "gated_deltanet"]
 
@@ -75,17 +73,52 @@ def test_a_plugins_mechanism_trains(texts, tmp_path, registry):
     assert store.load(str(tmp_path), torch.device("cpu")).net.shape.mechanism == "softplus"
 
 
-def test_a_second_seed_widens_the_band_and_other_tokens_stand_apart(texts, tmp_path):
-    folders = [str(tmp_path / name) for name in "ab"]
-    for seed, folder in enumerate(folders):
-        pretrain(texts, folder, seed=seed, tokenizer="new", mechanism="elu")
-    both, second = (linlens.run("evaluate", texts=texts, own=own, trials=1) for own in (folders, folders[1:]))
-    assert "shipped twins are left out" in both.extra["reading"]
-    first, other = both.rows[0], second.rows[0]["score"]
-    assert (first["mechanism"], first["task"], first["seeds"]) == ("a", "all", 2)
-    assert [first["low"], first["high"]] == sorted([first["score"], other]) and other != first["score"]
-    assert [row["seed"] for row in both.extra["by_seed"] if row["task"] == "others"] == [0, 1]
-    assert {row["mechanism"] for row in both.rows} == {"a"} and len(cards(both)) == 3
+def test_seeds_are_one_line_with_their_mean_and_other_budgets_stand_apart(texts, tmp_path):
+    for name, options in {"a": {}, "b": {"seed": 1}, "c": {"heads": 4}}.items():
+        pretrain(texts, tmp_path / name, mechanism="elu", layers=1, **options)
+    result = linlens.run("evaluate", texts=texts, own=[str(tmp_path)], trials=1)
+    alone = [Result.load(tmp_path / name / "result.json").extra["held_out"] for name in "ab"]
+    first = result.rows[0]
+    assert (first["mechanism"], first["task"], first["seeds"]) == ("elu", "all", 2) and alone[0] != alone[1]
+    assert [first[x] for x in ("low", "score", "high")] == pytest.approx(
+        [min(alone), np.mean(alone), max(alone)], abs=2e-4
+    )
+    assert [row["mechanism"] for row in result.extra["twins"]] == ["elu", "elu/heads=4"]
+    assert "2 × 32 × 32 and 4 × 16 × 16" in cards(result, ["states"])[0].chart.note
+    pretrain(texts, tmp_path / "d", mechanism="elu", layers=1, steps=1)
+    with pytest.raises(InputError, match="cannot be compared, since one has steps 1, not 8"):
+        linlens.run("evaluate", own=[str(tmp_path)])
+
+
+def test_side_by_side_each_twin_is_what_it_would_be_alone_even_if_one_is_further_on(texts, tmp_path):
+    options = TINY | {"texts": texts, "layers": 2, "pattern": "1:1", "batch": 8}
+    members = [{"seed": 0}, {"seed": 1}, {"seed": 1, "learning_rate": 0.01}]
+    alone = [
+        linlens.run("pretrain", **options, **x, out=f"{tmp_path}/alone{i}") for i, x in enumerate(members)
+    ]
+    outs = tmp_path / "a", tmp_path / "alone1", tmp_path / "c"
+    list(
+        together([PretrainConfig(**options, **x, out=str(out)) for x, out in zip(members, outs, strict=True)])
+    )
+    for out, wanted in zip(outs, alone, strict=True):
+        found = Result.load(out / "result.json")
+        assert found.extra["held_out"] == pytest.approx(wanted.extra["held_out"], abs=2e-3)
+    assert len({each.extra["held_out"] for each in alone}) == 3
+    shape = store.load(str(outs[0]), torch.device("cpu")).net.shape
+    assert [rule.name for rule in shape.rules] == ["gated_deltanet", "softmax"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"heads": 3}, "heads must divide 64"),
+        ({"pattern": "7:1", "layers": 4}, "layers must be a multiple of 8"),
+        ({"pattern": "7:1", "mechanism": "hybrid"}, "hybrid has a pattern of its own"),
+    ],
+)
+def test_a_shape_that_cannot_be_is_refused(texts, tmp_path, options, cause):
+    with pytest.raises(InputError, match=cause):
+        pretrain(texts, tmp_path, **options)
 
 
 def test_another_runs_folder_is_left_alone(texts, tmp_path):
@@ -93,6 +126,8 @@ def test_another_runs_folder_is_left_alone(texts, tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(InputError, match="holds a run with mechanism gated_deltanet, not elu"):
         pretrain(texts, tmp_path, steps=1, mechanism="elu")
+    with pytest.raises(InputError, match="holds a run with pattern linear, not 3:1"):
+        pretrain(texts, tmp_path, steps=1, pattern="3:1")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
@@ -112,19 +147,6 @@ def test_refusals(tmp_path, files, cause):
         (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=cause):
         pretrain(str(tmp_path / "texts"), tmp_path / "out")
-
-
-@given(st.integers(16, 200), st.integers(0, 10**6))
-def test_a_batch_is_text_but_for_two_drills_in_eight(length, step):
-    batches = Batches(np.arange(1000, 2000), 1000, 8, length, 0, drills=True)
-    rows = batches[step]
-    assert (rows == batches[step]).all() and (np.diff(rows[2:]) == 1).all()
-    assert any((rows[0, n:] == rows[0, :-n]).all() for n in range(8, length // 2 + 1))
-    planted = rows[1][rows[1] < 1000]
-    assert (
-        len(planted) == 24 * min(6, length // 48)
-        and (np.unique(planted, return_counts=True)[1] % 2 == 0).all()
-    )
 
 
 def test_the_schedule_rises_holds_and_falls():
