@@ -95,7 +95,8 @@ def curves(result: Result) -> Chart | None:
         "Training diverged before its end: lower the learning rates.",
         where=" in the last plot" * (len(groups) > 1),
     )
-    note = f"{method(result)} {_BANDS} A line stops where a seed diverged."
+    note = f"{method(result)} {_BANDS}"
+    note += " A line stops where a seed diverged." * (None in draw.column(result.extra["curves"], "loss"))
     if result.extra["lengths"]:
         note += " The labels are smoothed, so the loss of a model that is always right stays above 0."
     return Chart(_once(figure), takeaway, note, rows=result.extra["curves"])

@@ -88,9 +88,12 @@ def _facts() -> Form:
 
 def _usual(result: Result) -> Row:
     """What is at its task's default is shown as auto, so that it follows a change of task."""
-    usual = TrainConfig(task=result.config["task"]).to_dict()
+    name = result.config["mechanism"]  # a saved result may be of a plugin that is not loaded
+    usual = TrainConfig.parse(
+        {"task": result.config["task"]} | ({"mechanism": name} if name in MECHANISMS else {})
+    ).to_dict()
     follow = ("length", "test_length", "steps", "batch", "learning_rate")
-    return {name: None for name in follow if result.config.get(name) == usual[name]}
+    return {option: None for option in follow if result.config.get(option) == usual[option]}
 
 
 def _train() -> Form:

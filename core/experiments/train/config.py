@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...mechanisms.rule import Rule
+from ...mechanisms.stepwise import Stepwise
 from ...mechanisms.table import MECHANISMS
 from ...runs import Config, InputError, MechanismName, OptionName, option
 from ...runs.units import multiple
@@ -120,9 +121,11 @@ class TrainConfig(Training):
         return self.check_training([(self.mechanism, self.dim)], 1, LAYERS[kind_of(self.task)])
 
     def check(self) -> None:
-        self.check_tasks([self.task])
         tracks = self.task in TRACKING
         self.fill(mechanism="deltanet" if tracks else "selective", learning_rate=0.003 if tracks else 0.01)
+        if tracks and isinstance(MECHANISMS[self.mechanism], Stepwise):  # to stay within a minute on a CPU
+            self.fill(batch=RECIPES["tracking"]["batch"] // 2)
+        self.check_tasks([self.task])
         if MECHANISMS[self.mechanism].beta:
             self.fill(max_beta=2 if tracks else 1)
         elif self.max_beta == 2:

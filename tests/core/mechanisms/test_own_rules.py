@@ -83,6 +83,8 @@ def test_a_copy_gives_the_built_ins_numbers(run, own, tmp_path):
     )
     if run == "swap":  # which always has softmax's rows too
         theirs.rows[:], ours.rows[:] = theirs.rows[-len(ours.rows) // 2 :], ours.rows[len(ours.rows) // 2 :]
+    if run == "sweep":  # a copy's β is a number of its own, which max_beta does not set
+        theirs.rows[:] = [row | {"max_beta": None} for row in theirs.rows]
     assert numbers(ours.rows) == pytest.approx(numbers(theirs.rows), rel=1e-3, abs=2e-4) != []
     if run in ("facts", "sharpness", "train"):
         assert numbers(ours.extra) == pytest.approx(numbers(theirs.extra), rel=1e-3, abs=2e-4)
