@@ -68,9 +68,9 @@ def test_a_study_has_one_depth_and_trains_softmax_once():
     assert len(rows) == len(result.rows) == 1 + 2 + 4 and {row["layers"] for row in result.rows} == {4}
     state, cache = (rows[x]["state_bytes"] for x in (("identity", "linear", None), ("softmax", None, None)))
     assert (
-        state == 4 * 2 * 4 * 4**2 and rows["identity", "3:1", None]["state_bytes"] == (3 * state + cache) / 4
+        state == 4 * 4 * 4 * 4**2 and rows["identity", "3:1", None]["state_bytes"] == (3 * state + cache) / 4
     )
-    beta = 2 * (32 + 1)  # a layer's projection and bias
+    beta = 4 * (32 + 1)  # a layer's projection and bias
     assert rows["deltanet", "3:1", 2]["parameters"] == rows["softmax", None, None]["parameters"] + 3 * beta
     assert Result.from_json(result.to_json().encode(), "saved") == result
 
