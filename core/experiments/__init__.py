@@ -53,8 +53,10 @@ EXPERIMENTS = {
         Experiment("induction", "sharpness", "Whether a model still copies after a swap"),
         Experiment("recall", "memory", "What a fixed state holds and forgets"),
         Experiment("facts", "memory", "Which of your facts come back from a state, or from a model's prompt"),
-        Experiment("train", "memory", "Train one tiny model on associative recall"),
-        Experiment("sweep", "memory", "Train every mechanism and state size"),
+        Experiment("train", "memory", "Train one tiny model on associative recall, or on tracking a state"),
+        Experiment(
+            "sweep", "memory", "Train mechanisms, patterns of layers and seeds, on those tasks or your text"
+        ),
         Experiment("compare", "twins", "One text through trained models that differ only in their attention"),
         Experiment("pretrain", "twins", "Train one such twin on a folder of text"),
         Experiment("evaluate", "twins", "Score twins on held-out text, copying and recall"),

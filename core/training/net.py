@@ -40,11 +40,6 @@ class Shape:
     def rules(self) -> list[Rule]:
         return [self.rule_of(layer) for layer in range(self.layers)]
 
-    def bytes_kept(self, length: int) -> int:
-        """In all layers' KV caches and states, after `length` tokens."""
-        D = self.head_dim or self.dim // self.heads
-        return sum(self.heads * rule.using(window=WINDOW).state_bytes(D, D, length) for rule in self.rules)
-
 
 class Block(nn.Module):
     def __init__(self, shape: Shape, layer: int) -> None:
@@ -95,6 +90,11 @@ class Net(nn.Module):
     def backends(self) -> set[str]:
         layers, like = [block.attention for block in self.layers], self.embed.weight
         return {layer.rule.backend_for(like.new_empty(1, 1, 1, layer.head_dim)) for layer in layers}
+
+    def bytes_kept(self, length: int) -> int:
+        """In all layers' KV caches and states, after `length` tokens."""
+        layers = (block.attention for block in self.layers)
+        return sum(x.heads[2] * x.rule.state_bytes(x.head_dim, x.value_dim, length) for x in layers)
 
     def started(self, ids: Tensor) -> Tensor:
         """ids [B, N] after the start token, from which even the first is predicted."""

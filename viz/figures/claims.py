@@ -9,10 +9,10 @@ not measured   there is no point, which is None
 import math
 from collections.abc import Callable, Iterable, Mapping
 from itertools import permutations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...core.runs import Row
-from .words import capital, listing, named
+from .words import capital, listing, named, whole_percent
 
 Spell = Callable[[float], str]
 _MOST_NAMED = 3
@@ -103,6 +103,20 @@ def contrast(
     )
     high, low = (spell(known[keys[end]].value) for end in (0, -1))
     return Contrast(keys, tuple(map(name, keys)), high, low, not apart)
+
+
+def ranged(x: Point, spell: Spell = whole_percent) -> str:
+    """A mean over seeds, and their range wherever that is written otherwise."""
+    value, low, high = map(spell, x)
+    return value if low == high else f"{value} ({low.removesuffix('%')} to {high} by seed)"
+
+
+def by_seed(found: Mapping[str, Point], spell: Spell, *how: Any) -> Contrast | None:
+    """`contrast`, with the range of each mean that a `lesson` names."""
+    apart = contrast(found, spell, *how)
+    if apart is None or (apart.level and len(found) > 1):
+        return apart
+    return apart._replace(high=ranged(found[apart.keys[0]], spell), low=ranged(found[apart.keys[-1]], spell))
 
 
 def lesson(

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...core.experiments.sweep.config import PATTERNS
+from ...core.experiments.options import PATTERNS
 from ...core.experiments.train.config import TRACKING
 from ...core.runs import Result, Row
 from ...core.runs.units import counted
 from . import draw, theme
-from .claims import Contrast, Spell, contrast, point
+from .claims import Contrast, Spell, by_seed, point
 from .words import listing, named
 
 TASKS = {
@@ -18,6 +18,8 @@ TASKS = {
     "overwrite": "With overwriting",
     "parity": "Parity",
     "cups": "Three cups",
+    "text": "All tokens",
+    "repeated": "Repeated tokens",
 }
 # For the lines of one mechanism, which share its colour.
 _DASHES = "solid", "dot", "dash", "dashdot", "longdash"
@@ -60,7 +62,7 @@ def _of_mechanism(rows: list[Row], patterns: bool) -> Iterator[Line]:
 
 def contrasted(found: Sequence[Line], spell: Spell, column: str = "accuracy") -> Contrast | None:
     """Of each line's last row, with softmax as one side if possible."""
-    return contrast({x.said: point(x.rows[-1], column) for x in found}, spell, named("softmax"), str)
+    return by_seed({x.said: point(x.rows[-1], column) for x in found}, spell, named("softmax"), str)
 
 
 def settings(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -79,9 +81,10 @@ def method(result: Result) -> str:
     seeds = f"The mean of {config['seeds']} seeds" if config["seeds"] > 1 else "One seed"
     rate = f"whichever of {rates} validated best" if len(config["learning_rates"]) > 1 else rates
     pairs = f"{config['pairs']} pairs in " if config["pairs"] else ""
+    data = "held-out text" if config.get("texts") else "fresh sequences"
     note = (
         f"Models of {counted(config.get('layers', 1), 'layer')}, {pairs}{config['length']} tokens, "
-        f"{config['steps']:,} steps. {seeds}, on fresh sequences; the learning rate is {rate}."
+        f"{config['steps']:,} steps. {seeds}, on {data}; the learning rate is {rate}."
     )
     if missing:
         names = [named(name) for name in draw.grouped(missing)]

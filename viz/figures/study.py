@@ -6,7 +6,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from ...core.runs import Result, Row
-from . import Chart, Figure, draw
+from . import Chart, Figure, draw, theme, ticks, twins
 from .claims import lesson
 from .curves import HOVER, PADDED, titled_once
 from .lines import contrasted, key, lines, method, settings
@@ -39,7 +39,7 @@ def _softmax_share(period: int) -> float:
 
 def patterns(result: Result) -> Chart | None:
     mixed = {key(row)[1] for row in result.rows if row["mechanism"] != "softmax"}
-    if not any(mixed):
+    if not any(mixed) or result.config.get("texts"):
         return None
     periods = sorted(mixed, key=_softmax_share)
     labels = [f"{period - 1} : 1" if period else "No softmax" for period in periods]
@@ -77,6 +77,28 @@ def _parameters(rows: list[Row]) -> str:
     return f"The models have {low if low == high else f'{low} to {high}'} parameters."
 
 
+def held_out(result: Result) -> Chart | None:
+    if not result.config.get("texts") or not (groups := settings(result.rows)):
+        return None
+    xaxis: Row = {"title": {"text": "Loss, nats (less is better)"}}
+    xaxis |= {"range": [0, 1.25 * max(draw.column(result.rows, "high"))]}
+    figure = draw.facets(list(groups), xaxis, row_height=110 + 34 * len(lines(result.rows)))
+    for rows, place in _places(groups):
+        found = lines(rows)
+        ends, names = [line.rows[0] for line in found], [theme.escape(line.name) for line in found]
+        figure.layout[f"yaxis{place['yaxis'][1:]}"].update(ticks.listed(names))
+        draw.lying(figure, draw.column(ends, "loss"), (line.look.colour for line in found), **place)
+        twins.whiskers(figure, ends, [f"{row['loss']:.2f}" for row in ends], **place)
+    takeaway = lesson(
+        contrasted(lines(next(iter(groups.values()))), "{:.2f}".format, "loss"),
+        "at one size and budget, {less} has a lower loss than {more}{where}: {low} against {high}.",
+        "at one size and budget, {more} has a loss of {high}{where}.",
+        where=" in the first plot" * (len(groups) > 1),
+    )
+    note = f"{method(result)} Whiskers run from the worst seed to the best. {_parameters(result.rows)}"
+    return Chart(figure, takeaway, f"{note} A repeated token ends a rare pair of tokens that came earlier.")
+
+
 def curves(result: Result) -> Chart | None:
     if not (groups := settings([row for row in result.extra["curves"] if row["loss"] is not None])):
         return None
@@ -99,8 +121,10 @@ def curves(result: Result) -> Chart | None:
     note += " A line stops where a seed diverged." * (None in draw.column(result.extra["curves"], "loss"))
     if result.extra["lengths"]:
         note += " The labels are smoothed, so the loss of a model that is always right stays above 0."
+    note += " The loss includes the drills." * bool(result.config.get("texts"))
     return Chart(_once(figure), takeaway, note, rows=result.extra["curves"])
 
 
 PATTERN = Figure("patterns", "What do a few layers of softmax change?", patterns, wide=True)
+HELD_OUT = Figure("loss", "How well does each predict your text?", held_out, wide=True)
 CURVES = Figure("curves", "How fast do they learn?", curves, wide=True)

@@ -72,7 +72,7 @@ def gaps(rows: list[Row]) -> list[Row]:
     if it is small, or if the seeds of its two ends overlap.
     """
     found = []
-    score = {(row["task"], row["dim"], *key(row)): row for row in rows}
+    score = {(row["task"], row["dim"], *key(row)): row for row in rows if row["task"] in _ON}
     for (task, dim, gate, period, _), own in score.items():
         base = score.get((task, dim, _UNGATED.get(gate, ""), period, 0))
         tops = [score[task, dim, name, 0, 0] for name in _SOFTMAX if (task, dim, name, 0, 0) in score]
@@ -149,6 +149,7 @@ def _by_task(chart: Callable[..., Chart | None], question: str) -> Iterator[Figu
 
 FIGURES = (
     *tracking.figures(_tracked),
+    study.HELD_OUT,
     study.PATTERN,
     *_by_task(recovered, "How much of the gap to softmax do gates close"),
     *_by_task(trained, "What do trained models recall"),

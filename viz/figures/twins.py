@@ -53,25 +53,11 @@ def curves(rows: Sequence[Row], x: str, y: str, **trace: Any) -> go.Figure:
     return figure
 
 
-def ranged(x: claims.Point, spell: claims.Spell = words.whole_percent) -> str:
-    """A score, and its seeds' range wherever that is written otherwise."""
-    value, low, high = map(spell, x)
-    return value if low == high else f"{value} ({low.removesuffix('%')} to {high} by seed)"
-
-
-def compared(scores: Mapping[str, claims.Point], spell: claims.Spell, *patterns: str, **texts: str) -> str:
-    """`claims.lesson`, with the range of each score that it names."""
-    found = claims.contrast(scores, spell)
-    if found and (not found.level or len(scores) == 1):
-        high, low = (ranged(scores[found.keys[end]], spell) for end in (0, -1))
-        found = found._replace(high=high, low=low)
-    return claims.lesson(found, *patterns, **texts)
-
-
 def furthest(rows: Sequence[Row], task: str) -> str:
     """A takeaway about the greatest length."""
     patterns = "{more} does better than {less} at {task}: {numbers}.", "{more} scores {high} at {task}."
-    return compared(claims.points(last(rows, "length"), "score"), words.whole_percent, *patterns, task=task)
+    found = claims.by_seed(claims.points(last(rows, "length"), "score"), words.whole_percent)
+    return claims.lesson(found, *patterns, task=task)
 
 
 def recall(rows: Sequence[Row], **trace: Any) -> tuple[go.Figure, str]:

@@ -46,7 +46,7 @@ def steps(config: CompareConfig) -> Steps:
         for t, label in enumerate(tokens.labels):
             scored = {"loss": round(losses[t], 4), "repeated": repeated[t]}
             rows.append({"mechanism": name, "position": t, "token": label, **scored})
-        kept = twin.net.shape.bytes_kept(len(tokens.ids) + question.added)
+        kept = twin.net.bytes_kept(len(tokens.ids) + question.added)
         summary.append({"mechanism": name, **_answer(twin, question, losses), "bytes": kept})
 
     view = {"chosen": question.places.start, "added": question.added, "distance": question.distance}

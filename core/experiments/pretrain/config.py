@@ -22,6 +22,10 @@ SIZES = {"small": Size(4, 64, 2, 500, 8, 256), "full": Size(4, 192, 3, 4000, 32,
 EDITION = 2  # of the recipe: its layer, drills and optimiser
 
 
+def usual_size(device: str) -> str:
+    return "full" if device == "cuda" else "small"
+
+
 @dataclass(frozen=True)
 class PretrainConfig(Config):
     texts: str | None = option(None, "A folder of text files", high=4096, local=True)
@@ -68,7 +72,7 @@ class PretrainConfig(Config):
 
     def recipe(self, device: str) -> dict[str, Any]:
         """All that decides the twin, but its texts."""
-        name = self.size if self.size != "auto" else "full" if device == "cuda" else "small"
+        name = self.size if self.size != "auto" else usual_size(device)
         given = {each: getattr(self, each) for each in Size._fields if getattr(self, each, None)}
         size, period = SIZES[name]._replace(**given), PATTERNS[self.pattern]
         if period and "layers" not in given:

@@ -6,6 +6,8 @@ from typing import Any
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from ...mechanisms.fingerprint import changed, fingerprint
+from ...mechanisms.table import MECHANISMS
 from ...runs import InputError
 from ...runs.outputs import Output, free_name
 from ...sequences.twins import CHECKPOINT, RESULT, RUN_FILES, TOKENIZER, WEIGHTS, store, vocabulary
@@ -51,10 +53,21 @@ class Folder:
         if (path / TOKENIZER).exists() and vocabulary.read(path / TOKENIZER).to_str() != tokenizer.to_str():
             raise InputError(f"{path} holds the {TOKENIZER} of something else; name another folder")
         self.about = {"recipe": self.recipe, "tokenizer": vocabulary.digest(tokenizer)}
+        self.about |= self._rule()
         self.about |= {} if self.by_tails else {"split": "files"}
         # Until there are weights, a file of the result's name is not this run's.
         self.result = Output(path / RESULT if (path / WEIGHTS).exists() else free_name(path / RESULT))
         self.saved = store.read_tensors(self.checkpoint, self._said[0]) if self.checkpoint.exists() else {}
+
+    def _rule(self) -> dict[str, Any]:
+        """The fingerprint of a registered rule, which must be that of the run so far."""
+        rule = MECHANISMS.get(self.recipe["mechanism"])
+        if rule is None or not rule.edition:
+            return {}
+        now = fingerprint(rule, self.recipe["dim"] // self.recipe["heads"])
+        if any(changed(said.get("rule", now), now) for said in self._said):
+            raise InputError(f"{rule.name} has changed since {self.path} was trained; name another folder")
+        return {"rule": now}
 
     @property
     def done(self) -> int:

@@ -112,6 +112,9 @@ def _train(trainer: Trainer, folders: Sequence[Folder]) -> Working[None]:
     saved = monotonic()
     try:
         for done in trainer.run():
+            if not trainer.losses[0].isfinite().all():
+                cause = "the rule must take a key of zero, which the first token has before training"
+                raise InputError(f"the loss is not finite from the first step; {cause}")
             if not math.isfinite(loss := trainer.losses[max(0, done - 20) : done].mean().item()):
                 raise InputError(f"the loss is not finite by step {done:,}; lower the learning rate")
             yield Progress(f"Step {done:,} of {trainer.steps:,}, loss {loss:.3f}", done / trainer.steps)

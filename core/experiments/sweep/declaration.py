@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ...runs import Row
 from ..declaration import Declaration, record
-from .config import PATTERNS
+from ..options import PATTERNS
 
 
 def _thinned(rows: list[Row], picked: Collection[str]) -> list[Row]:
@@ -14,12 +14,13 @@ def _thinned(rows: list[Row], picked: Collection[str]) -> list[Row]:
 
 
 _RUN = record(
-    "mechanism pattern task problem", "dim max_beta seed learning_rate validation test furthest graph seconds"
+    "mechanism pattern task problem",
+    "dim max_beta seed learning_rate validation test repeated furthest graph seconds",
 )
 DECLARATION = Declaration(
     rows=record(
         "pattern task backend dtype",
-        "dim max_beta pairs accuracy low high chance seeds learning_rate layers parameters state_bytes",
+        "dim max_beta pairs accuracy loss low high chance seeds learning_rate layers parameters state_bytes",
     ),
     arrays={"runs": [_RUN], "fingerprint": [float]},  # only a cell that is kept in a folder has the second
     tables={

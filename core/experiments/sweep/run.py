@@ -1,12 +1,15 @@
 """Train every mechanism in every pattern of layers and at every width, one cell after another."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any
 
 from ...runs import Progress, Result, Steps, Working, relay
 from ...runs.device import pick_device
-from ...training.net import Net
+from ..pretrain.config import usual_size
+from . import text
 from .config import Cell, SweepConfig
 from .folder import kept_in
 from .synthetic import Synthetic
@@ -14,36 +17,33 @@ from .synthetic import Synthetic
 _TABLES = "runs", "curves", "lengths"
 
 
-class Study(Protocol):
-    """What the cells learn, and how."""
-
-    def fresh(self, cell: Cell) -> Net:
-        """One of its nets before training, on the CPU."""
-
-    def train(self, cell: Cell) -> Working[Result]:
-        """The result of a sweep of this cell alone. Progress is of this cell too."""
-
-
 def steps(config: SweepConfig) -> Steps:
-    started, device, cells = monotonic(), pick_device(config.device), config.cells
-    config.check_size(on_gpu=device.type == "cuda")
-    study: Study = Synthetic(config, device)
-    with kept_in(config, study.fresh) as (done, keep):
+    started, device = monotonic(), pick_device(config.device)
+    train: Callable[[Cell], Working[Result]]  # gives the result of a sweep of that cell alone
+    if config.texts:
+        config = replace(config, size=config.size or usual_size(device.type))
+        texts = yield from text.read(config)
+        train, digest, notice = partial(text.train, config, texts, device), texts.corpus.digest, texts.notice
+    else:
+        config.check_size(on_gpu=device.type == "cuda")
+        train, digest, notice = Synthetic(config, device).train, None, ""
+    cells = config.cells
+    with kept_in(config, digest) as (done, keep):
         if kept := len(done):
-            yield _joined(config, done, kept)
+            yield _joined(config, done, kept, notice)
         for cell in [cell for cell in cells if cell not in done]:
 
             def report(step: Progress, label: str = cell.label) -> Progress:
                 return Progress(f"{label}: {step.message}", (len(done) + (step.fraction or 0)) / len(cells))
 
-            done[cell] = yield from relay(study.train(cell), report)
+            done[cell] = yield from relay(train(cell), report)
             keep(cell, done[cell])
-            yield _joined(config, done, kept)
+            yield _joined(config, done, kept, notice)
             if monotonic() - started > config.seconds:
                 return
 
 
-def _joined(config: SweepConfig, done: Mapping[Cell, Result], kept: int) -> Result:
+def _joined(config: SweepConfig, done: Mapping[Cell, Result], kept: int, notice: str) -> Result:
     """`kept` of the cells come from the folder."""
     parts = [done[cell] for cell in config.cells if cell in done]
     made = {name: x for part in parts for name, x in part.provenance.items()}
@@ -52,7 +52,8 @@ def _joined(config: SweepConfig, done: Mapping[Cell, Result], kept: int) -> Resu
     extra: dict[str, Any] = {name: [row for part in parts for row in part.extra[name]] for name in _TABLES}
     extra["missing"] = [cell._asdict() for cell in config.cells if cell not in done]
     if kept or extra["missing"]:
-        notice = f"Finished: {len(parts)} of {len(config.cells)} cells"
+        notice += f" Finished: {len(parts)} of {len(config.cells)} cells"
         notice += f", {kept} of them by an earlier run" * bool(kept) + "."
-        extra["reading"] = notice + " The same command goes on." * bool(config.runs and extra["missing"])
+        notice += " The same command goes on." * bool(config.runs and extra["missing"])
+    extra |= {"reading": notice.strip()} if notice else {}
     return Result("sweep", config.to_dict(), made, [row for part in parts for row in part.rows], extra)

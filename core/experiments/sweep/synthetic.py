@@ -4,8 +4,6 @@ The learning rate is chosen on validation sequences of the training length, by t
 report other sequences, which took no part in the choice.
 """
 
-import math
-from collections.abc import Sequence
 from copy import deepcopy
 from itertools import product
 from time import monotonic
@@ -24,6 +22,7 @@ from ..train.config import TRACKING
 from ..train.model import fresh_net
 from ..train.plan import Data, Member, Plan
 from .config import Cell, SweepConfig
+from .rows import size, spread
 
 _HELD_OUT = 256  # sequences for each model to validate on, and as many again for each test
 _TOLERANCE = 0.1  # for a gradient in bf16; a miscompiled kernel is off by far more
@@ -41,8 +40,8 @@ class Synthetic:
             self._tests["further"] = plan.stretched(config.test_length)
         self._data: dict[str, Data] = {}  # drawn for the first cell that trains
 
-    def fresh(self, cell: Cell, member: Member | None = None) -> Net:
-        task, seed, _ = member or self.plan.members[0]
+    def _fresh(self, cell: Cell, member: Member) -> Net:
+        task, seed, _ = member
         return fresh_net(task, cell.mechanism, cell.dim, seed, cell.max_beta, self.config.layers, cell.period)
 
     def train(self, cell: Cell) -> Working[Result]:
@@ -51,7 +50,7 @@ class Synthetic:
             count = plan.steps * plan.batch if split == "train" else _HELD_OUT
             data[split] = yield from relay(each.data(split, count, self.device), Progress("drawing data"))
         yield Progress("starting")
-        nets = [self.fresh(cell, member).to(self.device) for member in plan.members]
+        nets = [self._fresh(cell, member).to(self.device) for member in plan.members]
         if problem := _kernel_problem(plan, nets[0], [x[0] for x in data["train"].at(0)]):
             nets = [_in_pytorch(net) for net in nets]
         trainer, began = plan.trainer(nets, data["train"], self.config.graphs), monotonic()
@@ -83,33 +82,16 @@ class Synthetic:
             best = int(means["validation"][own].mean(0).argmax())
             chosen, line = own[:, best].tolist(), cell._asdict() | {"task": task}
             chance = {"chance": tracking.chance(task) if task in TRACKING else mqar.CHANCE}
-            found = {"pairs": config.pairs, **_spread("accuracy", means["test"][chosen].tolist()), **chance}
+            found = {"pairs": config.pairs, **spread("accuracy", means["test"][chosen].tolist()), **chance}
             found |= {"seeds": config.seeds, "learning_rate": config.learning_rates[best]}
-            found |= _size(trainer.nets[chosen[0]], config.length)
+            found |= size(trainer.nets[chosen[0]], config.length)
             rows.append(line | found | {name: made[name] for name in ("backend", "dtype")})
             for end, x in stretches.items():
-                lengths.append(line | {"position": end, **_spread("accuracy", x[chosen].tolist()), **chance})
+                lengths.append(line | {"position": end, **spread("accuracy", x[chosen].tolist()), **chance})
             losses = [trainer.curve(config.steps, _CURVE_POINTS, i) for i in chosen]
-            curves += [line | {"step": at, **_spread("loss", [x[at] for x in losses])} for at in losses[0]]
+            curves += [line | {"step": at, **spread("loss", [x[at] for x in losses])} for at in losses[0]]
         extra = {"runs": runs, "curves": curves, "lengths": lengths, "missing": []}
         return Result("sweep", config.to_dict(), made, rows, extra)
-
-
-def _spread(name: str, seeds: Sequence[float]) -> Row:
-    """Their mean, lowest and highest; or nothing, if one has diverged."""
-    found = {name: sum(seeds) / len(seeds), "low": min(seeds), "high": max(seeds)}
-    return {key: round(x, 4) if math.isfinite(found[name]) else None for key, x in found.items()}
-
-
-def _size(net: Net, length: int) -> Row:
-    shape, parameters = net.shape, sum(x.numel() for x in net.parameters())
-    return {"layers": shape.layers, "parameters": parameters, "state_bytes": _bytes(net, length)}
-
-
-def _bytes(net: Net, length: int) -> int:
-    """In all its states and KV caches. Each layer knows its own window."""
-    layers = (block.attention for block in net.layers)
-    return sum(x.heads[2] * x.rule.state_bytes(x.head_dim, x.value_dim, length) for x in layers)
 
 
 def _kernel_problem(plan: Plan, net: Net, batch: list[Tensor]) -> str | None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...mechanisms.rule import Rule
-from ...mechanisms.stepwise import Stepwise
 from ...mechanisms.table import MECHANISMS
 from ...runs import Config, InputError, MechanismName, OptionName, option
 from ...runs.units import multiple
@@ -123,7 +122,7 @@ class TrainConfig(Training):
     def check(self) -> None:
         tracks = self.task in TRACKING
         self.fill(mechanism="deltanet" if tracks else "selective", learning_rate=0.003 if tracks else 0.01)
-        if tracks and isinstance(MECHANISMS[self.mechanism], Stepwise):  # to stay within a minute on a CPU
+        if tracks and MECHANISMS[self.mechanism].form == "recurrent":  # to stay within a minute on a CPU
             self.fill(batch=RECIPES["tracking"]["batch"] // 2)
         self.check_tasks([self.task])
         if MECHANISMS[self.mechanism].beta:

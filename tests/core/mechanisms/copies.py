@@ -11,7 +11,7 @@ def unit_read(S, q):
 
 
 def delta(S, k, v, beta):
-    k = F.normalize(k, dim=-1)
+    k = F.normalize(k, dim=-1) * k.any(-1, keepdim=True)  # a key of zero has no gradient
     return S + (beta[..., None] * k)[..., None] * (v - (k[..., None] * S).sum(-2))[..., None, :]
 
 

@@ -67,7 +67,7 @@ def test_the_bytes_are_those_that_decoding_keeps(name):
             for x in (part if isinstance(part, tuple) else [part])
         ]
         kept += item * sum(x.numel() for x in parts if torch.is_tensor(x))
-    assert net.shape.bytes_kept(100) == kept
+    assert net.bytes_kept(100) == kept
 
 
 @every_twin

@@ -88,7 +88,8 @@ def test_the_deck_is_the_story_and_a_result_takes_its_steps_place():
     slides = deck.deck()
     assert slides[0].question == deck.TITLE and slides[0].step["mechanisms"] == ("softmax", "identity")
     assert [each.step for each in slides[1:] if each.step] == [each.to_dict() for each in STAGED.values()]
-    assert [each.name for each in slides if not each.step] == ["pairs", "won", "prefill", "chunks", "summary"]
+    drawn = [each.name for each in slides if not each.step]
+    assert drawn == ["pairs", "facts", "hybrid", "tracking", "prefill", "chunks", "summary"]
     assert {each.lead for each in slides} >= {step.lead for step in RECORDED.values()}
     named = deck.deck(slides=["name", "regrouping", "sharpness", "induction"])
     assert [each.name for each in named] == ["remembers", "regrouping", "tokens", "accuracy"]

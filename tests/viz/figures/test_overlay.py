@@ -124,7 +124,7 @@ def test_bars_are_refused_with_the_figures_that_can_be_overlaid(tmp_path, capsys
     first = recorded.load("evaluate")
     sources = saved(tmp_path, [first, replace(first, config=first.config | {"trials": 8})])
     assert main(["plot", *sources, "--figure", "won", "--out", str(tmp_path / "a.html")]) == 2
-    assert "not made of lines; copy, recall" in capsys.readouterr().err
+    assert "not made of lines; facts, copy, recall" in capsys.readouterr().err
 
 
 def test_the_csv_has_each_point_with_its_label_and_how_its_own_runs_were_made(tmp_path):

@@ -24,7 +24,8 @@ from linlens.viz.ui.request import Request
 SHARES = ("accuracy", "probability", "recalled", "top_weight", "floor_share")
 SIZES = ("ms", "peak_bytes", "kept_bytes", "loss", "score", "effective_keys", "heads_median", "capacity")
 # Digits in these are no measurements.
-NAMES = r"“[^”]*”|elu\+1|[137] : 1|β up to [12]|top 8|b?float\d+|distilgpt2|Qwen3-Next 80B"
+NAMES = r"“[^”]*”|elu\+1|[137] : 1|β up to [12]|top 8|, heads \d+|b?float\d+|distilgpt2|Qwen3-Next 80B"
+NAMES += r"| \(\S+ to \S+ by seed\)"  # and a mean's range counts with it
 KINDS = [
     *("agreement", "compare", "decide", "evaluate", "facts", "facts_twins", "induction", "swap", "train"),
     *("recall_age", "recall_bytes", "recall_capacity", "recall_filler", "recall_needle_gpu", "recall_pairs"),
@@ -38,7 +39,12 @@ BANDED = (
 WITH_BANDS = {
     **{f"recall_{probe}": probe for probe in ("pairs", "capacity", "overwrite", "filler", "update")},
     **{"recall_age": "age kept", "recall_needle_gpu": "needle", "sweep": "trained trained-filler"},
-    **{"train": "recall", "induction": "accuracy", "evaluate": "copy recall", "compare": "distance"},
+    **{
+        "train": "recall",
+        "induction": "accuracy",
+        "evaluate": "copy recall facts names",
+        "compare": "distance",
+    },
     **{"decide": "recall", "facts_twins": "position", "throughput": "prefill decode forms chunks"},
     "throughput_layers": "prefill train",
     "tracking": "tracking tracking-cups",

@@ -60,14 +60,14 @@ def _needs(by_task: dict[str, list[Row]]) -> str:
     before = claims.point(whole, "score")
     needed = [row for row in cut if claims.greater(before, claims.point(row, "score"), words.whole_percent)]
     if not needed:
-        return f"The hybrid recalls {twins.ranged(before)}, and no layer has to see far back for that."
+        return f"The hybrid recalls {claims.ranged(before)}, and no layer has to see far back for that."
     worst = min(needed, key=lambda row: row["score"])
     kind = "softmax" if worst["rule"] == "softmax" else "linear"
     alike = sum((row["rule"] == "softmax") == (kind == "softmax") for row in cut)
     layer = f"{'its' if alike == 1 else 'one'} {kind} layer"
     said = (
         f"The hybrid needs {layer} to recall. If that sees only nearby words, recall falls from "
-        f"{twins.ranged(before)} to {twins.ranged(claims.point(worst, 'score'))}"
+        f"{claims.ranged(before)} to {claims.ranged(claims.point(worst, 'score'))}"
     )
     losses = {(row["layer"], row["cut"]): row["score"] for row in by_task.get("others", ())}
     if losses:

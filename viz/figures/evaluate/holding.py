@@ -37,8 +37,8 @@ def _filling(result: Result, rows: list[Row]) -> str:
         return twins.furthest(rows, "the longest list")
     best = max(fixed, key=lambda name: lines[name][-1].value)
     who = f"the best of them, {words.named(best)}," if fixed[1:] else words.named(best)
-    softmax = f", and softmax {twins.ranged(lines['softmax'][-1])}" if "softmax" in lines else ""
-    share = twins.ranged(lines[best][-1])
+    softmax = f", and softmax {claims.ranged(lines['softmax'][-1])}" if "softmax" in lines else ""
+    share = claims.ranged(lines[best][-1])
     return f"A fixed state fills up. Of the longest list, {who} recalls {share}{softmax}."
 
 
@@ -76,8 +76,8 @@ def _shrinking(who: str, lines: list[list[Row]]) -> str:
     if not claims.level(largest, smallest, words.whole_percent):
         lesson = f"A smaller state holds {'less' if largest.value > smallest.value else 'more here'}"
     return (
-        f"{lesson}. Of the longest list, {who} recalls {twins.ranged(largest)} with its whole state, and "
-        f"{twins.ranged(smallest)} with the smallest."
+        f"{lesson}. Of the longest list, {who} recalls {claims.ranged(largest)} with its whole state, and "
+        f"{claims.ranged(smallest)} with the smallest."
     )
 
 

@@ -63,13 +63,15 @@ def _matching(task: str, rows: list[Row]) -> str:
     where, losses = f"on {_PARTS[task].lower()}", claims.points(rows, "score")
     if "softmax" not in losses or len(losses) == 1:
         differ = "{where}, {less} has a lower loss than {more}: {low} against {high}."
-        return twins.compared(losses, _spell, differ, "{where}, {more} has a loss of {high}.", where=where)
+        return claims.lesson(
+            claims.by_seed(losses, _spell), differ, "{where}, {more} has a loss of {high}.", where=where
+        )
     softmax = losses.pop("softmax")
     behind = {name: x for name, x in losses.items() if claims.greater(x, softmax, _spell)}
     level = [words.named(name) for name in losses if name not in behind]
     who = "every twin here" if not behind else f"only {words.listing(level)}" if level else "no twin here"
-    said = words.capital(f"{where}, {who} can match softmax's loss of {twins.ranged(softmax, _spell)}.")
+    said = words.capital(f"{where}, {who} can match softmax's loss of {claims.ranged(softmax, _spell)}.")
     if not behind:
         return said
     nearest = min(behind, key=lambda name: behind[name].value)
-    return f"{said} Next is {words.named(nearest)}, at {twins.ranged(behind[nearest], _spell)}."
+    return f"{said} Next is {words.named(nearest)}, at {claims.ranged(behind[nearest], _spell)}."

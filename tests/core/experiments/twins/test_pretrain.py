@@ -73,6 +73,19 @@ def test_a_plugins_mechanism_trains(texts, tmp_path, registry):
     assert store.load(str(tmp_path), torch.device("cpu")).net.shape.mechanism == "softplus"
 
 
+def test_a_rule_that_has_changed_or_divides_by_zero_is_refused(texts, tmp_path, registry):
+    linlens.register("mine", feature_map=torch.exp)
+    pretrain(texts, tmp_path / "a", mechanism="mine", steps=1)
+    linlens.register("mine", feature_map=torch.sigmoid)
+    with pytest.raises(InputError, match="mine has changed since"):
+        pretrain(texts, tmp_path / "a", mechanism="mine", steps=1)
+    linlens.register(
+        "mine", write=lambda S, k, v: S + (k / k.norm(dim=-1, keepdim=True))[..., None] * v[..., None, :]
+    )
+    with pytest.raises(InputError, match="must take a key of zero"):
+        pretrain(texts, tmp_path / "b", mechanism="mine", steps=1)
+
+
 def test_seeds_are_one_line_with_their_mean_and_other_budgets_stand_apart(texts, tmp_path):
     for name, options in {"a": {}, "b": {"seed": 1}, "c": {"heads": 4}}.items():
         pretrain(texts, tmp_path / name, mechanism="elu", layers=1, **options)
