@@ -58,6 +58,10 @@ def test_the_readmes_other_headlines_are_those_of_the_recordings():
     readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
     ratios = speedups(recorded.load("throughput").rows, "prefill", "elu", ["triton"])
     assert f"about {roughly(crossover(ratios).length):,} tokens, and is {ratios[65536]:.0f} times" in readme
+    ends = {
+        row["max_beta"]: row["accuracy"] for row in card(recorded.load("tracking"), "tracking").chart.rows
+    }
+    assert f"still right {ends[2]:.0%} of the time, and softmax {ends[None]:.0%}" in readme
     scores = recorded.load("evaluate")
     listed = {
         row["mechanism"]: row["score"] for row in scores.rows if (row["task"], row["length"]) == ("list", 128)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -139,3 +140,11 @@ def test_the_wheel_holds_every_module_and_its_data(tmp_path):
     subprocess.run(build, cwd=tmp_path, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if name.startswith("linlens/")} == wanted
+
+
+def test_a_package_that_loads_lazily_lacks_other_names_as_any_does():
+    """torch.compile pickles its graphs, and pickle asks every module for a name."""
+    for package in ("linlens", "linlens.core.attention"):
+        assert not any(
+            hasattr(import_module(package), name) for name in ("torch", "torch.ops", "__wrapped__")
+        )

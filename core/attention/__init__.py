@@ -4,6 +4,7 @@ Each module loads when it is first used. So a rule can name them, and still be a
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name.startswith("_"):
+        if not name.isidentifier() or not find_spec(
+            f"{__name__}.{name}"
+        ):  # pickle asks every module for any name
             raise AttributeError(name)
         return import_module(f"{__name__}.{name}")

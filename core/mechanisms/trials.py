@@ -83,7 +83,8 @@ def feature_map(name: str, function: Phi) -> FeatureMap:
             raise _misshapen(f"{what} must take [..., D] to [..., F]", (*_LEAD, 5, D), out)
         return out.detach()
 
-    return FeatureMap(function, lambda D: features(D).shape[3], positive=bool((_first(features) >= 0).all()))
+    width = torch.compiler.assume_constant_result(lambda D: features(D).shape[3])  # or the trial is traced
+    return FeatureMap(function, width, positive=bool((_first(features) >= 0).all()))
 
 
 def gate(name: str, function: Phi, phi: FeatureMap) -> Literal["token", "feature"]:

@@ -48,7 +48,7 @@ def _method(config: Row) -> str:
 
 def _tracked(result: Result, rows: list[Row]) -> Chart:
     """Beside the recorded models, if those have its size and budget."""
-    config, swept, (own,) = result.config, recorded.load("tracking"), lines(rows)
+    config, swept, (own,) = result.config, recorded.load("tracking_short"), lines(rows)
     alike = all(config[name] == swept.config[name] for name in _BUDGET)
     others = [
         x

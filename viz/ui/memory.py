@@ -183,7 +183,7 @@ def build(page: Outline) -> None:
             "along, if a token can flip it. The delta rule (here DeltaNet) takes away β times what the state "
             "holds for a key: β = 1 turns x into 0, but β = 2 turns x into −x, and a second flip brings it "
             "back. The models train on short games and are tested on long ones.",
-            {"tracking": ""},
+            {"tracking": "Trained long", "tracking_short": "Trained briefly"},
             board=Board(["tracking", "tracking-cups", "patterns", "curves"], lead=2, picker=False),
         ),
         Panel(

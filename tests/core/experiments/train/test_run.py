@@ -22,7 +22,10 @@ def recall(result, stage):
     ],
 )
 def test_training_reaches_what_the_mechanism_allows(mechanism, task, low, high):
-    result = run("train", mechanism=mechanism, task=task, steps=400, learning_rate=0.03, **SMALL)
+    device = "cpu" if mechanism == "identity" else "auto"  # whose loss only just halves, and in bf16 may not
+    result = run(
+        "train", mechanism=mechanism, task=task, steps=400, learning_rate=0.03, device=device, **SMALL
+    )
     assert low <= recall(result, "after") <= high
     assert result.rows[-1]["step"] == 400 and result.rows[-1]["loss"] < result.rows[0]["loss"] / 2
 

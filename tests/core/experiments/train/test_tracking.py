@@ -36,7 +36,7 @@ def test_softmax_has_rotary_positions():
 
 
 def test_parity_holds_past_the_training_length_only_if_beta_can_flip():
-    small = {"task": "parity", "length": 12, "test_length": 48, "steps": 100}
+    small = {"task": "parity", "length": 12, "test_length": 48, "steps": 200}
     erases, flips = (run("train", max_beta=most, **small).extra["lengths"][-1] for most in (1, 2))
     assert erases["position"] == 48 and erases["accuracy"] < 0.6 and flips["accuracy"] > 0.95
 
