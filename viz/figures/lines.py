@@ -9,7 +9,7 @@ from ...core.experiments.train.config import TRACKING
 from ...core.runs import Result, Row
 from ...core.runs.units import counted
 from . import draw, theme
-from .claims import Contrast, Spell, by_seed, point
+from .claims import Contrast, Spell, by_seed, contrast, point
 from .words import listing, named
 
 TASKS = {
@@ -60,9 +60,13 @@ def _of_mechanism(rows: list[Row], patterns: bool) -> Iterator[Line]:
         yield Line(mechanism, name, said, look, found[mechanism, period, beta])
 
 
-def contrasted(found: Sequence[Line], spell: Spell, column: str = "accuracy") -> Contrast | None:
-    """Of each line's last row, with softmax as one side if possible."""
-    return by_seed({x.said: point(x.rows[-1], column) for x in found}, spell, named("softmax"), str)
+def contrasted(
+    found: Sequence[Line], spell: Spell, column: str = "accuracy", seeds: bool = True
+) -> Contrast | None:
+    """Of each line's last row, with softmax as one side if possible. `seeds` is whether those make its band."""
+    return (by_seed if seeds else contrast)(
+        {x.said: point(x.rows[-1], column) for x in found}, spell, named("softmax"), str
+    )
 
 
 def settings(rows: Sequence[Row]) -> dict[str, list[Row]]:

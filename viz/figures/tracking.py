@@ -38,7 +38,7 @@ def plot(found: Sequence[Line], length: int) -> go.Figure:
     return figure
 
 
-def told(found: Sequence[Line]) -> str:
+def told(found: Sequence[Line], seeds: bool = True) -> str:
     """Of the last positions. Keeping track is getting at least halfway from chance to always right."""
     best = max((line.rows[-1] for line in found), key=itemgetter("accuracy"))
     what, (top, guess) = _TRACKED[best["task"]], map(percent, (best["accuracy"], best["chance"]))
@@ -48,7 +48,7 @@ def told(found: Sequence[Line]) -> str:
     rivals = [line for line in found if line.mechanism == "softmax" or line.rows[-1] is best]
     how = "gets" if len(found) > 1 else f"keeps track of {what}, with"
     return lesson(
-        contrasted(rivals if len(rivals) == 2 else found, percent),
+        contrasted(rivals if len(rivals) == 2 else found, percent, seeds=seeds),
         "past the training length, {more} keeps track of {what} better than {less}: {numbers} at the end.",
         "past the training length, {more} {how} {high} right at the end.",
         what=what,

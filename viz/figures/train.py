@@ -63,7 +63,7 @@ def _tracked(result: Result, rows: list[Row]) -> Chart:
     )
     if others:
         note += " A recorded line is the mean of several seeds at its best learning rate, with their range."
-    return Chart(tracking.plot(drawn, config["length"]), tracking.told([own]), note, rows=rows)
+    return Chart(tracking.plot(drawn, config["length"]), tracking.told([own], seeds=False), note, rows=rows)
 
 
 def _learning(who: str, losses: list[float]) -> str:

@@ -253,6 +253,8 @@ def test_a_run_is_drawn_beside_the_recording_only_at_its_size_and_budget():
     assert [each.name for each in cards(own)] == ["tracking-cups", "loss"]
     assert [len(lines(card(each).chart)) for each in (own, alike)] == [1, 4]
     assert card(alike).chart.takeaway.startswith("This model does not keep track of the ball")
+    right = [row | {"accuracy": 0.9, "low": 0.8, "high": 1} for row in own.extra["lengths"]]
+    assert "with 90% right" in card(replace(own, extra=own.extra | {"lengths": right})).chart.takeaway
 
 
 def test_each_pattern_is_a_line_that_can_be_picked():
