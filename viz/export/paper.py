@@ -44,19 +44,18 @@ def column(card: Card) -> Plot:
     y_title = _wrap(axes[0][1].get("title", {}).get("text", ""), tall, _TITLE)
     left = _left(plot, axes[0][1], len(y_title))
     wide = WIDTH - left - 4 * _EDGE
-    x_title = _wrap(axes[-1][0].get("title", {}).get("text", ""), wide, _TITLE)
+    titles = [_wrap(x.get("title", {}).get("text", ""), wide, _TITLE) for x, _ in axes]
+    x_title = titles[-1]
+    titles[:-1] = [each * (each != x_title) for each in titles[:-1]]  # one that they share stands once
     ticks = _LINE * _TEXT * max(len(_lines(x)) for x in axes[0][0].get("ticktext") or [""]) + 3 * _EDGE
     heading = _LINE * _TEXT + _EDGE if "grid" in layout else 0
     layout.pop("grid", None)
-    inner = plots * tall + (plots - 1) * (ticks + heading)
+    gap = ticks + heading + 2 * _EDGE + _LINE * _TITLE * max(map(len, titles[:-1]), default=0)
+    inner = plots * tall + (plots - 1) * gap
     notes = list(layout.get("annotations", ()))
     for index, (x, y) in enumerate(axes):
-        end, suffix = inner - index * (tall + ticks + heading), str(index + 1) if index else ""
-        x |= {
-            "domain": [0, 1],
-            "anchor": f"y{suffix}",
-            "title": {"text": "<br>".join(x_title) * (index == plots - 1)},
-        }
+        end, suffix = inner - index * (tall + gap), str(index + 1) if index else ""
+        x |= {"domain": [0, 1], "anchor": f"y{suffix}", "title": {"text": "<br>".join(titles[index])}}
         y |= {"domain": [max(0, end - tall) / inner, end / inner], "anchor": f"x{suffix}"}
         y["title"] = {"text": ""}  # Plotly would push it into the plot, to keep it on the page
         notes.append(_turned("<br>".join(y_title), (end - tall / 2) / inner, _EDGE - left))
@@ -148,11 +147,15 @@ def _thin(plot: Plot) -> None:
 def _tell_apart(plot: Plot) -> None:
     """In grey, too: lines by their markers and, while there are enough, dashes; bars by their hatching."""
     dashes: dict[str, str] = {}
-    hatches = cycle(_HATCHES)
-    listed = {trace["name"] for trace in in_legend(plot)}
+    listed = dict(zip((trace["name"] for trace in in_legend(plot)), cycle(_HATCHES), strict=False))
     for trace in (each for each in plot["data"] if each.get("name") in listed):
         if trace["type"] == "bar":
-            hatch = {"shape": next(hatches), "fillmode": "overlay", "fgcolor": theme.PAPER, "fgopacity": 1}
+            hatch = {
+                "shape": listed[trace["name"]],
+                "fillmode": "overlay",
+                "fgcolor": theme.PAPER,
+                "fgopacity": 1,
+            }
             trace.setdefault("marker", {})["pattern"] = hatch | {"size": 3 * PT, "solidity": 0.2}
         elif "mechanism" in trace.get("meta", {}) and "lines" in trace["mode"]:
             own = trace["line"].get("dash", "solid")

@@ -14,7 +14,7 @@ _BUDGET = {
     "pretrain": ("size", "layers", "steps", "batch", "length", "texts", "drills", "tokenizer", "model"),
     "train": _MQAR,
     "sweep": _MQAR,
-    "evaluate": ("model",),
+    "evaluate": ("model", "budget"),
 }
 # The same of a pretrain result's recipe, which says what the options came to. Heads only split the width.
 _RECIPE = ("edition", "layers", "dim", "steps", "batch", "length", "texts", "drills", "tokenizer")
@@ -93,7 +93,12 @@ def _budget(result: Result, among: Sequence[Result]) -> Mapping[str, Any]:
     recipe = {"edition": 1, **(result.extra.get("recipe") or {})}
     if _have_recipes(among):
         return {name: recipe.get(name) for name in _RECIPE}
-    stated = {"model": str(result.provenance.get("model")).removesuffix("s"), **result.config}
+    made = result.provenance
+    stated = {
+        "model": str(made.get("model")).removesuffix("s"),
+        "budget": made.get("budget"),
+        **result.config,
+    }
     budget = {name: stated.get(name) for name in _BUDGET.get(result.experiment, ())}
     # Weights that are loaded have had steps already.
     return {"edition": recipe["edition"], **budget, "load": bool(result.config.get("load"))}

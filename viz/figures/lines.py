@@ -63,7 +63,7 @@ def _of_mechanism(rows: list[Row], patterns: bool) -> Iterator[Line]:
 def contrasted(
     found: Sequence[Line], spell: Spell, column: str = "accuracy", seeds: bool = True
 ) -> Contrast | None:
-    """Of each line's last row, with softmax as one side if possible. `seeds` is whether those make its band."""
+    """Of each line's last row, if possible against softmax. `seeds` is whether they make its band."""
     return (by_seed if seeds else contrast)(
         {x.said: point(x.rows[-1], column) for x in found}, spell, named("softmax"), str
     )

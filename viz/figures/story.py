@@ -105,10 +105,9 @@ STAGED = {
 RECORDED = {
     "holds": Recorded(
         "Does training remove the limit?",
-        "So far we set the keys by hand. A real model learns them, and stacks several attention steps, its "
-        "layers. We trained small twins that differ only in their attention, gave each a list of facts, and "
-        "asked for one. Identity is the plain sum, elu+1 the one that blurs, and Gated DeltaNet the delta "
-        "rule with a learned gate. Each was trained three times, from different random starts, or seeds.",
+        "A real model learns its keys, and stacks several attention steps, its layers. We trained small "
+        "twins that differ only in their attention, each from three random starts, or seeds. Identity is the "
+        "plain sum, and Gated DeltaNet the delta rule with a learned gate.",
         "evaluate",
         "facts",
         ("softmax", "elu", "identity", "gated_deltanet"),
@@ -124,10 +123,9 @@ RECORDED = {
     ),
     "tracking": Recorded(
         "Is softmax always the stronger?",
-        "A state can also be turned over, like a light switch. Tiny models read a row of bits and say after "
-        "each whether the count of ones so far is odd or even, its parity; or they follow a ball as three "
-        "cups are swapped. DeltaNet is the delta rule, and β is how much of a key's old value it takes out: "
-        "taking it out twice flips its sign. We train on short rows, and test on long ones.",
+        "Tiny models say after each bit whether the count of ones is odd or even: its parity. They train on "
+        "short rows and are tested on long ones. DeltaNet is the delta rule, and β is how much of a key's "
+        "old value it takes out. Taking it out twice flips its sign, like a light switch.",
         "tracking",
         "tracking",
     ),

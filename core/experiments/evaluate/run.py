@@ -9,7 +9,7 @@ import numpy as np
 from ...runs import InputError, Progress, Result, Row, Steps, Working, relay
 from ...runs.device import pick_device
 from ...sequences.twins import corpus, scoring
-from ...sequences.twins.lineup import lineup
+from ...sequences.twins.lineup import BUDGET, lineup
 from ...sequences.twins.store import Twin
 from .config import EvaluateConfig
 from .cuts import cuts
@@ -50,7 +50,10 @@ def steps(config: EvaluateConfig) -> Steps:
         sizes = {"heads": shape.heads, "dim": shape.dim // shape.heads, "parameters": seeds[0].parameters}
         extra["twins"].append(line | sizes | {"fixed": not any(x.pair_bytes(1, 1) for x in shape.rules)})
     extra |= {"reading": notice} if notice else {}
-    yield Result("evaluate", config.to_dict(), scoring.about(every, config.seed), rows, extra)
+    budget = ", ".join(f"{key} {every[0].recipe[key]}" for key in BUDGET)
+    yield Result(
+        "evaluate", config.to_dict(), scoring.about(every, config.seed) | {"budget": budget}, rows, extra
+    )
 
 
 def _rows(scores: Scores) -> list[Row]:

@@ -38,7 +38,7 @@ def test_a_share_is_worked_out_within_each_seed():
         (0.25, 0.25, 0.5),
         (0.9, 0.9, 1.25),
     ]
-    assert chart.figure.data[1].text[2] == "  3.50<br>  wins back 25%"
+    assert chart.figure.data[1].text[2] == "  3.50 (25%)"
 
 
 def test_the_share_won_back_needs_a_gap():

@@ -38,7 +38,7 @@ def gap(result: Result, tasks: Sequence[str] = tuple(_PARTS)) -> Chart | None:
     rows = [row for each in parts.values() for row in each]
     names = list(draw.grouped(rows))
     x = {"title": {"text": "Loss, nats (less is better)"}, "range": [0, 1.9 * max(draw.column(rows, "high"))]}
-    titles, height = [_PARTS[task] for task in parts], max(360, 90 + 40 * len(names))
+    titles, height = [_PARTS[task] for task in parts], max(360, 90 + 34 * len(names))
     figure = draw.facets(titles, x, twins.names_axis(names), row_height=height)
     for index, each in enumerate(parts.values()):
         losses = {row["mechanism"]: row["score"] for row in each}
@@ -48,14 +48,15 @@ def gap(result: Result, tasks: Sequence[str] = tuple(_PARTS)) -> Chart | None:
     note = (
         f"Held-out text, with {counts} tokens. A repeated one ends a rare pair of tokens that came earlier, "
         "so it needs recall. "
-        + "The gap to win back is that from linear (elu+1) to softmax. " * any("won_back" in x for x in rows)
+        + "In brackets is the share that it wins back of the gap from linear (elu+1) to softmax. "
+        * any("won_back" in x for x in rows)
         + twins.seeds_note(rows, "whiskers")
     )
     return Chart(figure, _matching(*next(iter(parts.items()))), note, rows=rows)
 
 
 def _label(row: Row) -> str:
-    won = f"<br>  wins back {words.whole_percent(row['won_back'])}" if "won_back" in row else ""
+    won = f" ({words.whole_percent(row['won_back'])})" if "won_back" in row else ""
     return _spell(row["score"]) + won
 
 
