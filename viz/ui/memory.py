@@ -66,7 +66,7 @@ def _recall(probes: dict[str, Probe], *shown: str) -> Form:
 
 
 def _facts() -> Form:
-    models = {twins.ALL: "All six twins", **twin_labels(), **model_labels()}
+    models = {twins.ALL: "All seven twins", **twin_labels(), **model_labels()}
     in_a_state = ("dim", "encoding", "gamma", "beta", "window_of", "mechanisms")
     header = {"auto": "auto", "yes": "Yes: the first row names the columns", "no": "No: it is a fact too"}
     return Form(
