@@ -31,6 +31,9 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
         link.setdefault("source", "needle")
     if link.get("panel") == "size" and link.get("preset"):  # beside a model, no figure showed a shape
         link = {name: value for name, value in link.items() if name not in _SHAPE}
+    if link.get("panel") == "start-repairs" and link.get("figure") in ("won", "won-others"):  # gap has both
+        link |= {"panel": "scores", "figure": "gap", "recording": "evaluate"}
+        link["only"] = "softmax,elu,elu_selective,gated_deltanet,hybrid"
     if link.get("panel") not in _MERGED:
         return link
     panel, recording, preset = _MERGED[link["panel"]]

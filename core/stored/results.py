@@ -42,6 +42,11 @@ def _compare(stored: Json) -> Json:
     return {"asked": asked, "twins": twins}
 
 
+def _sweep(stored: Json) -> Json:
+    tables = {name: stored.get(name, []) for name in ("curves", "lengths")}
+    return tables | {"config": {"layers": 1} | stored["config"]}
+
+
 def _decide(stored: Json) -> Json:
     """Without `designs`, it drew a model's three or else one shape's mechanisms, within a given budget."""
     if "designs" in stored:
@@ -69,7 +74,7 @@ _MISSING = {
     "throughput": _throughput,
     "compare": _compare,
     "train": lambda stored: {"lengths": stored.get("lengths", [])},
-    "sweep": lambda stored: {name: stored.get(name, []) for name in ("curves", "lengths")},
+    "sweep": _sweep,
     "agreement": lambda stored: {"checks": stored.get("checks", [])},
     "evaluate": lambda stored: {name: stored.get(name, []) for name in ("by_seed", "cuts", "twins")},
 }

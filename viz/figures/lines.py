@@ -87,7 +87,7 @@ def method(result: Result) -> str:
     pairs = f"{config['pairs']} pairs in " if config["pairs"] else ""
     data = "held-out text" if config.get("texts") else "fresh sequences"
     note = (
-        f"Models of {counted(config.get('layers', 1), 'layer')}, {pairs}{config['length']} tokens, "
+        f"Models of {counted(config['layers'], 'layer')}, {pairs}{config['length']} tokens, "
         f"{config['steps']:,} steps. {seeds}, on {data}; the learning rate is {rate}."
     )
     if missing:

@@ -128,6 +128,7 @@ RECORDED = {
         "old value it takes out. Taking it out twice flips its sign, like a light switch.",
         "tracking",
         "tracking",
+        ("softmax", "deltanet"),
     ),
     "speed": Recorded(
         "What do you gain?",

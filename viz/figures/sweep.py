@@ -45,7 +45,7 @@ def trained(result: Result, task: str | None = None) -> Chart | None:
     telling = [row for row in rows if row["dim"] == dims[(len(dims) - 1) // 2]]
     where = {1: "", 2: " in the narrower head"}.get(len(dims), " in a head of middle size")
     cache = SOFTMAX.state_bytes(telling[0]["dim"], telling[0]["dim"], result.config["length"])
-    cache *= result.config.get("layers", 1)
+    cache *= result.config["layers"]
     fixed = [row for row in telling if row["state_bytes"] != cache and not key(row)[1]]
     states = sorted(fixed, key=itemgetter("accuracy"))
     rivals = [row for row in telling if row["mechanism"] == "softmax"] + states[-1:]
@@ -61,7 +61,7 @@ def trained(result: Result, task: str | None = None) -> Chart | None:
         takeaway += f" The fixed memories differ in size, and that of {best} is not the smallest."
     note = f"{TASKS[rows[0]['task']]}. {method(result)} Bands run from the worst seed to the best."
     guess = " The models have no positions, so with no gate or recency bias they guess between two values."
-    note += guess * (rows[0]["task"] == "overwrite" and result.config.get("layers", 1) == 1)
+    note += guess * (rows[0]["task"] == "overwrite" and result.config["layers"] == 1)
     return Chart(figure, takeaway, note, rows=rows)
 
 

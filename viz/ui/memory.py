@@ -184,7 +184,7 @@ def build(page: Outline) -> None:
             "holds for a key: β = 1 turns x into 0, but β = 2 turns x into −x, and a second flip brings it "
             "back. The models train on short games and are tested on long ones.",
             {"tracking": "Trained long", "tracking_short": "Trained briefly"},
-            board=Board(["tracking", "tracking-cups", "patterns", "curves"], lead=2, picker=False),
+            board=Board(["tracking", "tracking-cups", "patterns"], lead=2, picker=False),
         ),
         Panel(
             "train",

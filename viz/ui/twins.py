@@ -60,7 +60,12 @@ def build(page: Outline) -> None:
             "Each twin gets more and more of your facts in its prompt, and is asked for one. Only the whole "
             "value counts. A run takes a minute or two on two CPU cores.",
             {"facts_twins": ""},
-            Form(("text", READING), folded=("separator", "reads", "seed", "device"), fixed={"model": ALL}),
+            Form(
+                ("text", READING),
+                folded=("separator", "reads", "seed", "device"),
+                fixed={"model": ALL},
+                defaults={"reads": 64},
+            ),
             Board(("count", "position", "answers")),
         ),
         Panel(

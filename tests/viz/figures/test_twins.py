@@ -79,6 +79,7 @@ def test_a_state_is_said_to_fill_up_only_if_it_falls_and_softmax_does_not():
         "gated_deltanet", 0.3
     )
     assert "fills up" not in at_longest("gated_deltanet", 0.99) + at_longest("softmax", 0.3)
+    assert "fills up" not in card(recorded.load("evaluate"), "facts", ["softmax", "elu"]).chart.takeaway
 
 
 @pytest.mark.parametrize(("score", "said"), [(0.1, "holds less"), (0.8, "overlap"), (0.99, "holds more")])

@@ -283,7 +283,7 @@ test("a click does not discard a run of other input, and Run keeps a picked toke
 
 test("an example does not lose what was typed", () => {
   const visit = new Visit("compare").edit({ text: "mine" });
-  visit.do("preset", { label: "Code" }).draw().end();
+  visit.do("preset", { label: "A list" }).draw().end();
   assert.equal(visit.examples.at(-1), "Put back what I typed");
   assert.equal(visit.do("retype").panel.draft.text, "mine");
 });

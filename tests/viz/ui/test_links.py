@@ -86,6 +86,13 @@ def test_a_link_to_a_recording_of_the_first_release_opens_all_of_it(page, name):
         assert link["recording"] == source in page.panels[link["panel"]].recorded and link["only"] == "all"
 
 
+def test_a_link_to_a_figure_that_left_the_story_opens_its_numbers(page):
+    link = read("?panel=start-repairs&figure=won-others")
+    assert (
+        link["figure"] == "gap" in page.panels[link["panel"]].board.figures and upgrade("link", link) == link
+    )
+
+
 def test_a_link_cannot_ask_a_question_with_the_probe_of_another(page):
     with pytest.raises(InputError, match="probes are pairs, capacity, bytes"):
         config_of(page, read("#panel=fits&probe=age"))
@@ -141,7 +148,10 @@ def test_an_old_link_opens_its_probe_with_the_controls_set_and_gets_todays_addre
 def test_a_link_and_an_embed_of_the_second_release_open(app, blank, shared):
     panel = app.open().follow(shared["link"][1:]).panel(shared["panel"])
     expect(panel.card(shared["figure"])).to_contain_text(shared["question"])
-    assert panel.state == "done" and panel.config.items() >= shared["config"].items()
+    config = panel.config
+    if shared["panel"] == "compare":  # every twin runs there, and one has joined them
+        config["mechanisms"].remove("identity")
+    assert panel.state == "done" and config.items() >= shared["config"].items()
     blank.goto(app.url + shared["embed"])
     expect(blank.locator(".ll-card")).to_contain_text(shared["question"])
 

@@ -83,7 +83,7 @@ def test_a_model_trains_in_the_page(app):
 
 
 def test_a_model_learns_parity_in_the_page(app):
-    assert app.open("Memory").panel("tracking").figures == ["tracking", "tracking-cups", "curves"]
+    assert app.open("Memory").panel("tracking").figures == ["tracking", "tracking-cups"]
     panel = app.panel("train").set("mechanism", "DeltaNet").set("task", "parity").set("max_beta", 1)
     config = panel.set("steps", 5).run().config
     assert (config["max_beta"], config["length"], config["pairs"]) == (1, 32, None)

@@ -86,12 +86,8 @@ def test_a_file_of_the_first_format_opens_with_all_its_mechanisms(page, path):
 
 
 def test_every_recording_is_in_the_page_and_opens_as_a_file_where_it_is_an_example(page):
-    examples = {
-        source: each for each in page.panels.values() if not each.board.only for source in each.recorded
-    }
-    assert examples.keys() == set(recorded.names())
-    for source, panel in examples.items():
-        assert views.home(page.panels.values(), recorded.load(source)) is panel, source
+    for source in recorded.names():
+        assert source in views.home(page.panels.values(), recorded.load(source)).recorded
     probes = [probe for each in page.panels.values() for probe in each.probes]
     assert sorted(probes) == sorted(PROBES)
 

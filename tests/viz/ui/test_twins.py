@@ -21,8 +21,8 @@ def test_own_text_then_a_token_then_the_slider(app):
     assert panel.traces("remembers")[0]["x"] == pytest.approx(
         [r["probability"] for r in wanted if r["mechanism"] in panel.picked], rel=2e-3
     )
-    panel.example("Code")
-    assert panel.config["token"] is None and "height" in panel.takeaway("remembers")
+    panel.example("A list")
+    assert panel.config["token"] is None and "“map”" in panel.takeaway("remembers")
     panel.set("text", " ").root.locator(".ll-run").click()
     assert "The text is empty" in panel.settle().message
 

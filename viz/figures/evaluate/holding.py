@@ -8,6 +8,7 @@ from ..curves import PADDED, RECALL_AXIS, titled_once
 
 _AXES = {"list": "Facts in the prompt", "copy": "Random tokens to copy"}
 _UNDRILLED = "The model must get the whole word right, and never practised with these words."
+_SHARP = 0.8  # a state that misses more of the shortest list is not full, but blurred or untrained
 _SMALLER = [theme.look(name) for name in ("taylor", "elu_centred", "dpfp", "relu")]  # which no twin has
 
 
@@ -33,7 +34,8 @@ def _filling(result: Result, rows: list[Row]) -> str:
     lines = {name: [claims.point(row, "score") for row in own] for name, own in draw.grouped(rows).items()}
     falling = {name for name, line in lines.items() if claims.greater(line[0], line[-1], words.whole_percent)}
     fixed = [row["mechanism"] for row in result.extra["twins"] if row["fixed"] and row["mechanism"] in lines]
-    if not fixed or not falling.issuperset(fixed) or "softmax" in falling:
+    sharp = any(claims.reaches(lines[name][0], _SHARP) for name in fixed)
+    if not sharp or not falling.issuperset(fixed) or "softmax" in falling:
         return twins.furthest(rows, "the longest list")
     best = max(fixed, key=lambda name: lines[name][-1].value)
     who = f"the best of them, {words.named(best)}," if fixed[1:] else words.named(best)

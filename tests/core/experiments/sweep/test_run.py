@@ -1,3 +1,4 @@
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -127,3 +128,8 @@ def test_a_folder_of_another_budget_or_of_a_changed_rule_is_refused(tmp_path, re
     kept.write_text(kept.read_text()[:-9])
     with pytest.raises(InputError, match=r"cannot go on from .*mine\.linear\.d4"):
         study()
+
+
+def test_a_sweep_from_before_there_were_layers_has_one():
+    stored = Result.load(Path(__file__).parents[3] / "fixtures" / "format1" / "sweep.json")
+    assert stored.config["layers"] == SweepConfig().layers == 1
