@@ -16,7 +16,6 @@ from linlens.core.runs import InputError, Progress, Result, Steps, recorded
 from linlens.core.runs.generated import generated_folder
 from linlens.core.runs.outputs import Output, free_name, is_stream
 from linlens.core.sequences.twins import RESULT
-from linlens.viz.export.pools import pools, split_labels
 
 FORMATS = ("html", "svg", "png", "pdf", "csv", "json")
 LONGEST_TITLE, LONGEST_LABEL = 120, 80
@@ -143,6 +142,8 @@ def plot(
     _check_line("--title", title or "", LONGEST_TITLE)
     for label in labels or ():
         _check_line("--labels", label, LONGEST_LABEL)
+    from linlens.viz.export.pools import pools, split_labels
+
     pooled = pools([(source, _result(source)) for source in results])
     titles, renames = split_labels(labels or (), pooled, results)
     from linlens.viz.export import documents, files, plots

@@ -12,8 +12,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if not name.isidentifier() or not find_spec(
-            f"{__name__}.{name}"
-        ):  # pickle asks every module for any name
+        # pickle asks every module for any name, and expects this error.
+        if not name.isidentifier() or not find_spec(f"{__name__}.{name}"):
             raise AttributeError(name)
         return import_module(f"{__name__}.{name}")

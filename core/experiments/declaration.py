@@ -29,6 +29,8 @@ class Declaration:
     by_row: Record = field(default_factory=dict)  # lists with one of this kind for each row
     lines: Sequence[str] = ()  # the columns that tell a mechanism's lines apart
     most: dict[str, int] = field(default_factory=dict)  # values in a column that makes plots or cells
+    # The options, or `model` and `budget` of the provenance, that trained models must share to be overlaid.
+    budget: Sequence[str] = ()
 
     # Which mechanisms are drawn.
     baselines: Sequence[str] = ()  # always, since figures compare the rest with them

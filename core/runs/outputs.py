@@ -62,12 +62,12 @@ def free_name(path: str | Path) -> str:
 
 
 @contextmanager
-def claimed_folder(folder: Path) -> Iterator[None]:
+def claimed_folder(folder: Path, option: str = "out") -> Iterator[None]:
     """The folder, for this run alone. The system frees the lock even if the process is killed."""
     from filelock import FileLock, Timeout
 
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"out must be a folder, and {folder} is a file")
+        raise InputError(f"{option} must be a folder, and {folder} is a file")
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / _LOCK, thread_local=False)

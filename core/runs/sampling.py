@@ -19,6 +19,12 @@ def scored(accuracies: Sequence[float], reads: int) -> dict[str, float]:
     return {name: round(x, 4) for name, x in zip(("accuracy", "low", "high"), found, strict=True)}
 
 
+def spread(name: str, seeds: Sequence[float]) -> dict[str, float | None]:
+    """A row's columns for their mean, lowest and highest; or nothing, if one has diverged."""
+    found = {name: fmean(seeds), "low": min(seeds), "high": max(seeds)}
+    return {key: round(x, 4) if math.isfinite(found[name]) else None for key, x in found.items()}
+
+
 def interval(accuracies: Sequence[float], reads: int) -> tuple[float, float]:
     """A 95% Wilson interval for the mean of the trials' accuracies, from `reads` reads in all.
 

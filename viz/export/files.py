@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ...core.runs import InputError, Result, Row
-from ..figures import Card
-from ..figures.overlay import how_made
+from ..figures import Card, how_made
 from . import assets, documents, paper
 from .labels import Plot
 from .pack import script_json

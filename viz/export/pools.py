@@ -6,18 +6,11 @@ from typing import Any
 from ...core.experiments import experiment
 from ...core.mechanisms.table import MECHANISMS
 from ...core.runs import InputError, Result
+from ...core.sequences.twins import BUDGET, UNSTATED
 
 Named = tuple[str, Result]  # by its file or its recording
-_MQAR = ("steps", "batch", "length", "pairs", "layers", "size", "texts")
-# The size and the budget of trained models. Those that differ in one of these cannot be compared.
-_BUDGET = {
-    "pretrain": ("size", "layers", "steps", "batch", "length", "texts", "drills", "tokenizer", "model"),
-    "train": _MQAR,
-    "sweep": _MQAR,
-    "evaluate": ("model", "budget"),
-}
-# The same of a pretrain result's recipe, which says what the options came to. Heads only split the width.
-_RECIPE = ("edition", "layers", "dim", "steps", "batch", "length", "texts", "drills", "tokenizer")
+# The budget in a pretrain result's recipe, which says what the options came to. Heads only split the width.
+_RECIPE = ("edition", *BUDGET, "texts", "drills", "tokenizer")
 _TIMED = ("throughput", "decide")  # a mean over two devices would be true of neither
 
 
@@ -90,7 +83,7 @@ def _have_recipes(results: Sequence[Result]) -> bool:
 
 
 def _budget(result: Result, among: Sequence[Result]) -> Mapping[str, Any]:
-    recipe = {"edition": 1, **(result.extra.get("recipe") or {})}
+    recipe = UNSTATED | (result.extra.get("recipe") or {})
     if _have_recipes(among):
         return {name: recipe.get(name) for name in _RECIPE}
     made = result.provenance
@@ -99,7 +92,7 @@ def _budget(result: Result, among: Sequence[Result]) -> Mapping[str, Any]:
         "budget": made.get("budget"),
         **result.config,
     }
-    budget = {name: stated.get(name) for name in _BUDGET.get(result.experiment, ())}
+    budget = {name: stated.get(name) for name in experiment(result.experiment).declaration.budget}
     # Weights that are loaded have had steps already.
     return {"edition": recipe["edition"], **budget, "load": bool(result.config.get("load"))}
 

@@ -14,6 +14,7 @@ from .markup import Cell
 from .only import held, narrowed
 
 STOPPED = "stopped early"
+_MADE = ("model", "training", "backend", "device", "dtype", "seed", "fallback")
 _TRAINING = {"trained + untrained swap": "trained head beside an untrained swap"}
 
 
@@ -142,6 +143,13 @@ def provenance_line(result: Result, calculated: bool = False) -> str:
         made.get("fallback"),
     ]
     return " · ".join(str(part) for part in parts if part)
+
+
+def how_made(made: Row, calculated: bool = False) -> Row:
+    """The columns that end each row of a CSV."""
+    how = {name: made[name] for name in _MADE if name in made and not calculated}
+    how |= {"origin": "recorded" if made.get("recorded") else "live", "date": made.get("date")}
+    return how | {"run": STOPPED if made.get("stopped") else "complete"}
 
 
 def _beta(made: Row) -> str:

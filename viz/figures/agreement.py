@@ -139,7 +139,7 @@ def blocks(result: Result) -> Chart | None:
         z = [[None if s > t else int(c > 1 and s // c == t // c) for s in range(N)] for t in range(N)]
         scale = {"zmin": 0, "zmax": 1, "colorscale": [[0, carried], [1, direct]], "showscale": False}
         figure.add_heatmap(z=z, xgap=1, ygap=1, hoverinfo="skip", **scale, **draw.facet(i))
-        figure.update_layout({f"yaxis{draw.facet(i)['yaxis'][1:]}": {"scaleanchor": draw.facet(i)["xaxis"]}})
+        draw.axis(figure, "yaxis", i).update(scaleanchor=draw.facet(i)["xaxis"])
     length, chunk = result.config["length"], result.config["chunk"]
     scored = {"parallel": _scored(length, length), "chunked": _scored(length, chunk), "recurrent": 0}
     takeaway = (

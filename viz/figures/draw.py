@@ -48,6 +48,11 @@ def facet(index: int) -> dict[str, str]:
     return {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
 
 
+def axis(figure: go.Figure, which: str, index: int) -> Any:
+    """The "xaxis" or "yaxis" of plot `index` of `facets`, to update."""
+    return figure.layout[which + facet(index)[which][1:]]
+
+
 def line(
     figure: go.Figure,
     mechanism: str,

@@ -83,10 +83,10 @@ def held_out(result: Result) -> Chart | None:
     xaxis: Row = {"title": {"text": "Loss, nats (less is better)"}}
     xaxis |= {"range": [0, 1.25 * max(draw.column(result.rows, "high"))]}
     figure = draw.facets(list(groups), xaxis, row_height=110 + 34 * len(lines(result.rows)))
-    for rows, place in _places(groups):
+    for index, (rows, place) in enumerate(_places(groups)):
         found = lines(rows)
         ends, names = [line.rows[0] for line in found], [theme.escape(line.name) for line in found]
-        figure.layout[f"yaxis{place['yaxis'][1:]}"].update(ticks.listed(names))
+        draw.axis(figure, "yaxis", index).update(ticks.listed(names))
         draw.lying(figure, draw.column(ends, "loss"), (line.look.colour for line in found), **place)
         twins.whiskers(figure, ends, [f"{row['loss']:.2f}" for row in ends], **place)
     takeaway = lesson(

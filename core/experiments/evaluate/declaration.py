@@ -13,6 +13,7 @@ DECLARATION = Declaration(
     tables={"cuts": _SCORE | record("rule cut", counts="layer")},
     lines=("task",),
     most={"task": 8},
+    budget=("model", "budget"),
     telling=telling_twins,
     few=5,
     served=False,

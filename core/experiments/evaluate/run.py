@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 
 from ...runs import InputError, Progress, Result, Row, Steps, Working, relay
 from ...runs.device import pick_device
-from ...sequences.twins import corpus, scoring
-from ...sequences.twins.lineup import BUDGET, lineup
+from ...runs.sampling import spread
+from ...sequences.twins import BUDGET, corpus, scoring
+from ...sequences.twins.lineup import lineup
 from ...sequences.twins.store import Twin
 from .config import EvaluateConfig
 from .cuts import cuts
@@ -63,10 +63,9 @@ def _rows(scores: Scores) -> list[Row]:
 def _over_seeds(found: list[Scores]) -> list[Row]:
     rows = []
     for (task, length), (_, count) in found[0].items():
-        each = [scores[task, length][0] for scores in found]
-        spread = {name: round(of(each), 4) for name, of in (("score", fmean), ("low", min), ("high", max))}
+        over = spread("score", [scores[task, length][0] for scores in found])
         how = {"statistic": "mean", "seeds": len(found), "count": count}
-        rows.append({"task": task, "length": length, **spread, **how})
+        rows.append({"task": task, "length": length, **over, **how})
     return rows
 
 

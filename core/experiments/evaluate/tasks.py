@@ -42,9 +42,8 @@ class Task(NamedTuple):
         if self.name == "name":
             return (-scoring.losses(twin, self.ids))[self.asked].exp().mean().item()
         right = scoring.guessed(twin, self.ids, self.asked)
-        return (
-            (right[self.asked] if self.name == "copy" else (right == self.asked).all(1)).float().mean().item()
-        )
+        marks = right[self.asked] if self.name == "copy" else (right == self.asked).all(1)
+        return marks.float().mean().item()
 
 
 def tasks(tokenizer: Tokenizer, trials: int, seed: int) -> Iterator[Task]:

@@ -52,7 +52,7 @@ class Drills:
         tested = {*NAMES, *WORDS}
         words = [list(ids) for ids in found if tokenizer.decode(ids)[1:] not in tested]
         names, rare = ([x for x in words if spelled[x[0]][1].isupper() == upper] for upper in (True, False))
-        others = ~undrilled & ~np.isin(spelled, [f" {word}" for word in tested])
+        others = ~np.isin(spelled, [f" {word}" for word in tested])
         tokens, starts = (np.flatnonzero(each)[:, None].tolist() for each in (others, others & opens))
         stops = [tokenizer.encode(stop).ids for stop in ".,;\n"]
         # A script without spaces or capitals has none of these.

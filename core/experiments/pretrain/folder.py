@@ -10,7 +10,7 @@ from ...mechanisms.fingerprint import changed, fingerprint
 from ...mechanisms.table import MECHANISMS
 from ...runs import InputError
 from ...runs.outputs import Output, free_name
-from ...sequences.twins import CHECKPOINT, RESULT, RUN_FILES, TOKENIZER, WEIGHTS, store, vocabulary
+from ...sequences.twins import CHECKPOINT, RESULT, RUN_FILES, TOKENIZER, UNSTATED, WEIGHTS, store, vocabulary
 
 
 class Folder:
@@ -39,9 +39,9 @@ class Folder:
 
     def _check(self) -> None:
         for said in self._said:
-            for setting in (*self.recipe, "pattern"):
-                was, value = (each.get(setting, "linear") for each in (said["recipe"], self.recipe))
-                if was != value:
+            begun, asked = UNSTATED | said["recipe"], UNSTATED | self.recipe
+            for setting in (*self.recipe, *UNSTATED):
+                if (was := begun.get(setting)) != (value := asked[setting]):
                     change = "other texts" if setting == "texts" else f"{setting} {was}, not {value}"
                     raise InputError(f"{self.path} holds a run with {change}; name another folder")
 

@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy
 from ...runs import InputError, Progress, Result, Steps, Working
 from ...runs.device import pick_device
 from ...runs.outputs import Output, claimed_folder
-from ...sequences.twins import TOKENIZER, WEIGHTS, store
+from ...sequences.twins import TOKENIZER, UNSTATED, WEIGHTS, store
 from ...sequences.twins.scoring import about, held_out_losses
 from ...training.net import Net, Shape, seeded
 from ...training.trainer import Trainer, dtype_on
@@ -36,12 +36,18 @@ class _Run(NamedTuple):
     folder: Folder
 
 
+class Trained(NamedTuple):
+    result: Result
+    twin: store.Twin
+    held_out: tuple[Tensor, Tensor]  # see `held_out_losses`
+
+
 def steps(config: PretrainConfig) -> Steps:
-    (result,) = yield from together([config])
-    yield result
+    (trained,) = yield from together([config])
+    yield trained.result
 
 
-def together(configs: Sequence[PretrainConfig], read: Material | None = None) -> Working[list[Result]]:
+def together(configs: Sequence[PretrainConfig], read: Material | None = None) -> Working[list[Trained]]:
     device = pick_device(configs[0].device)
     with ExitStack() as claims:
         runs = []
@@ -52,20 +58,20 @@ def together(configs: Sequence[PretrainConfig], read: Material | None = None) ->
         read = read or (yield from material(configs[0], first.recipe["length"], first.by_tails))
         for run in runs:
             run.folder.take(read.tokenizer, read.corpus.digest, len(read.corpus.train))
-        results = {}
+        finished = {}
         for done in sorted({run.folder.done for run in runs}):  # a run can be killed between two checkpoints
             level = [run for run in runs if run.folder.done == done]
             yield Progress("Compiling" if configs[0].compile and device.type == "cuda" else "Starting")
             trainer = _trainer(level, read, device)
             yield from _train(trainer, [run.folder for run in level])
             for index, run in enumerate(level):
-                results[run.config] = yield from _finish(run, trainer, index, read)
-    return [results[config] for config in configs]
+                finished[run.config] = yield from _finish(run, trainer, index, read)
+    return [finished[config] for config in configs]
 
 
 def _trainer(runs: Sequence[_Run], read: Material, device: torch.device) -> Trainer:
-    config, recipe = runs[0].config, runs[0].folder.recipe
-    edition, tokens = recipe.get("edition", 1), read.tokenizer.get_vocab_size() + 1
+    config, recipe = runs[0].config, UNSTATED | runs[0].folder.recipe
+    edition, tokens = recipe["edition"], read.tokenizer.get_vocab_size() + 1
     sizes = {name: recipe[name] for name in ("mechanism", "layers", "dim", "heads")}
     shape = Shape(**sizes, vocabulary=tokens, published=edition > 1, period=PATTERNS[config.pattern])
     nets = [seeded(shape, run.config.seed).to(device) for run in runs]
@@ -125,12 +131,13 @@ def _train(trainer: Trainer, folders: Sequence[Folder]) -> Working[None]:
         save()
 
 
-def _finish(run: _Run, trainer: Trainer, index: int, read: Material) -> Working[Result]:
+def _finish(run: _Run, trainer: Trainer, index: int, read: Material) -> Working[Trained]:
     config, folder = run
     Output(folder.path / TOKENIZER).write(read.tokenizer.to_str().encode())
     store.write(folder.path / WEIGHTS, trainer.nets[index], read.common, folder.about)
     twin = store.load(str(folder.path.resolve()), trainer.device)  # what is scored is what was stored
-    held_out = (yield from held_out_losses(twin, read.corpus.held_out))[0].mean().item()
+    by_token = yield from held_out_losses(twin, read.corpus.held_out)
+    held_out = by_token[0].mean().item()
     notice = read.notice + f" Went on from step {folder.done:,}." * bool(folder.saved)
     notice += f" Held-out loss: {held_out:.3f} nats. The twin is in {folder.path}."
     extra = {"reading": notice, "held_out": round(held_out, 4), "recipe": folder.recipe}
@@ -139,4 +146,4 @@ def _finish(run: _Run, trainer: Trainer, index: int, read: Material) -> Working[
     made = about([twin], config.seed, dtype_on(trainer.device))
     result = Result("pretrain", config.to_dict(), made, rows, extra)
     result.save(folder.result)
-    return result
+    return Trained(result, twin, by_token)

@@ -30,6 +30,7 @@ DECLARATION = Declaration(
     },
     lines=("pattern", "max_beta", "dim", "task"),
     most={"dim": 16, "task": 8, "pattern": 8, "max_beta": 3},
+    budget=("steps", "batch", "length", "pairs", "layers", "size", "texts"),
     telling=lambda config: ("softmax", "identity", "gated", "delta", "gla", "gated_deltanet"),
     variant="pattern",
     thinned=_thinned,

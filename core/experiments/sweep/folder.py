@@ -27,14 +27,12 @@ def kept_in(config: SweepConfig, texts: str | None) -> Iterator[tuple[dict[Cell,
         yield {}, lambda cell, result: None
         return
     folder = Path(config.runs)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(OptionName("runs"), f" must be a folder, and {folder} is a file")
 
     def keep(cell: Cell, result: Result) -> None:
         extra = result.extra | {"fingerprint": fingerprint(MECHANISMS[cell.mechanism], cell.dim)}
         replace(result, extra=extra).save(Output(folder / f"{cell.name}{_SUFFIX}"))
 
-    with claimed_folder(folder):
+    with claimed_folder(folder, "runs"):
         held = {path.name: _read(path, config, texts) for path in sorted(folder.glob(f"*{_SUFFIX}"))}
         done = {cell: held[name] for cell in config.cells if (name := cell.name + _SUFFIX) in held}
         for cell, result in done.items():

@@ -23,7 +23,7 @@ def steps(config: SweepConfig) -> Steps:
     if config.texts:
         config = replace(config, size=config.size or usual_size(device.type))
         texts = yield from text.read(config)
-        train, digest, notice = partial(text.train, config, texts, device), texts.corpus.digest, texts.notice
+        train, digest, notice = partial(text.train, config, texts), texts.corpus.digest, texts.notice
     else:
         config.check_size(on_gpu=device.type == "cuda")
         train, digest, notice = Synthetic(config, device).train, None, ""

@@ -14,6 +14,7 @@ from torch import Tensor
 from ...attention.oracle import relative_error
 from ...runs import Progress, Result, Row, Working, relay
 from ...runs.device import provenance
+from ...runs.sampling import spread
 from ...training.net import Net
 from ...training.trainer import Trainer, dtype_on, precision
 from ..options import beta_used
@@ -22,7 +23,7 @@ from ..train.config import TRACKING
 from ..train.model import fresh_net
 from ..train.plan import Data, Member, Plan
 from .config import Cell, SweepConfig
-from .rows import size, spread
+from .rows import size
 
 _HELD_OUT = 256  # sequences for each model to validate on, and as many again for each test
 _TOLERANCE = 0.1  # for a gradient in bf16; a miscompiled kernel is off by far more

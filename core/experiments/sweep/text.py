@@ -3,17 +3,16 @@
 from itertools import product
 from pathlib import Path
 
-import torch
+from torch import Tensor
 
 from ...mechanisms.table import HYBRID
 from ...runs import Result, Row, Working
-from ...sequences.twins import store
-from ...sequences.twins.scoring import held_out_losses
+from ...runs.sampling import spread
 from ..pretrain.config import SIZES, PretrainConfig
 from ..pretrain.material import Material, material
 from ..pretrain.run import together
 from .config import LINEAR, TEXT, Cell, SweepConfig
-from .rows import size, spread
+from .rows import size
 
 _AT_ONCE = 4  # twins. At the full size each takes 2.2 GiB of a GPU
 
@@ -23,29 +22,20 @@ def read(config: SweepConfig) -> Working[Material]:
     return (yield from material(PretrainConfig(**shared, out=config.runs), config.length))
 
 
-def train(config: SweepConfig, texts: Material, device: torch.device, cell: Cell) -> Working[Result]:
-    """With several rates, the first half of the held-out text chooses one, and the second is reported."""
+def train(config: SweepConfig, texts: Material, cell: Cell) -> Working[Result]:
     members = list(product(config.learning_rates, range(config.seed, config.seed + config.seeds)))
-    configs, results = [_twin(config, cell, *each) for each in members], []
+    configs, trained = [_twin(config, cell, *each) for each in members], []
     for first in range(0, len(configs), _AT_ONCE):
-        results += yield from together(configs[first : first + _AT_ONCE], texts)
-    runs: list[Row] = []
-    for each in configs:
-        twin = store.load(str(Path(each.out or "").resolve()), device)
-        found = yield from held_out_losses(twin, texts.corpus.held_out)
-        half = len(found[0]) // 2 * (len(config.learning_rates) > 1)
-        losses, repeated = (x[half:] for x in found)
-        parts = {"validation": found[0][:half], "test": losses, "repeated": losses[repeated]}
-        scores = {name: round(x.mean().item(), 4) if len(x) else None for name, x in parts.items()}
-        runs.append(
-            cell._asdict() | {"task": TEXT, "seed": each.seed, "learning_rate": each.learning_rate} | scores
-        )
-
+        trained += yield from together(configs[first : first + _AT_ONCE], texts)
+    runs: list[Row] = [
+        cell._asdict() | {"task": TEXT, "seed": seed, "learning_rate": rate} | _scores(config, *each.held_out)
+        for (rate, seed), each in zip(members, trained, strict=True)
+    ]
     by_rate = [range(first, first + config.seeds) for first in range(0, len(runs), config.seeds)]
     chosen = min(by_rate, key=lambda own: sum(runs[i]["validation"] or 0 for i in own))
-    made = results[0].provenance | {"texts": texts.corpus.digest}
+    made = trained[0].result.provenance | {"texts": texts.corpus.digest}
     about = {"seeds": config.seeds, "learning_rate": runs[chosen[0]]["learning_rate"]}
-    about |= size(twin.net, config.length) | {name: made[name] for name in ("backend", "dtype")}
+    about |= size(trained[0].twin.net, config.length) | {name: made[name] for name in ("backend", "dtype")}
     rows = [
         cell._asdict() | {"task": task} | spread("loss", [runs[i][column] for i in chosen]) | about
         for task, column in ((TEXT, "test"), ("repeated", "repeated"))
@@ -53,11 +43,18 @@ def train(config: SweepConfig, texts: Material, device: torch.device, cell: Cell
     ]
     curves = [
         cell._asdict() | {"task": TEXT, "step": at[0]["step"]} | spread("loss", [row["loss"] for row in at])
-        for at in zip(*(results[i].rows for i in chosen), strict=True)
+        for at in zip(*(trained[i].result.rows for i in chosen), strict=True)
     ]
     return Result(
         "sweep", config.to_dict(), made, rows, {"runs": runs, "curves": curves, "lengths": [], "missing": []}
     )
+
+
+def _scores(config: SweepConfig, losses: Tensor, repeated: Tensor) -> Row:
+    """With several rates, the first half of the held-out text chooses one, and the second is reported."""
+    half = len(losses) // 2 * (len(config.learning_rates) > 1)
+    parts = {"validation": losses[:half], "test": losses[half:], "repeated": losses[half:][repeated[half:]]}
+    return {name: round(x.mean().item(), 4) if len(x) else None for name, x in parts.items()}
 
 
 def _twin(config: SweepConfig, cell: Cell, rate: float, seed: int) -> PretrainConfig:

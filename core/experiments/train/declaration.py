@@ -13,6 +13,7 @@ DECLARATION = Declaration(
     },
     lines=("dim", "task"),
     most={"dim": 16, "task": 8},
+    budget=("steps", "batch", "length", "pairs"),
     reads=("load",),
     weights="save",
     trains=True,

@@ -8,6 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -37,7 +38,7 @@ class Corpus:
     train: np.ndarray
     held_out: np.ndarray
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.train.tobytes()).hexdigest()[:16]
 

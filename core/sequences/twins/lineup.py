@@ -7,11 +7,8 @@ from typing import Any
 import torch
 
 from ...runs import InputError
-from . import PREFIX, WEIGHTS, store
+from . import BUDGET, PREFIX, UNSTATED, WEIGHTS, store
 from .store import Twin
-
-BUDGET = "layers", "dim", "steps", "batch", "length"
-_UNSTATED: dict[str, Any] = {"pattern": "linear", "edition": 1}
 
 
 def lineup(
@@ -27,9 +24,9 @@ def lineup(
     named: dict[str, dict[int, Twin]] = {}
     firsts: dict[str, dict[str, Any]] = {}
     for twin in own if cause else ours + own:
-        recipe = _UNSTATED | twin.recipe
+        recipe = UNSTATED | twin.recipe
         name, seed = recipe["mechanism"], recipe.pop("seed")
-        usual = firsts.setdefault(name, recipe | {"pattern": "linear"})
+        usual = firsts.setdefault(name, recipe | {"pattern": UNSTATED["pattern"]})
         name += "".join(f"/{key}={x}" for key, x in recipe.items() if x != usual[key] and key != "tokens")
         named.setdefault(name, {})[seed] = twin
     notice = f"The shipped twins are left out, since yours has {cause}." if cause else ""

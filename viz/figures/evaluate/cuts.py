@@ -37,7 +37,7 @@ def hybrid(result: Result) -> Chart | None:
     for index, task in enumerate(tasks):
         place, end = draw.facet(index), max(1, *draw.column(by_task[task], "high"))
         x = {"tickformat": ".0%", "tickvals": [0, 0.5, 1]} if task == "list" else {"title": "Less is better"}
-        figure.layout[f"xaxis{place['xaxis'][1:]}"].update(x, range=[0, 1.4 * end])
+        draw.axis(figure, "xaxis", index).update(x, range=[0, 1.4 * end])
         for cut, own in draw.grouped(by_task[task], "cut").items():
             label, colour, offset = _CUTS[cut]
             y, scores = [row["layer"] + 1 + offset for row in own], draw.column(own, "score")

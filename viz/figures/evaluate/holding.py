@@ -60,7 +60,7 @@ def states(result: Result) -> Chart | None:
     figure = draw.facets(["A list of facts", "A random string"], None, RECALL_AXIS, legend=PADDED)
     for index, (task, each) in enumerate(lines.items()):
         place = draw.facet(index)
-        figure.layout[f"xaxis{place['xaxis'][1:]}"].update(twins.length_axis(each[0], _AXES[task]))
+        draw.axis(figure, "xaxis", index).update(twins.length_axis(each[0], _AXES[task]))
         for size, own, look in zip(sizes, each, [theme.look(kind), *_SMALLER], strict=False):
             name = "Whole state" if size == max(sizes) else f"{Fraction(size, max(sizes))} of the state"
             twins.curve(figure, own, name=name, look=look, showlegend=index == 0, meta=None, **place)

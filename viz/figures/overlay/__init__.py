@@ -10,9 +10,9 @@ from .. import Card
 from .joining import DASHES, distinct, named, pooled, with_mechanisms
 from .lines import Pool, Run, count_points, lines_of, obstacle, other_traces
 from .plotting import draw_line, joined_layout, shared_guides
-from .telling import Overlaid, differences, how_made, interval, intervals, line_rows, provenance, takeaway
+from .telling import Overlaid, differences, interval, intervals, line_rows, provenance, takeaway
 
-__all__ = ["DASHES", "Pool", "Run", "how_made", "interval", "obstacle", "overlaid"]
+__all__ = ["DASHES", "Pool", "Run", "interval", "obstacle", "overlaid"]
 
 
 def overlaid(pools: Sequence[Pool], labels: Mapping[str, str]) -> Card:

@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from ....core.runs import Row, units
-from .. import STOPPED, Chart, claims, provenance_line, theme, ticks, words
+from .. import STOPPED, Chart, claims, how_made, provenance_line, theme, ticks, words
 from .joining import differing, listed_seeds
 from .lines import Line, Plot, Pool, Run, axis_title, plot_headings
-
-_MADE = ("model", "training", "backend", "device", "dtype", "seed", "fallback")
 
 
 @dataclass(frozen=True)
@@ -26,13 +24,6 @@ def interval(chart: Chart) -> str:
     clauses = re.split(r"(?<=[.;]) ", chart.note)
     telling = r"(?i)^(?!no ).*\b(bands?|whiskers?|intervals?|seeds?)\b"
     return " ".join(f"{words.capital(x.rstrip('.;'))}." for x in clauses if re.search(telling, x))
-
-
-def how_made(made: Row, calculated: bool = False) -> Row:
-    """The columns that end each row of a CSV."""
-    how = {name: made[name] for name in _MADE if name in made and not calculated}
-    how |= {"origin": "recorded" if made.get("recorded") else "live", "date": made.get("date")}
-    return how | {"run": STOPPED if made.get("stopped") else "complete"}
 
 
 def takeaway(lines: Sequence[Line], layout: Plot) -> str:
