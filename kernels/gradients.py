@@ -8,19 +8,20 @@ from torch.nn.functional import pad
 
 from .common.call import Call, Gradients, Upstream, laid_out_as
 from .common.replay import replayed
-from .gated_delta import backward as gated
+from .gated_delta import passes as gated
+from .gated_delta.passes import Kept
 from .linear_attention import backward as ungated
 from .linear_attention.normaliser import MORE_COLUMNS, Saved, with_ones
 
 
-def gradients(x: Call, saved: Saved, up: Upstream) -> Gradients:
+def gradients(x: Call, saved: Saved, kept: Kept, up: Upstream) -> Gradients:
     """Each in the shape, dtype and layout of its input."""
     if x.gate is None and x.beta is None:
         found = Gradients(*replayed(ungated.backward, x, saved, up))
     elif x.normalize or up.dz is not None:
         found = _through_z(x, saved, up)
     else:
-        found = Gradients(*replayed(gated.backward, x, up))
+        found = Gradients(*replayed(gated.backward, x, kept, up))
         if x.z is not None:
             found = found._replace(z=torch.zeros_like(x.z))
     if x.q.shape[1] == x.k.shape[1] == x.v.shape[1]:
@@ -53,4 +54,4 @@ def _through_z(x: Call, saved: Saved, up: Upstream) -> Gradients:
 
 def _widened(x: Call, saved: Saved, up: Upstream) -> Gradients:
     v, do = with_ones(x, up.d_out, saved)
-    return gated.backward(x._replace(v=v), up._replace(d_out=do))
+    return gated.backward(x._replace(v=v), Kept(), up._replace(d_out=do))

@@ -10,7 +10,8 @@ from torch import Tensor
 from .common.call import Call, Gradients, Upstream, laid_out_as
 from .common.decode import decode
 from .common.replay import replayed
-from .gated_delta import forward as delta
+from .gated_delta import passes as delta
+from .gated_delta.passes import Kept
 from .gradients import gradients
 from .linear_attention import forward as linear
 from .linear_attention.normaliser import Saved
@@ -40,7 +41,7 @@ def _attend(x: Call, needs_grad: bool) -> Results:
     if x.v.shape[3] <= WIDEST_TRAINED_VALUES or x.gate is not None or x.beta is not None:
         if not x.traced:
             return _Train.apply(*x)
-        out, S, z, _, _ = _present(_train_op(*x))
+        out, S, z, *_ = _present(_train_op(*x))
         return out, S, z
     parts = []
     for first in range(0, x.v.shape[3], WIDEST_TRAINED_VALUES):
@@ -56,13 +57,16 @@ def _is_step(x: Call) -> bool:
 
 
 def _infer(x: Call) -> Results:
-    return decode(x) if _is_step(x) else linear.forward(x) if x.beta is None else delta.forward(x)
+    return decode(x) if _is_step(x) else linear.forward(x) if x.beta is None else (*delta.forward(x)[:2], None)
 
 
 def _forward_and_save(x: Call) -> tuple[Tensor | None, ...]:
-    """(out, S, z, remainder, denominators)."""
+    """(out, S, z, remainder, denominators, *kept)."""
     extras = _empty_extras(x)
-    return *(linear.forward(x, *extras) if x.beta is None else delta.forward(x)), *extras
+    if x.beta is None:
+        return *linear.forward(x, *extras), *extras, *Kept()
+    out, S, kept = delta.forward(x)
+    return out, S, None, *extras, *kept
 
 
 def _empty_extras(x: Call) -> tuple[Tensor | None, Tensor | None]:
@@ -78,23 +82,23 @@ def _empty_extras(x: Call) -> tuple[Tensor | None, Tensor | None]:
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor | None, ...]) -> None:
-    x, (out, _, _, remainder, denominators) = Call(*inputs), output
+    x, (out, _, _, *more) = Call(*inputs), output
     ctx.options = {name: getattr(x, name) for name in ("phi", "normalize", "chunk", "scale", "eps")}
     out = out if x.normalize else None
-    ctx.save_for_backward(out, remainder, denominators, x.q, x.k, x.v, x.gate, x.beta, x.S, x.z, x.bounds)
+    ctx.save_for_backward(out, *more, x.q, x.k, x.v, x.gate, x.beta, x.S, x.z, x.bounds)
     ctx.set_materialize_grads(False)
 
 
 def _differentiate(ctx: Any, do: Tensor | None, dS: Tensor | None, dz: Tensor | None, *_: Any) -> tuple:
-    out, remainder, denominators, *tensors = ctx.saved_tensors
+    tensors = iter(ctx.saved_tensors)
+    saved, kept = (kind._make(_present(islice(tensors, len(kind._fields)))) for kind in (Saved, Kept))
     x, needed = Call(*tensors, **ctx.options), Call(*ctx.needs_input_grad)
-    saved = Saved(*_present((out, remainder, denominators)))
     do = x.empty_output().zero_() if do is None else do
     dS, dz = (None if t is None else t.contiguous() for t in (dS, dz if x.beta is None else None))
     up = Upstream(do, dS, dz, needed.gate is True)
     # Under create_graph the operator is what refuses a second derivative.
     through_operator = x.traced or type(do) is not Tensor or torch.is_grad_enabled()
-    found = _gradients_op(*x, *saved, *up) if through_operator else gradients(x, saved, up)
+    found = _gradients_op(*x, *saved, *kept, *up) if through_operator else gradients(x, saved, kept, up)
     return tuple([gradient if need else None for gradient, need in zip_longest(found, needed)])
 
 
@@ -103,7 +107,7 @@ class _Train(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *fields: Any) -> Results:
-        out, S, z, _, _ = output = replayed(_forward_and_save, Call(*fields))
+        out, S, z, *_ = output = replayed(_forward_and_save, Call(*fields))
         _save(ctx, fields, output)
         return out, S, z
 
@@ -140,7 +144,7 @@ def _present(results: Iterable[Tensor | None]) -> Any:
     return tuple(None if t is None or t.ndim == 1 else t for t in results)
 
 
-def _gradient_shapes(x: Call, saved: Saved, up: Upstream) -> Gradients:
+def _gradient_shapes(x: Call, saved: Saved, kept: Kept, up: Upstream) -> Gradients:
     wanted = x._replace(gate=x.gate if up.to_gate else None).by_token
     S, z = (None, None) if x.S is None else x.empty_state()
     return Gradients(**{name: laid_out_as(t, t.shape[1]) for name, t in wanted.items()}, S=S, z=z)
@@ -154,9 +158,9 @@ _infer_op = _operator(
 )
 _train_op = _operator(
     "attention_train",
-    5,
+    5 + len(Kept._fields),
     lambda x: replayed(_forward_and_save, x),
-    lambda x: (x.empty_output(), *x.empty_state(), *_empty_extras(x)),
+    lambda x: (x.empty_output(), *x.empty_state(), *_empty_extras(x), *(Kept() if x.beta is None else delta.of_use(*delta.room_for(x)))),
 )
-_gradients_op = _operator("attention_backward", 7, gradients, _gradient_shapes, Saved, Upstream)
+_gradients_op = _operator("attention_backward", 7, gradients, _gradient_shapes, Saved, Kept, Upstream)
 _train_op.register_autograd(_differentiate, setup_context=_save)

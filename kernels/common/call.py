@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import torch
+import triton
 from torch import Tensor
 
 View = tuple[Tensor, int, int, int, int]  # see tiles.py
@@ -11,6 +12,9 @@ FAR_APART = 2**23  # offsets within a tile are 32-bit, so tokens this many eleme
 # Keys narrower than this overlap so much that each write of the delta rule mostly cancels a read. That
 # magnifies rounding, so they are not multiplied in bf16.
 _NARROW_KEYS = 56
+# The releases of Triton whose private launcher and experimental Gluon dialect are as we expect them.
+KNOWN_RELEASES = ("3.6.", "3.7.", "3.8.", "3.9.")
+HOPPER_CHUNK, HOPPER_WIDTH = 64, 128  # what the kernels of gated_delta/hopper/ take
 
 
 class Call(NamedTuple):
@@ -108,6 +112,7 @@ class Gradients(NamedTuple):
 class Gpu(NamedTuple):
     capability: int  # 90 for an H100
     multiprocessors: int
+    gluon: bool = False  # whether Triton has that dialect, in a release that the kernels in it were built for
 
 
 @cache
@@ -115,7 +120,8 @@ def gpu(index: int) -> Gpu:
     if index < 0:  # the interpreter: an H100's plans, on a GPU small enough that short tests get split
         return Gpu(90, 4)
     properties = torch.cuda.get_device_properties(index)
-    return Gpu(properties.major * 10 + properties.minor, properties.multi_processor_count)
+    known = triton.__version__.startswith(KNOWN_RELEASES) and not triton.knobs.runtime.interpret
+    return Gpu(properties.major * 10 + properties.minor, properties.multi_processor_count, known)
 
 
 class Problem:
@@ -127,10 +133,15 @@ class Problem:
         self.sequences = self.B if x.bounds is None else len(x.bounds) - 1
         self.rows = self.sequences * self.H  # how many states there are
         self.gate = None if x.gate is None else "head" if x.gate.ndim == 3 else "feature"
-        self.delta = x.beta is not None
+        self.delta, self.asked = x.beta is not None, x.chunk
         self.precision = _precision(x)  # see tiles.py
         self.half = self.precision == "bf16"
         self.device, self.gpu = x.q.device, gpu(x.q.get_device())
+        self.hopper = (
+            self.gpu.capability == 90 and self.gpu.gluon
+            and x.q.dtype == x.k.dtype == x.v.dtype == torch.bfloat16 and self.F == self.Dv == HOPPER_WIDTH
+            and self.gate != "feature" and x.phi == "identity" and (x.chunk or HOPPER_CHUNK) >= HOPPER_CHUNK
+        )  # fmt: skip
 
     def views(self, *tensors: Tensor | None) -> list[View | None]:
         """Tensors [B, heads, N] or [B, heads, N, D] as the kernels take them, whatever their strides."""

@@ -16,15 +16,14 @@ import triton
 from torch import Tensor
 from triton.runtime import driver
 
-from .call import tf32_allowed
+from .call import KNOWN_RELEASES, tf32_allowed
 from .launch import Launched, notes, with_dense_rows
 
 Tensors = tuple[Tensor | None, ...]
 
 _MOST_TAPES = 4096
 _OPTIONS = {type(None), str, bool, int, float}  # any other field is a tensor
-# The releases whose launcher takes the arguments that `_tape` lays out, and how its signature begins.
-_KNOWN_RELEASES = ("3.6.", "3.7.", "3.8.", "3.9.")
+# How the signature begins of a launcher that takes the arguments that `_tape` lays out.
 _KNOWN_LAUNCHER = ["gridX", "gridY", "gridZ", "stream", "function"]
 _ALIGNMENT = 512  # of each buffer in the scratch memory, as PyTorch's allocator would place it
 # What torch.compile's own code allocates with: (shape, strides, dtype), in a third of torch.empty's time.
@@ -123,7 +122,7 @@ def _first_call(signature: tuple[Any, ...], call: Callable[..., Tensors], groups
 def _known(compiled: Any) -> bool:
     """Whether a tape can call this kernel's launcher. The interpreter has none."""
     return (
-        triton.__version__.startswith(_KNOWN_RELEASES)
+        triton.__version__.startswith(KNOWN_RELEASES)
         and all(hasattr(compiled, name) for name in ("run", "function", "packed_metadata"))
         and list(inspect.signature(compiled.run).parameters)[:5] == _KNOWN_LAUNCHER
     )

@@ -57,7 +57,7 @@ def locate_chunk(program, bounds, H, N, slots, C: tl.constexpr):
 
 
 @triton.jit
-def chunk_of(index, bounds, N, slots, C: tl.constexpr):
+def chunk_of(index, bounds, N, slots, C):
     """Of a row's slot: (its packed sequence, that one's first token, its own, and that one's end)."""
     if bounds is None:
         return 0 * index, 0 * index, index * C, N

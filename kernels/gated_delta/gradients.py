@@ -8,27 +8,47 @@ by reading less what they gain by writing. Over a whole sequence the rounding in
 length. Here it starts afresh in each chunk, from S · dS, and both ends of a pair are rounded alike.
 """
 
+from math import gcd
+
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from ..common import features, gates, tiles
-from ..common.call import Call, Gradients, Upstream, laid_out_as
+from ..common.call import Call, Upstream, laid_out_as
 from ..common.launch import launch
-from .plans import gradient_plan
-from .prepare import BETA, K_UNIT, Q_UNIT, READ, RECALL, WRITE, Chunks, factor
-from .walks import Walk
+from .plans import gradient_plan, heads_in_turn
+from .prepare import BETA, K_UNIT, Q_UNIT, READ, RECALL, Chunks, factor
+
+_LEAST_BETA = tl.constexpr(2.0**-40)
+_SMALL_BETA = tl.constexpr(2.0**-10)  # under this, fp16 has lost digits of its corrections
 
 
 @triton.jit(do_not_specialize=["H", "N", "slots"])
 def _gradients(
-    q, k, gate, do, w, m, S, dS, factors, dq, dk, dv, dg, dbeta, bounds, H, N, slots, scale,
-    F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, DELTA: tl.constexpr,
-    PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
+    q, k, gate, do, w, dv, S, dS, factors, dq, dk, dg, dbeta, bounds, H, N, slots, HEADS: tl.constexpr, scale,
+    F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, PRECISION: tl.constexpr,
+    C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
 ):  # fmt: skip
-    slot, batch, head, first, count = tiles.locate_chunk(tl.program_id(0), bounds, H, N, slots, C)
+    _, batch, run, first, count = tiles.locate_chunk(tl.program_id(0), bounds, H // HEADS, N, slots, C)
     if count <= 0:
         return
+    for i in tl.range(HEADS, disable_licm=True):  # hoisting would only spill
+        head = run * HEADS + i
+        slot = (batch * H + head) * slots + tl.program_id(0) // (H // HEADS) % slots
+        _of_head(
+            q, k, gate, do, w, dv, S, dS, factors, dq, dk, dg, dbeta, slot, batch, head, first, count, scale,
+            F, DV, PHI, GATE, PRECISION, C, BF, BV, STAGES,
+        )  # fmt: skip
+
+
+@triton.jit
+def _of_head(
+    q, k, gate, do, w, dv, S, dS, factors, dq, dk, dg, dbeta, slot, batch, head, first, count, scale,
+    F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, PRECISION: tl.constexpr,
+    C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
+):  # fmt: skip
+    DELTA: tl.constexpr = dbeta is not None
     do, w = tiles.seek(do, batch, head, first), tiles.seek(w, batch, head, first)
     t, f = tl.arange(0, C), tl.arange(0, BF)
     live, ones = t < count, tl.full([C], 1, tl.float32)
@@ -50,46 +70,68 @@ def _gradients(
         d_qk = tiles.dot(do_c, tl.trans(w_c), d_qk, PRECISION)
         far_q, far_k = _far(do_c, S_c, far_q, PRECISION), _far(w_c, dS_c, far_k, PRECISION)
         if DELTA:
-            m_c = tiles.operand(tiles.load(tiles.seek(m, batch, head, first), 0, live, j, DV), PRECISION)
-            d_kk = tiles.dot(m_c, tl.trans(w_c), d_kk, PRECISION)
-            far_read = _far(m_c, S_c, far_read, PRECISION)
-            dv_c = m_c * tl.load(factor(factors, slot, BETA, t, C))[:, None]
-            tiles.store(tiles.seek(dv, batch, head, first), 0, live, j, DV, dv_c)
+            dv_c = tiles.operand(tiles.load(tiles.seek(dv, batch, head, first), 0, live, j, DV), PRECISION)
+            d_kk = tiles.dot(dv_c, tl.trans(w_c), d_kk, PRECISION)
+            far_read = _far(dv_c, S_c, far_read, PRECISION)
         passing += tl.sum(S_c.to(tl.float32) * dS_c.to(tl.float32), 0)
     if WIDE:
         far_q, far_k, far_read = tl.trans(far_q), tl.trans(far_k), tl.trans(far_read)
 
     g_c = tiles.load(tiles.seek(gate, batch, head, first), 0, live, f, F) if GATE == "feature" else None
-    beta = tl.load(factor(factors, slot, BETA, t, C)) if DELTA else ones
+    beta = divisible(tl.load(factor(factors, slot, BETA, t, C))) if DELTA else ones
     q_unit = tl.load(factor(factors, slot, Q_UNIT, t, C)) if DELTA else ones
     k_unit = tl.load(factor(factors, slot, K_UNIT, t, C)) if DELTA else ones
     far_q *= tl.load(factor(factors, slot, READ, t, C))[:, None]
-    far_k *= (beta * tl.load(factor(factors, slot, WRITE, t, C)))[:, None]
+    far_k *= (beta * k_unit * (gates.fades(g, PRECISION)[1] if GATE == "head" else 1))[:, None]
     reach = gates.mask(tl.broadcast_to((beta * k_unit)[None, :], [C, C]), g, False, PRECISION)
     d_qk = tiles.operand(d_qk * reach * (q_unit * scale)[:, None], PRECISION)
     if DELTA:
-        far_read *= (-beta * tl.load(factor(factors, slot, RECALL, t, C)))[:, None]
-        tiles.store_numbers(tiles.seek(dbeta, batch, head, first), live, tiles.diagonal(d_kk))
-        d_kk = tl.where(t[:, None] > t[None, :], d_kk * reach * (-beta * k_unit)[:, None], 0.0)
+        far_read *= -tl.load(factor(factors, slot, RECALL, t, C))[:, None]
+        by_value = tiles.diagonal(d_kk)
+        d_kk = tl.where(t[:, None] > t[None, :], d_kk * reach * -k_unit[:, None], 0.0)
     d_kk = tiles.operand(d_kk, PRECISION) if DELTA else None
 
     real = None if F == BF else (f < F)[None, :]
     q_c, k_c, far = features.phi(q_c, real, PHI), features.phi(k_c, real, PHI), (far_q, far_k, far_read)
     if GATE == "feature":
-        dq_c, dk_c, dg_c = _by_feature(q_c, k_c, gates.floor(g_c), d_qk, d_kk, far, passing, PRECISION)
+        dq_c, dk_c, written, dg_c = _by_feature(q_c, k_c, gates.floor(g_c), d_qk, d_kk, far, passing, PRECISION)
         if dg is not None:
             tiles.store(tiles.seek(dg, batch, head, first), 0, live, f, F, dg_c)
     else:
-        dq_c, dk_c, gained, leaving = _by_head(q_c, k_c, d_qk, d_kk, far, PRECISION)
+        dq_c, dk_c, written, gained, leaving = _by_head(q_c, k_c, d_qk, d_kk, far, PRECISION)
         if dg is not None:
             through = tl.sum(passing, 0) * tiles.exp(tl.sum(g, 0)) + leaving
             dg_c = tl.cumsum(gained, 0, reverse=True) + through
             tiles.store_numbers(tiles.seek(dg, batch, head, first), live, dg_c)
     if DELTA:  # a vector's length does not matter, so its gradient loses the part along it
+        tiles.store_numbers(tiles.seek(dbeta, batch, head, first), live, of_beta(beta, by_value, written))
         dq_c -= q_c * (tl.sum(q_c * dq_c, 1) * q_unit * q_unit)[:, None]
         dk_c -= k_c * (tl.sum(k_c * dk_c, 1) * k_unit * k_unit)[:, None]
-    tiles.store(tiles.seek(dq, batch, head, first), 0, live, f, F, features.gradient(dq_c, q_c, PHI))
-    tiles.store(tiles.seek(dk, batch, head, first), 0, live, f, F, features.gradient(dk_c, k_c, PHI))
+    _add(dq, batch, head, first, count, F, features.gradient(dq_c, q_c, PHI))
+    _add(dk, batch, head, first, count, F, features.gradient(dk_c, k_c, PHI))
+
+
+@triton.jit
+def divisible(beta):
+    """β, or in place of 0 a number too small to count, which can be divided out again."""
+    return tl.where(tl.abs(beta) < _LEAST_BETA, _LEAST_BETA, beta)
+
+
+@triton.jit
+def of_beta(beta, by_value, by_key):
+    """β scales the product of a key and its w, so β dβ is what either gains. dv·w has less cancellation."""
+    return tl.where(tl.abs(beta) < _SMALL_BETA, by_key, by_value) / beta
+
+
+@triton.jit
+def _add(view, batch, head, first, count, F: tl.constexpr, x):
+    """Store a head's gradient, on top of those of the earlier heads of its group."""
+    rows, t, f = tiles.seek(view, batch, head, first), tl.arange(0, x.shape[0]), tl.arange(0, x.shape[1])
+    if view[4] > 1:
+        x = tiles.narrow(x, view[0].dtype.element_ty).to(tl.float32)  # half as much to change layout
+        tl.debug_barrier()
+        x += tiles.load(rows, 0, t < tl.where(head % view[4] == 0, 0, count), f, F)
+    tiles.store(rows, 0, t < count, f, F, x)
 
 
 @triton.jit
@@ -110,25 +152,25 @@ def _near(queries, keys, d_pairs, to_queries, to_keys, PRECISION: tl.constexpr):
 
 @triton.jit
 def _by_head(q, k, d_qk, d_kk, far, PRECISION: tl.constexpr):
-    """(dq, dk, each token's gain by reading less by writing, all tokens' gain by writing onwards)."""
+    """(dq, dk, each token's gain by writing, that by reading less that, all tokens' by writing onwards)."""
     q, k = tiles.operand(q, PRECISION), tiles.operand(k, PRECISION)
     leaving = tl.sum(tl.sum(k * far[1], 0), 0)
     dq, written = _near(q, k, d_qk, far[0], far[1], PRECISION)
     if d_kk is None:
-        return dq, written, tl.sum(q * dq - k * written, 1), leaving
+        return dq, written, 0.0, tl.sum(q * dq - k * written, 1), leaving
     else:
         read, written = _near(k, k, d_kk, far[2], written, PRECISION)
-        return dq, read + written, tl.sum(q * dq + k * (read - written), 1), leaving
+        return dq, read + written, tl.sum(k * written, 1), tl.sum(q * dq + k * (read - written), 1), leaving
 
 
 @triton.jit
 def _by_feature(q, k, g, d_qk, d_kk, far, passing, PRECISION: tl.constexpr):
-    """(dq, dk, dg) under a gate on each feature. The near parts take the rounds of `gates.factorise`."""
+    """(dq, dk, each token's gain by writing, dg). The near parts take the rounds of `gates.factorise`."""
     C: tl.constexpr = g.shape[0]
     since, until, total = gates.feature_fades(g, PRECISION)
     dq, dk = far[0] * since, far[1] * until
     through = passing * total + tl.sum(k * dk, 0)
-    gained = q * dq - k * dk
+    gained, by_writing = q * dq - k * dk, tl.sum(k * dk, 1)
     if d_kk is not None:
         read = far[2] * since
         dk, gained = dk + read, gained + k * read
@@ -145,6 +187,7 @@ def _by_feature(q, k, g, d_qk, d_kk, far, passing, PRECISION: tl.constexpr):
             read, written = _near(queries, keys, tl.where(served, d_kk, nothing), None, written, PRECISION)
             dk, gained = dk + of_query * read, gained + queries * read
         dk, gained = dk + of_key * written, gained - keys * written
+        by_writing += tl.sum(keys * written, 1)
         block = tl.where(mild, 0, block // 2)
 
     # The running sum as a matrix product. Its terms cancel, so what rounding takes off them is added too.
@@ -153,20 +196,28 @@ def _by_feature(q, k, g, d_qk, d_kk, far, passing, PRECISION: tl.constexpr):
     dg = tiles.wide_dot(later, rounded, None, PRECISION)
     if PRECISION != "fp32":
         dg = tiles.wide_dot(later, tiles.operand(gained - rounded, PRECISION), dg, PRECISION)
-    return dq, dk, dg + through[None, :]
+    return dq, dk, by_writing, dg + through[None, :]
 
 
-def chunk_gradients(x: Call, up: Upstream, chunks: Chunks, forth: Walk, back: Walk, dv: Tensor) -> Gradients:
-    """The delta rule's `dv` is filled here, as β m. Without corrections, w is v."""
+def chunk_gradients(
+    x: Call, up: Upstream, chunks: Chunks, w: Tensor, dv: Tensor, S: Tensor, dS: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+    """(dq, dk, dg, dβ). The first two are summed over as much of a group as one program takes."""
     p, C = chunks.p, chunks.C
-    plan, w = gradient_plan(p, C), forth.residuals if p.delta else x.v
-    dq, dk = laid_out_as(x.q, p.H), laid_out_as(x.k, p.H)
+    plan, heads = gradient_plan(p, C), heads_in_turn(p, C, p.H // x.k.shape[1])
+    dq, dk = (laid_out_as(t, p.H // gcd(heads, p.H // t.shape[1])) for t in (x.q, x.k))
     dg = laid_out_as(x.gate, p.H) if x.gate is not None and up.to_gate else None
     dbeta = None if x.beta is None else laid_out_as(x.beta, p.H)
+    kernel = _gradients
+    constants = p.F, p.Dv, x.phi, p.gate, p.precision, C, plan.features, plan.values, plan.stages
+    if p.hopper:
+        from .hopper.gradients import gradients
+
+        kernel, constants = gradients, ()
     launch(
-        _gradients, len(chunks.scores), plan,
-        (*p.views(x.q, x.k, x.gate, up.d_out, w, back.residuals), forth.records, back.records,
-         chunks.factors, *p.views(dq, dk, dv, dg, dbeta), *p.extent(C), x.scale),
-        (p.F, p.Dv, x.phi, p.gate, p.delta, p.precision, C, plan.features, plan.values, plan.stages),
+        kernel, len(chunks.scores) // heads, plan,
+        (*p.views(x.q, x.k, x.gate, up.d_out, w, dv), S, dS, chunks.factors, *p.views(dq, dk, dg, dbeta),
+         *p.extent(C), heads, x.scale),
+        constants,
     )  # fmt: skip
-    return Gradients(dq, dk, dv, dg, dbeta)
+    return dq, dk, dg, dbeta

@@ -1,7 +1,7 @@
 """The launch plans of this folder's kernels. They share a chunk, so their plans stand together."""
 
-from ..common.call import Problem
-from ..common.plans import WARP_GROUP, Plan, room, segments_for, tile
+from ..common.call import HOPPER_CHUNK, HOPPER_WIDTH, Problem
+from ..common.plans import WARP_GROUP, Plan, room, tile
 
 _LONGEST = 64  # beyond this a chunk's matrices no longer fit the registers
 
@@ -11,6 +11,8 @@ def prepared_chunk(p: Problem, asked: int | None, backward: bool = False) -> int
 
     A chunk that would not fit shared memory is halved until it does.
     """
+    if p.hopper:
+        return HOPPER_CHUNK
     width = tile(p.F)
     kda = p.delta and p.gate == "feature"  # in longer chunks it would spill, and round too much
     crowded = backward and p.gate == "feature" and width < 128  # its gradients would spill
@@ -31,6 +33,8 @@ def _fetched(p: Problem, C: int) -> int:
 
 
 def prepare_plan(p: Problem, C: int) -> Plan:
+    if p.hopper:
+        return Plan(C, p.F, 0, 4, 1, registers=168)
     if not p.half:
         return Plan(C, _tile(p.F, 32, C), 0, 4, 1)
     # With few warps and registers to a chunk, a multiprocessor holds many: one solves while another loads.
@@ -40,7 +44,11 @@ def prepare_plan(p: Problem, C: int) -> Plan:
     return Plan(C, _tile(p.F, 64, C), 0, 4 if C >= WARP_GROUP else 1, 2, registers=168 if p.delta else None)
 
 
-def scan_plan(p: Problem, C: int) -> Plan:
+def scan_plan(p: Problem, C: int, states: int = 0) -> Plan:
+    """`states` is how many a launch walks."""
+    if p.hopper:  # halves of a state fetch q and k twice, so they only pay if that fills an idle GPU
+        values = 64 if 2 * states <= p.gpu.multiprocessors else HOPPER_WIDTH
+        return Plan(C, p.F, values, values // 16, 3, resident=1)
     F = _tile(p.F, 256, C)
     values = _tile(p.Dv, 64 if p.half and 64 <= F <= 128 else 32 if p.half or F <= 128 else 16, C)
     # In half precision all operands are fetched ahead, so each keeps its own place (see WARP_GROUP).
@@ -49,27 +57,39 @@ def scan_plan(p: Problem, C: int) -> Plan:
     return Plan(C, F, values, 4, stages, resident=min(2, max(1, room(p) // (stages * _fetched(p, C)))))
 
 
-def scan_segments(p: Problem, plan: Plan) -> int:
-    blocks = -(-p.Dv // plan.values)
-    # Finding the segments' maps is a walk of twice the width, which only a nearly idle GPU repays.
-    idle = 4 * p.rows * blocks <= p.gpu.multiprocessors
-    fits = room(p) >= 2 * tile(p.F) ** 2  # chaining them multiplies F × F matrices
-    return segments_for(p, plan, blocks) if idle and fits else 1
+def piece_length(p: Problem, C: int) -> int:
+    """The most tokens that one program walks. It passes N if sequences are left whole."""
+    plan, chunks = scan_plan(p, C), -(-p.N // C)
+    programs = p.B * p.H * -(-p.Dv // plan.values)
+    pieces = min(p.gpu.multiprocessors * plan.resident // programs, chunks // 4)
+    # A survey is a walk of twice the width, which only a nearly idle GPU repays.
+    idle = 4 * programs <= p.gpu.multiprocessors and pieces >= 3
+    fits = room(p) >= 2 * tile(p.F) ** 2  # chaining multiplies F × F matrices
+    return C * (-(-chunks // pieces) if idle and fits else chunks + 1)
 
 
 def relay_pays(p: Problem, C: int) -> bool:
     """Whether a walk leaves half of the GPU idle, for long enough to repay a second program's start."""
-    plan = scan_plan(p, C)
-    programs = p.rows * scan_segments(p, plan) * -(-p.Dv // plan.values)
-    return 2 * programs <= p.gpu.multiprocessors and p.chunks(C) >= 16
+    programs = p.B * p.H * p.slots(piece_length(p, C)) * -(-p.Dv // scan_plan(p, C).values)
+    return 2 * programs <= p.gpu.multiprocessors and p.chunks(C) >= 16 and not p.hopper
 
 
 def chain_plan(p: Problem) -> Plan:
     F = tile(p.F)
-    return Plan(0, F, min(F, 64) if p.gpu.capability == 90 else 16, 8 if F > 64 else 4, 1)
+    return Plan(0, F, 16, 4, 3 if p.half and room(p) >= 7 * F * F else 1)
+
+
+def heads_in_turn(p: Problem, C: int, group: int) -> int:
+    """How many heads one program finds the gradients of. It sums those of a `group`, which share their k."""
+    if not p.hopper:  # which rounds the sum each time, so not too often
+        return max(n for n in (1, 2, 3, 4) if group % n == 0)
+    enough = p.B * p.H * p.slots(C) // (4 * p.gpu.multiprocessors)
+    return max(n for n in range(1, 9) if p.H % n == 0 and (group % n == 0 or (n % group == 0 and n <= enough)))
 
 
 def gradient_plan(p: Problem, C: int) -> Plan:
+    if p.hopper:
+        return Plan(C, p.F, p.Dv, 8, 1)
     F = _tile(p.F, 256, C)
     values = _tile(p.Dv, 64 if p.half and F <= 128 else 32 if room(p) >= 256 * F else 16, C)
     stages = 3 if p.half and room(p) >= 3 * values * (2 * F + 3 * C) else 1

@@ -1,12 +1,12 @@
 """What can be known of a chunk without the state. With q and k at unit length:
 
-    scores[t, s] = scale · q_t·k_s, faded from s to t, for s ≤ t
-    P[t, s]      = k_t·k_s, faded likewise, for s < t
-    corrections  = −(I + P β)⁻¹ P
+    scores[t, s] = scale · q_t·k_s β_s, faded from s to t, for s ≤ t
+    L[t, s]      = −k_t·k_s β_s, faded likewise, for s < t
+    corrections  = (I − L)⁻¹ − I
 
-A token of the delta rule writes u = β w, where w is what the state gets wrong about its value. If r is what
-the state that entered the chunk gets wrong, w = r − P β w, whose solution is w = r + corrections · β r.
-So u = T r, and T = (I + β P)⁻¹ β = β + β · corrections · β is the UT transform (docs/kernel.md).
+A token of the delta rule writes β w, where w is what the state gets wrong about its value. If r is what the
+state that entered the chunk gets wrong, w = r + L w, whose solution is w = r + corrections · r.
+So β w = T r, and T = β (I + corrections) is the UT transform (docs/kernel.md).
 
 Lengths and a head's gate are one number for each token, so q and k enter every product unrounded and those
 `factors` follow in fp32. A gate on each feature cannot follow, so there the walks get faded copies.
@@ -23,9 +23,11 @@ from ..common.call import Call, Problem
 from ..common.launch import launch
 from .plans import prepare_plan
 
-# A chunk's rows of factors: on q S, on k S, on what joins the state, on the state itself; β, 1/|q| and 1/|k|.
-READ, RECALL, WRITE, KEPT, BETA, Q_UNIT, K_UNIT, FACTORS = map(tl.constexpr, range(8))
-_ALIKE = tl.constexpr(0.75)  # a correction this large comes only from two keys that nearly coincide
+# A chunk's rows of factors: on q S, on k S, on what joins the state, on the state itself. Then for the
+# gradients β, 1/|q|, 1/|k|, and in hopper/ the gates' running sum in bits.
+READ, RECALL, WRITE, KEPT, BETA, Q_UNIT, K_UNIT, SUM, FACTORS = map(tl.constexpr, range(9))
+ALIKE = tl.constexpr(0.75)  # a correction this large comes only from two keys that nearly coincide
+TRIANGLE = 10 * 16 * 16  # hopper/ stores only the blocks of a matrix up to its diagonal
 
 
 @triton.jit
@@ -37,9 +39,9 @@ def factor(factors, slot, ROW: tl.constexpr, t, C: tl.constexpr):
 @triton.jit(do_not_specialize=["H", "N", "slots"])
 def _prepare(
     q, k, beta, gate, readers, writers, recallers, scores, corrections, factors, kept,
-    bounds, H, N, slots, scale,
+    bounds, H, N, slots, scale, KEY_EPS: tl.constexpr,
     F: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, PRECISION: tl.constexpr,
-    KEY_EPS: tl.constexpr, LEVELS: tl.constexpr, C: tl.constexpr, BF: tl.constexpr,
+    LEVELS: tl.constexpr, C: tl.constexpr, BF: tl.constexpr,
 ):  # fmt: skip
     slot, batch, head, first, count = tiles.locate_chunk(tl.program_id(0), bounds, H, N, slots, C)
     if count <= 0:
@@ -83,7 +85,7 @@ def _prepare(
 
     q_unit = ones if beta is None else tiles.inverse_length(q_squared, KEY_EPS)
     k_unit = ones if beta is None else tiles.inverse_length(k_squared, KEY_EPS)
-    reach = gates.mask(tl.broadcast_to(k_unit[None, :], [C, C]), g, False, PRECISION)
+    reach = gates.mask(tl.broadcast_to((beta_c * k_unit)[None, :], [C, C]), g, False, PRECISION)
     tl.store(tiles.square(scores, slot, C), tiles.operand(qk * reach * (q_unit * scale)[:, None], PRECISION))
     if factors is not None:
         since, until = ones, ones
@@ -91,13 +93,13 @@ def _prepare(
             since, until, total = gates.fades(g, PRECISION)
             tl.store(factor(factors, slot, KEPT, t, C), total * ones)
         tl.store(factor(factors, slot, READ, t, C), q_unit * scale * since)
-        tl.store(factor(factors, slot, WRITE, t, C), k_unit * until)
+        tl.store(factor(factors, slot, WRITE, t, C), beta_c * k_unit * until)
         if beta is not None:
             tl.store(factor(factors, slot, RECALL, t, C), k_unit * since)
             tl.store(factor(factors, slot, BETA, t, C), beta_c)
             tl.store(factor(factors, slot, Q_UNIT, t, C), q_unit)
             tl.store(factor(factors, slot, K_UNIT, t, C), k_unit)
-            X = _solve(kk * reach * k_unit[:, None], beta_c, LEVELS, PRECISION)
+            X = _solve(kk * reach * -k_unit[:, None], beta_c, LEVELS, PRECISION)
             tl.store(tiles.square(corrections, slot, C), tiles.operand(X, PRECISION))
 
 
@@ -127,38 +129,41 @@ def _products(queries, recallers, keys, qk, kk, PRECISION: tl.constexpr):
 
 
 @triton.jit
-def _solve(P, beta, LEVELS: tl.constexpr, PRECISION: tl.constexpr):
-    """The corrections, as −P (I + β P)⁻¹, for the part of P below its diagonal.
+def _solve(L, beta, LEVELS: tl.constexpr, PRECISION: tl.constexpr):
+    """The corrections, for the part of L below its diagonal.
 
-    The inverse is built from blocks that double: [[X, 0], [L, Y]]⁻¹ has −Y⁻¹ L X⁻¹ in its corner. Unlike the
-    series I − L + L² − …, this stays small when keys repeat. No entry passes 2 while β is in [0, 2], so fp16
+    The inverse is built from blocks that double: [[X, 0], [−L, Y]]⁻¹ has Y⁻¹ L X⁻¹ in its corner. Unlike the
+    series I + L + L² + …, this stays small when keys repeat. No entry passes 2 while β is in [0, 2], so fp16
     has the range, and three more bits than bf16.
     """
-    t = tl.arange(0, P.shape[0])
+    t = tl.arange(0, L.shape[0])
     dtype: tl.constexpr = tl.float32 if PRECISION == "fp32" else tl.float16
-    P = tl.where(t[:, None] > t[None, :], -P, 0.0)
-    L = (beta[:, None] * P).to(dtype)
+    L = tl.where(t[:, None] > t[None, :], L, 0.0)
     apart = t[:, None] ^ t[None, :]  # its highest bit is the level at which two tokens' blocks are joined
-    inverse = tl.where(apart == 0, 1.0, tl.where(apart == 1, L.to(tl.float32), 0.0))
+    rounded, inverse = L.to(dtype), tl.where(apart == 0, 1.0, tl.where(apart == 1, L, 0.0))
     for level in range(1, LEVELS):
         blocks = inverse.to(dtype)
-        corner = tiles.dot(tl.where(apart >> level == 1, L, tl.zeros_like(L)), blocks, None, PRECISION)
-        inverse = tiles.dot(blocks, corner.to(dtype), inverse, PRECISION)
-    X = tiles.dot(P.to(dtype), inverse.to(dtype), None, PRECISION)
+        joining = tl.where(apart >> level == 1, rounded, tl.zeros_like(rounded))
+        inverse = tiles.dot(blocks, tiles.dot(joining, blocks, None, PRECISION).to(dtype), inverse, PRECISION)
+    X = tl.where(apart == 0, 0.0, inverse)
     if PRECISION != "fp32":  # noqa: SIM102 (this test is settled at compile time)
-        if tl.max(tl.max(tl.abs(X), 1), 0) > _ALIKE:
-            X = _compensated(_refined(X.to(dtype), P, beta, PRECISION), P, PRECISION)
+        if tl.max(tl.max(tl.abs(X), 1), 0) > ALIKE:
+            X = _compensated(_refined(X.to(dtype), L, PRECISION), L * over(beta)[None, :], PRECISION)
     return X
 
 
 @triton.jit
-def _refined(X, P, beta, PRECISION: tl.constexpr):
-    """One Newton step on X = P + P β X. Alike keys make its sums cancel, which magnifies fp16's rounding."""
-    L = P * beta[None, :]
+def over(beta):
+    return 1 / tl.maximum(beta, 1e-6)
+
+
+@triton.jit
+def _refined(X, L, PRECISION: tl.constexpr):
+    """One Newton step on X = L + L X. Alike keys make its sums cancel, which magnifies fp16's rounding."""
     high = L.to(tl.float16)
-    residual = tiles.dot(high, X, P - X, PRECISION)
+    residual = tiles.dot(high, X, L - X, PRECISION)
     residual = tiles.dot((L - high).to(tl.float16), X, residual, PRECISION)
-    return tiles.dot(X, (beta[:, None] * residual).to(tl.float16), X + residual, PRECISION)
+    return tiles.dot(X, residual.to(tl.float16), X + residual, PRECISION)
 
 
 @triton.jit
@@ -181,8 +186,8 @@ class Chunks(NamedTuple):
     readers: Tensor  # q, or its faded copy
     writers: Tensor  # k, or its copy faded to the chunk's end
     recallers: Tensor | None  # k faded from the chunk's start, where the delta rule needs a copy
-    scores: Tensor  # [slots, C, C]
-    corrections: Tensor | None  # [slots, C, C]
+    scores: Tensor  # [slots, C × C]
+    corrections: Tensor | None  # likewise
     factors: Tensor | None  # [slots, FACTORS, C]
     kept: Tensor | None  # [slots, F]: what a gate on each feature leaves of the state
     phi: str  # what is still to be applied to the readers and the writers
@@ -192,24 +197,34 @@ class Chunks(NamedTuple):
         return *views, self.scores, self.corrections, self.factors, self.kept
 
 
-def prepare(x: Call, C: int, with_factors: bool = True) -> Chunks:
+def empty_chunks(x: Call, C: int, with_factors: bool = True) -> Chunks:
     p = Problem(x)
-    plan, slots, copied = prepare_plan(p, C), p.B * p.H * p.slots(C), p.gate == "feature"
-    chunks = Chunks(
+    slots, square, copied = p.B * p.H * p.slots(C), TRIANGLE if p.hopper else C * C, p.gate == "feature"
+    return Chunks(
         p,
         C,
         readers=p.operands(p.B, p.H, p.N, p.F) if copied else x.q,
         writers=p.operands(p.B, p.H, p.N, p.F) if copied else x.k,
         recallers=p.operands(p.B, p.H, p.N, p.F) if copied and p.delta else None,
-        scores=p.operands(slots, C, C),
-        corrections=p.operands(slots, C, C) if p.delta else None,
+        scores=p.operands(slots, square),
+        corrections=p.operands(slots, square) if p.delta else None,
         factors=p.floats(slots, FACTORS.value, C) if with_factors else None,
         kept=p.floats(slots, p.F) if copied else None,
         phi="identity" if copied else x.phi,
     )
+
+
+def prepare(x: Call, chunks: Chunks) -> Chunks:
+    """Fills them."""
+    p, C = chunks.p, chunks.C
+    plan = prepare_plan(p, C)
+    kernel, constants = _prepare, (p.F, x.phi, p.gate, p.precision, C.bit_length() - 1, C, plan.features)
+    if p.hopper:
+        from .hopper.prepare import prepare_chunks
+
+        kernel, constants = prepare_chunks, ()
     launch(
-        _prepare, slots, plan,
-        (*p.views(x.q, x.k, x.beta, x.gate), *chunks.arguments(), *p.extent(C), x.scale),
-        (p.F, x.phi, p.gate, p.precision, x.eps, C.bit_length() - 1, C, plan.features),
+        kernel, len(chunks.scores), plan,
+        (*p.views(x.q, x.k, x.beta, x.gate), *chunks.arguments(), *p.extent(C), x.scale), (x.eps, *constants),
     )  # fmt: skip
     return chunks

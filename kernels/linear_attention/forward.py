@@ -17,7 +17,7 @@ from ..common.call import Call, Problem
 from ..common.launch import launch
 from ..common.plans import Plan, measured, segments_for, walk_chunk, walk_plan
 from ..gated_delta.plans import prepared_chunk
-from ..gated_delta.prepare import prepare
+from ..gated_delta.prepare import empty_chunks, prepare
 from .carry import incoming_states
 from .forward_wide import forward_transposed, head_fades
 
@@ -110,7 +110,7 @@ def forward(
     C, blocks = plan.chunk, -(-p.Dv // plan.values)
     out, state, scores, kept = x.empty_output(), x.empty_state(), None, None
     if p.gate == "feature":
-        chunks = prepare(x._replace(scale=1.0), C, with_factors=False)
+        chunks = prepare(x._replace(scale=1.0), empty_chunks(x, C, with_factors=False))
         x = x._replace(q=chunks.readers, k=chunks.writers, phi=chunks.phi)
         scores, kept = chunks.scores, chunks.kept
     elif p.gate == "head" and plan.transposed:

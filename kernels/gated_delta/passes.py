@@ -1,0 +1,122 @@
+"""The forward and backward passes: which kernels run, in what order, and on what."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from ..common.call import Call, Gradients, Problem, Upstream, laid_out_as
+from ..common.launch import launch
+from . import pieces, walks
+from .gradients import chunk_gradients
+from .plans import piece_length, prepared_chunk, relay_pays, scan_plan
+from .prepare import Chunks, empty_chunks, prepare
+
+
+class Walk(NamedTuple):
+    """What a walk reads and fills. Backwards, each is the gradient of its namesake."""
+
+    values: Tensor | None = None
+    out: Tensor | None = None  # backwards, the gradient of the values
+    residuals: Tensor | None = None  # w
+    records: Tensor | None = None  # Sᵀ for each slot, [slots, Dv, F]
+    S_in: Tensor | None = None
+    S_out: Tensor | None = None
+    cuts: Tensor | None = None  # see pieces.py
+
+
+class Kept(NamedTuple):
+    """What the forward pass leaves for the backward pass: parts of `Chunks`, and what a survey found."""
+
+    scores: Tensor | None = None
+    corrections: Tensor | None = None
+    factors: Tensor | None = None
+    cuts: Tensor | None = None
+    maps: Tensor | None = None
+
+
+_NONE = Walk()
+
+
+def forward(x: Call) -> tuple[Tensor, Tensor, Kept]:
+    """(out, S, what training keeps) of the delta rule."""
+    chunks, kept = room_for(x)
+    prepare(x, chunks)
+    out, (S, _) = x.empty_output(), x.empty_state()
+    forth = Walk(x.v, out=out, S_in=x.S, S_out=S, cuts=kept.cuts)
+    _find_cuts(chunks, forth, kept.maps)
+    _run(chunks, forth, copies=2 if relay_pays(chunks.p, chunks.C) else 1)
+    return out, S, of_use(chunks, kept)
+
+
+def backward(x: Call, kept: Kept, up: Upstream) -> Gradients:
+    """It works out what was not `kept`, and always the states, which would double a layer's activations."""
+    chunks, empty = room_for(x, backward=True)
+    if kept.scores is None:
+        prepare(x, chunks)
+    else:
+        chunks = chunks._replace(scores=kept.scores, corrections=kept.corrections, factors=kept.factors)
+    p, found = chunks.p, empty if kept.cuts is None else kept
+    S, dS = (p.operands(len(chunks.scores), p.Dv, p.F) for _ in range(2))
+    dv, dS_first = laid_out_as(x.v, p.H), None if x.S is None else x.empty_state()[0]
+    w = p.operands(p.B, p.H, p.N, p.Dv) if p.delta else None
+    wide_dv = p.operands(p.B, p.H, p.N, p.Dv) if p.delta and dv.dtype != S.dtype else None
+
+    forth = Walk(x.v, None, w, S, x.S, None, found.cuts)
+    back = Walk(up.d_out, dv, wide_dv, dS, up.dS, dS_first, pieces.empty_cuts(p, piece_length(p, chunks.C), p.Dv))
+    if found is empty:
+        _find_cuts(chunks, forth, found.maps)
+    _find_cuts(chunks, back, found.maps, backwards=True)
+    _run(chunks, forth, back, copies=2)
+    recorded = x.v if w is None else w, dv if wide_dv is None else wide_dv, S, dS
+    dq, dk, dg, dbeta = chunk_gradients(x, up, chunks, *recorded)
+    return Gradients(dq, dk, dv, dg, dbeta, dS_first)
+
+
+def room_for(x: Call, backward: bool = False) -> tuple[Chunks, Kept]:
+    """Both empty."""
+    p = Problem(x)
+    chunks = empty_chunks(x, prepared_chunk(p, x.chunk, backward))
+    cuts, maps = (pieces.empty_cuts(p, piece_length(p, chunks.C), width) for width in (p.Dv, p.F))
+    return chunks, Kept(chunks.scores, chunks.corrections, chunks.factors, cuts, maps)
+
+
+def of_use(chunks: Chunks, kept: Kept) -> Kept:
+    """What of a forward pass is worth keeping. Faded copies are not: they are as large as q, k and v."""
+    if prepared_chunk(chunks.p, chunks.p.asked, backward=True) != chunks.C:
+        return Kept()
+    return kept if chunks.p.gate != "feature" else Kept(cuts=kept.cuts, maps=kept.maps)
+
+
+def _find_cuts(chunks: Chunks, walk: Walk, maps: Tensor | None, backwards: bool = False) -> None:
+    """Fills the walk's cuts, if it has any. Forwards it fills `maps`, and backwards it needs them."""
+    if walk.cuts is None:
+        return
+    survey = Walk(walk.values, S_in=walk.S_in, S_out=walk.cuts)
+    if backwards:
+        _run(chunks, back=survey, survey=True)
+    else:
+        _run(chunks, survey, survey=True, maps=maps)
+    pieces.chain(chunks.p, piece_length(chunks.p, chunks.C), walk.cuts, maps, backwards)
+
+
+def _run(
+    chunks: Chunks, forth: Walk = _NONE, back: Walk = _NONE, copies: int = 1, survey: bool = False,
+    maps: Tensor | None = None,
+) -> None:  # fmt: skip
+    """One launch, with `copies` programs to each block of a state."""
+    p, C = chunks.p, chunks.C
+    span = piece_length(p, C)
+    count = p.slots(span) + (p.bounds is not None)  # an empty last sequence may need one more piece
+    plan = scan_plan(p, C, p.B * p.H * count * copies * (1 if maps is None else 2))
+    blocks = -(-p.Dv // plan.values) + (0 if maps is None else -(-p.F // plan.values))
+    kernel, constants = walks.walk, (p.F, p.Dv, chunks.phi, p.gate, p.precision, C, plan.features)
+    if p.hopper:
+        from .hopper.walks import walk
+
+        kernel, constants = walk, ()
+    launch(
+        kernel, copies * p.B * p.H * count * blocks, plan,
+        (*chunks.arguments(), *p.views(*forth[:3]), *forth[3:], *p.views(*back[:3]), *back[3:], maps,
+         pieces.longest_first(p, span), *p.extent(C), count, span),
+        (survey, blocks, copies, plan.values, plan.stages, *constants),
+    )  # fmt: skip

@@ -1,0 +1,106 @@
+"""The kernels in Gluon: on an H100 or H200, or on a CPU through a stand-in."""
+
+import math
+
+import pytest
+import torch
+
+import linlens
+from benchmarks import hard_inputs
+from tests.exact import (
+    DEVICE,
+    KERNEL,
+    assert_exact,
+    assert_exact_gradients,
+    bf16,
+    call_for,
+    draw,
+    draw_delta,
+    gradients,
+    size,
+    thorough,
+    tokens_first,
+    with_heads,
+)
+
+pytest.importorskip("triton")
+from linlens.kernels.common import call, launch, replay
+
+
+@pytest.fixture(autouse=True)
+def launched(monkeypatch):
+    """The kernels in Gluon that ran. There must be some."""
+    if DEVICE == "cpu":
+        from tests.kernels import gluon
+
+        gluon.install(monkeypatch)
+        monkeypatch.setattr(call, "gpu", lambda index: call.Gpu(90, 8, gluon=True))
+    elif call.gpu(0).capability != 90 or not call.gpu(0).gluon:
+        pytest.skip("needs an H100 or H200")
+    names, dispatch = [], launch.dispatch
+
+    def spy(kernel, *rest):
+        names.extend([kernel.fn.__name__] * (".hopper." in kernel.fn.__module__))
+        return dispatch(kernel, *rest)
+
+    monkeypatch.setattr(replay, "_tapes", {})
+    monkeypatch.setattr(launch, "dispatch", spy)
+    yield names
+    assert names
+
+
+def drawn(N, delta=True, gate="head", **options):
+    if delta:
+        return draw_delta(N, 128, dtype=bf16, gate=gate, **options)
+    x = draw(N, 128, dtype=bf16, gate=gate, feature_map="identity", **options)
+    return {name: t for name, t in x.items() if name != "state"}  # a gradient of z would widen v
+
+
+def assert_all_exact(x):
+    assert_exact(x, **KERNEL)
+    return assert_exact_gradients(x, through_state="beta" in x, **KERNEL)
+
+
+every_layer = pytest.mark.parametrize(("delta", "gate"), [(True, "head"), thorough(True, None), (False, "head")])
+
+
+@every_layer
+def test_packed_groups_of_heads(delta, gate):
+    N = size(900, 150)
+    x = tokens_first(with_heads(drawn(N, delta, gate, H=size(12, 4), state=4), q=2, k=2))
+    assert_all_exact(x | {"cu_seqlens": [0, 0, 5, N, N], "scale": 0.3})
+
+
+@every_layer
+@pytest.mark.parametrize("bounds", [None, thorough([0, 10, 600, 1024, 1024])])
+def test_a_long_sequence_is_cut(delta, gate, bounds, launched):
+    x = drawn(1024 if bounds else 1000, delta, gate, H=1, state=4 if bounds else True) | {"cu_seqlens": bounds}
+    for name in {"log_gate", "beta"} & set(x):
+        x[name] /= 50  # so that the first piece still counts in the last
+    assert_all_exact(x)
+    assert launched.count("walk") == (6 if delta else 3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("B", "keys", "H"), [(9, 8, 16), (12, 1, 24), (5, 3, 3)])
+def test_a_full_gpu_repeats_its_bits(B, keys, H):
+    x = tokens_first(with_heads(drawn(777, B=B, H=H, state=True), q=keys, k=keys))
+    first = assert_all_exact(x)
+    for _ in range(5):
+        again = gradients(lambda **x: call_for(x)(**x, **KERNEL), x)
+        assert all(torch.equal(first[name], again[name]) for name in first)
+
+
+def test_resets_zero_keys_and_tokens_that_write_nothing():
+    x = drawn(130, H=1, state=True)
+    x["log_gate"][:, :, 37], x["log_gate"][:, :, 90:100] = -math.inf, -20
+    x["k"][:, :, ::3] = x["beta"][:, :, 1::6] = 0
+    found = assert_all_exact(x)
+    assert not found["k"][:, :, ::3].any() and not found["v"][:, :, 1::6].any()
+
+
+def test_rows_that_are_not_aligned():
+    x = drawn(70, H=1)
+    x["v"] = torch.cat([x["v"][..., :3], x["v"]], 3)[..., 3:]
+    x["q"] = x["q"].as_strided(x["q"].shape, (7, 3, 128, 1))
+    assert_all_exact(x)
