@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ...kernels.common.call import Call
-from . import checks, torch_backend
+from ...kernels.common.call import Call, Pool
+from . import checks, pooled, torch_backend
 from .backend import pick_backend
 from .features import FEATURE_MAPS
 from .state import State
@@ -24,6 +24,7 @@ def attention(
     log_gate: Tensor | None = None,
     normalize: bool | None = None,
     state: State | None = None,
+    state_indices: Tensor | None = None,
     cu_seqlens: Tensor | None = None,
     form: str = "chunked",
     chunk: int | None = None,
@@ -38,6 +39,7 @@ def attention(
 
     q and k are [B, H, N, D], v is [B, H, N, Dv], and `log_gate` is [B, H, N] or [B, H, N, F].
     `scale` multiplies φ(q). Any of q, k and v may have fewer heads, each of which serves a group.
+    With `state_indices` [B], `state` is a pool: those slots are updated in place, and the pool is returned.
     """
     (q, k, v), state = _autocast(q, k, v), _given(state)
     B, H, N, D = checks.sequence(q, k, v, groups=True)
@@ -50,15 +52,18 @@ def attention(
         B = len(cu_seqlens) - 1
     # Other libraries keep no z without a normaliser.
     has_z = normalize or getattr(state, "z", None) is not None
-    checks.state(state, q, (B, H, F, v.shape[3]), has_z=has_z)
+    pool = _checked(state, state_indices, q, (B, H, F, v.shape[3]), has_z)
 
-    S, z = state or (None, None)
+    S, z = state if state and not pool else (None, None)
     z = S.new_zeros(S.shape[:3]) if S is not None and z is None else z
     call = Call(
         q, k, v, gate=log_gate, S=S, z=z, bounds=cu_seqlens,
         phi=feature_map, normalize=normalize, chunk=chunk, scale=checks.scale(scale),
     )  # fmt: skip
-    return _run(call, pick_backend(q, F, form=form, chunk=chunk, backend=backend), form)
+    backend = pick_backend(q, F, form=form, chunk=chunk, backend=backend)
+    if state and pool:
+        return pooled.run(call, pool, backend, form, _run), state
+    return _run(call, backend, form)
 
 
 def attention_weights(
@@ -85,6 +90,7 @@ def delta_attention(
     *,
     log_gate: Tensor | None = None,
     state: State | None = None,
+    state_indices: Tensor | None = None,
     form: str = "chunked",
     chunk: int | None = None,
     backend: str = "auto",
@@ -99,6 +105,7 @@ def delta_attention(
     `beta` is [B, H, N], and `log_gate` is [B, H, N] or [B, H, N, D]. `scale` multiplies the unit q.
     `eps` is added to the squared lengths of q and k, as models do.
     Any of q, k and v may have fewer heads, each of which serves a group.
+    With `state_indices` [B], `state` is a pool: those slots are updated in place, and the pool is returned.
     """
     (q, k, v), state = _autocast(q, k, v), _given(state)
     B, H, N, D = checks.sequence(q, k, v, groups=True)
@@ -107,17 +114,30 @@ def delta_attention(
     if cu_seqlens is not None:
         cu_seqlens = checks.cu_seqlens(cu_seqlens, q)
         B = len(cu_seqlens) - 1
-    checks.state(state, q, (B, H, D, v.shape[3]), has_z=False)
+    pool = _checked(state, state_indices, q, (B, H, D, v.shape[3]), has_z=False)
 
-    S = state.S if state else None
+    S = state.S if state and not pool else None
     scale, eps = checks.scale(scale), checks.between("eps", eps, 0, 1)
     call = Call(q, k, v, log_gate, beta, S, bounds=cu_seqlens, chunk=chunk, scale=scale, eps=eps)
-    return _run(call, pick_backend(q, D, form=form, chunk=chunk, backend=backend), form)
+    backend = pick_backend(q, D, form=form, chunk=chunk, backend=backend)
+    if state and pool:
+        return pooled.run(call, pool, backend, form, _run), state
+    return _run(call, backend, form)
 
 
 def _given(state: State | None) -> State | None:
     """Other libraries' first state is None, which a port hands on as `State(None, None)`."""
     return None if isinstance(state, State) and state.S is None and state.z is None else state
+
+
+def _checked(
+    state: State | None, indices: Tensor | None, q: Tensor, shape: tuple[int, int, int, int], has_z: bool
+) -> Pool | None:
+    """Checks the state, and returns it as a pool if it is one."""
+    if indices is not None:
+        return checks.pool(state, indices, q, shape, has_z)
+    checks.state(state, q, shape, has_z)
+    return None
 
 
 def _run(x: Call, backend: str, form: str) -> tuple[Tensor, State]:

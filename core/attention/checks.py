@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...kernels.common.call import Call, Pool
 from .features import FEATURE_MAPS
-from .state import State
+from .state import State, working_dtype
 
 _FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 
@@ -119,6 +120,63 @@ def state(given: Any, q: Tensor, shape: tuple[int, int, int, int], has_z: bool) 
         raise ValueError("state.z must be a tensor under a normaliser, and None for the delta rule")
     if has_z:
         shaped("state.z", given.z, q, shape[:3])
+
+
+def pool(given: Any, indices: Any, q: Tensor, shape: tuple[int, int, int, int], has_z: bool) -> Pool:
+    """`shape` is that of the slots that `indices` picks."""
+    if not isinstance(given, State):
+        raise TypeError(
+            f"state_indices needs state to be a pool, a linlens.State, not {type(given).__name__}"
+        )
+    floating("state.S", given.S)
+    if given.S.ndim != 4 or given.S.shape[0] == 0:
+        wanted = ", ".join(map(str, shape[1:]))
+        raise ValueError(f"state.S must be [slots, {wanted}] with slots ≥ 1, not {list(given.S.shape)}")
+    slots, dtype = given.S.shape[0], working_dtype(q)
+    state(given, q, (slots, *shape[1:]), has_z)
+    for name, x in (("state.S", given.S), ("state.z", given.z)):
+        if x is None:
+            continue
+        if x.dtype != dtype:
+            raise TypeError(f"{name} is updated in place, so for {q.dtype} it must be {dtype}, not {x.dtype}")
+        if 0 in x.stride() and any(n > 1 and step == 0 for n, step in zip(x.shape, x.stride(), strict=True)):
+            raise ValueError(f"{name} is updated in place, so it cannot be an expanded tensor; clone it")
+    return Pool(given.S, given.z, _state_indices(indices, q, shape[0], slots))
+
+
+def _state_indices(indices: Any, q: Tensor, sequences: int, slots: int) -> Tensor:
+    """`indices` as a tensor beside q. Values on the host are checked too, except while a graph is traced."""
+    listed = isinstance(indices, list | tuple) and all(type(x) is int for x in indices)
+    if listed:
+        indices = torch.tensor(indices, dtype=torch.int64, device="cpu")
+    if not isinstance(indices, Tensor) or indices.dtype not in (torch.int32, torch.int64):
+        raise TypeError("state_indices must be an int32 or int64 tensor, or a list of ints")
+    if not listed and indices.device != q.device:
+        raise ValueError(f"state_indices is on {indices.device}, but q is on {q.device}")
+    if indices.shape != (sequences,):
+        raise ValueError(
+            f"state_indices must be [{sequences}], one for each sequence, not {list(indices.shape)}"
+        )
+    if transformed():
+        raise ValueError("state_indices does not work under torch.func transforms such as vmap and grad")
+    if indices.is_cpu and not torch.compiler.is_compiling():
+        picked = sorted(x for x in indices.tolist() if x >= 0)
+        if picked and picked[-1] >= slots:
+            raise ValueError(f"state_indices picks slot {picked[-1]}, but the pool's last is {slots - 1}")
+        if twice := [a for a, b in pairwise(picked) if a == b]:
+            raise ValueError(f"state_indices picks slot {twice[0]} more than once")
+    return indices.to(q.device) if listed else indices
+
+
+def no_gradients(x: Call, pool: Pool) -> None:
+    if not torch.is_grad_enabled():
+        return
+    names = "q", "k", "v", "log_gate", "beta", "state.S", "state.z"
+    for name, t in zip(names, (x.q, x.k, x.v, x.gate, x.beta, pool.S, pool.z), strict=True):
+        if t is not None and t.requires_grad:
+            raise ValueError(
+                f"{name} requires a gradient, and an update by state_indices has none; use torch.no_grad()"
+            )
 
 
 def count(name: str, size: Any) -> None:

@@ -105,6 +105,14 @@ class Gradients(NamedTuple):
     z: Tensor | None = None
 
 
+class Pool(NamedTuple):
+    """States that a call updates in place. They may have any strides, and are never copied."""
+
+    S: Tensor  # [slots, H, F, Dv]
+    z: Tensor | None
+    indices: Tensor  # each sequence's slot; one outside the pool marks padding
+
+
 class Gpu(NamedTuple):
     capability: int  # 90 for an H100
     multiprocessors: int

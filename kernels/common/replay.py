@@ -16,7 +16,7 @@ import triton
 from torch import Tensor
 from triton.runtime import driver
 
-from .call import tf32_allowed
+from .call import Pool, tf32_allowed
 from .launch import Launched, notes, with_dense_rows
 
 Tensors = tuple[Tensor | None, ...]
@@ -102,14 +102,14 @@ def replayed(call: Callable[..., Tensors], x: Any, *more: Any) -> Any:
 
 
 def _first_call(signature: tuple[Any, ...], call: Callable[..., Tensors], groups: tuple[Any, ...]) -> Tensors:
-    def each_tensor(change: Callable[[Tensor], Tensor]) -> list[Any]:
-        return [group._make(change(x) if isinstance(x, Tensor) else x for x in group) for group in groups]
+    def each_tensor(change: Callable[[Tensor], Tensor], group: Any) -> Any:
+        return group._make(change(x) if isinstance(x, Tensor) else x for x in group)
 
-    dense = each_tensor(with_dense_rows)
+    dense = [group if isinstance(group, Pool) else each_tensor(with_dense_rows, group) for group in groups]
     if any(a is not b for a, b in zip(chain(*dense), chain(*groups), strict=True)):
         return replayed(call, *dense)
     # The tape tells tensors apart by identity, and this call's q may be its k.
-    inputs = each_tensor(Tensor.detach)
+    inputs = [each_tensor(Tensor.detach, group) for group in groups]
     launches: list[Launched] = []
     (noting := copy_context()).run(notes.set, launches)
     results = noting.run(call, *inputs)

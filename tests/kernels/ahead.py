@@ -17,7 +17,7 @@ from triton._C.libtriton import ir, nvidia, passes
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend, get_ptx_version_from_options
 
-from linlens.kernels import ops
+from linlens.kernels import ops, pool
 from linlens.kernels.common import call, launch, replay
 from linlens.kernels.layer import convolution, norm
 
@@ -61,7 +61,9 @@ def run_every_kernel(dtype, D, gate, chunk):
         out = ops.attend(each._replace(chunk=chunk), needs_grad=True)[0]
         if chunk is None:
             out.backward(out.detach())
-            ops.attend(each._replace(**{name: t[:, :, :1] for name, t in each.by_token.items()}), False)
+            step = each._replace(**{name: t[:, :, :1] for name, t in each.by_token.items()})
+            ops.attend(step, False)
+            pool.step(step._replace(S=None, z=None), call.Pool(step.S, step.z, torch.tensor([0])))
 
 
 def run_the_layers_kernels(dtype):

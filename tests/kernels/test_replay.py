@@ -91,6 +91,15 @@ def test_the_delta_rule(N, planned):
     assert_replays(lambda seed: linlens.delta_attention(**draw(seed=seed), **KERNEL), planned)
 
 
+def test_other_slots_of_another_pool(planned):
+    def call(seed):
+        x = draw(1, B=2, state=3, seed=seed)
+        pool = linlens.State(x["state"].S.mT, x["state"].z)
+        return attend(**x | {"state": pool}, state_indices=[seed, 2])
+
+    assert_replays(call, planned)
+
+
 def test_other_bounds(planned):
     assert_replays(lambda seed: attend(**draw(40), cu_seqlens=[0, 3 + 30 * seed, 40]), planned)
 
