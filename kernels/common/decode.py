@@ -54,27 +54,29 @@ def _step(
         slot = tl.load(indices + batch * index_stride).to(tl.int64)
         live = (slot >= 0) & (slot < slots)
         held = f < tl.where(live, F, 0)
-    z = _read(z_in, slot, own, f, 0, held)
-    k_t = features.phi(_token(k, batch, head, f, F), f < F, PHI)
-    if GATE is not None:
-        kept = tl.exp(_token(gate, batch, head, f if GATE == "feature" else 0 * f, F))
-        z *= kept
-    z += k_t
-
     for part in range(TILES):
         j = (block * TILES + part) * BV + tl.arange(0, BV)
         mask = held[:, None] & (j < DV)[None, :]
         S = _read(S_in, slot, own, f[:, None], j[None, :], mask)
-        q_t, v_t = _token(q, batch, head, f, F), _token(v, batch, head, j, DV)
+        z = _read(z_in, slot, own, f, 0, held)
+        q_t = _token(q, batch, head, f, F)
+        k_t = features.phi(_token(k, batch, head, f, F), f < F, PHI)
+        v_t = _token(v, batch, head, j, DV)
         if GATE is not None:
-            S *= kept[:, None]
-        key = k_t if beta is None else _unit(k_t, KEY_EPS)
+            kept = tl.exp(_token(gate, batch, head, f if GATE == "feature" else 0 * f, F))
+            S, z = S * kept[:, None], z * kept
         if beta is not None:  # the delta rule writes only what the state gets wrong
-            v_t = _token(beta, batch, head, 0 * j, 1) * (v_t - tl.sum(key[:, None] * S, 0))
-        S += key[:, None] * v_t[None, :]
+            k_t = _unit(k_t, KEY_EPS)
+            v_t = _token(beta, batch, head, 0 * j, 1) * (v_t - tl.sum(k_t[:, None] * S, 0))
+
+        S += k_t[:, None] * v_t[None, :]
+        z += k_t
         if indices is not None:  # several warps may load one number, so none stores before all have loaded
             tl.debug_barrier()
         tl.store(_pointers(S_out, slot, own, f[:, None], j[None, :]), S, mask)
+        if z_out is not None:
+            last = block * TILES + part == blocks * TILES - 1
+            tl.store(_pointers(z_out, slot, own, f, 0), z, held & (f < tl.where(last, F, 0)))
         for reader in range(READERS):
             query = features.phi(q_t, f < F, PHI)
             query = (query if beta is None else _unit(query, KEY_EPS)) * scale
@@ -86,8 +88,6 @@ def _step(
             if indices is not None:
                 o = tl.where(live, o, 0)
             tiles.store_state(tiles.seek(out, batch, head + reader, 0)[0], 0, j, 0, DV, 1, o)
-    if z_out is not None:
-        tl.store(_pointers(z_out, slot, own, f, 0), z, held & (f < tl.where(block == 0, F, 0)))
 
 
 def decode(x: Call) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -106,7 +106,7 @@ def _launch(x: Call, states: tuple[Tensor | None, ...], pool: Pool | None) -> Te
     plan = Plan(1, tile(p.F), min(tile(p.Dv), 4096 // tile(p.F)), 4, 1)
     across = -(-p.Dv // plan.values)
     # Under a normaliser every tile needs the old z. Programs cannot wait for each other before it is
-    # overwritten, so there one program takes the whole state.
+    # overwritten, so there one program takes all tiles, and writes z with the last.
     each = across if pool and x.normalize else 1
     strided = [None if t is None else (t, *t.stride(), 0)[:5] for t in states]  # z has no axis of values
     picks = (pool.indices, pool.indices.stride(0), pool.S.shape[0]) if pool else (None, 0, 0)
