@@ -202,10 +202,11 @@ def _by_feature(q, k, g, d_qk, d_kk, far, passing, PRECISION: tl.constexpr):
 def chunk_gradients(
     x: Call, up: Upstream, chunks: Chunks, w: Tensor, dv: Tensor, S: Tensor, dS: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
-    """(dq, dk, dg, dβ). The first two are summed over as much of a group as one program takes."""
+    """(dq, dk, dg, dβ). The first two are summed over a group of heads, or a part of it."""
     p, C = chunks.p, chunks.C
-    plan, heads = gradient_plan(p, C), heads_in_turn(p, C, p.H // x.k.shape[1])
-    dq, dk = (laid_out_as(t, p.H // gcd(heads, p.H // t.shape[1])) for t in (x.q, x.k))
+    summed = max(n for n in (1, 2, 3, 4) if p.H // x.k.shape[1] % n == 0)  # each sum is rounded, so few
+    plan, heads = gradient_plan(p, C), heads_in_turn(p, C, summed)
+    dq, dk = (laid_out_as(t, p.H // gcd(summed, p.H // t.shape[1])) for t in (x.q, x.k))
     dg = laid_out_as(x.gate, p.H) if x.gate is not None and up.to_gate else None
     dbeta = None if x.beta is None else laid_out_as(x.beta, p.H)
     kernel = _gradients

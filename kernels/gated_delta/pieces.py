@@ -6,6 +6,7 @@ M. `chain` composes those maps into the state at each *cut*, and all pieces can 
 The state's gradient crosses a piece by the transpose of the same M, so backwards a survey finds only B.
 """
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -93,6 +94,6 @@ def longest_first(p: Problem, span: int) -> Tensor | None:
     """An order for packed sequences that are walked whole, so that no long one is left to run alone."""
     if p.bounds is None or span <= p.N:
         return None
-    order = p.bounds.new_empty(p.sequences + 1)
+    order = p.bounds.new_empty(p.sequences + 1, dtype=torch.int32)
     launch(_rank, len(order), Plan(0, 0, 0, 4, 1), (p.bounds, order, p.sequences), (512,))
     return order

@@ -34,7 +34,7 @@ def _fetched(p: Problem, C: int) -> int:
 
 def prepare_plan(p: Problem, C: int) -> Plan:
     if p.hopper:
-        return Plan(C, p.F, 0, 4, 1, registers=168)
+        return Plan(C, p.F, 0, 1, 1)
     if not p.half:
         return Plan(C, _tile(p.F, 32, C), 0, 4, 1)
     # With few warps and registers to a chunk, a multiprocessor holds many: one solves while another loads.
@@ -79,12 +79,10 @@ def chain_plan(p: Problem) -> Plan:
     return Plan(0, F, 16, 4, 3 if p.half and room(p) >= 7 * F * F else 1)
 
 
-def heads_in_turn(p: Problem, C: int, group: int) -> int:
-    """How many heads one program finds the gradients of. It sums those of a `group`, which share their k."""
-    if not p.hopper:  # which rounds the sum each time, so not too often
-        return max(n for n in (1, 2, 3, 4) if group % n == 0)
-    enough = p.B * p.H * p.slots(C) // (4 * p.gpu.multiprocessors)
-    return max(n for n in range(1, 9) if p.H % n == 0 and (group % n == 0 or (n % group == 0 and n <= enough)))
+def heads_in_turn(p: Problem, C: int, summed: int) -> int:
+    """How many heads one program finds the gradients of. It is a multiple of those that it sums."""
+    most = min(8, p.B * p.H * p.slots(C) // (4 * p.gpu.multiprocessors)) if p.hopper else 0
+    return max(n for n in range(summed, max(summed, most) + 1, summed) if p.H % n == 0)
 
 
 def gradient_plan(p: Problem, C: int) -> Plan:

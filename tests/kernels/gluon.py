@@ -5,7 +5,7 @@ operands only then, so one that is used too soon, or overwritten too soon, gives
 """
 
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -17,7 +17,7 @@ from triton.runtime import interpreter
 
 jit = import_module("triton.runtime.jit")
 
-copies, products = deque([[]]), deque()
+copies, products, streams, stores = deque([[]]), deque(), defaultdict(list), deque()
 
 
 class Layout:
@@ -70,6 +70,33 @@ def _await_copies(pending):
             tile.cells[...] = numbers
 
 
+def _describe(base, shape, strides, block, layout):
+    return tl.make_tensor_descriptor(base, shape, strides, [int(n) for n in block])
+
+
+def _stream_in(rows, at, signal, tile):
+    tile.cells[...] = np.nan
+    streams[signal.cells.ctypes.data].append((tile, _numbers(rows.load(at))))
+    signal.cells[0] -= 2 * tile.cells.size
+
+
+def _expect(signal, size):
+    signal.cells[0] += int(size)
+
+
+def _await_stream(signal, lap):
+    arrivals = streams.pop(signal.cells.ctypes.data)
+    assert signal.cells[0] == 0
+    for tile, numbers in arrivals:
+        tile.cells[...] = numbers
+
+
+def _await_stores(pending):
+    while stores:
+        rows, at, tile = stores.popleft()
+        rows.store(at, tile.load(None))
+
+
 def _multiply(a, b, total, **_):
     products.append(product := SimpleNamespace(operands=(a, b, total)))
     return product
@@ -102,7 +129,8 @@ class Language:
     arange = staticmethod(lambda start, end, layout: tl.arange(start, end))
     full = staticmethod(lambda shape, value, dtype, layout: tl.full(shape, value, dtype))
     zeros = staticmethod(lambda shape, dtype, layout: tl.full(shape, 0, dtype))
-    convert_layout = multiple_of = staticmethod(lambda x, _: x)
+    convert_layout = multiple_of = max_contiguous = staticmethod(lambda x, _: x)
+    atomic_add = staticmethod(lambda to, x, mask, sem: tl.store(to, tl.load(to, mask, 0).to(tl.float32) + x, mask))
     num_warps = staticmethod(lambda: 4)
     barrier = staticmethod(lambda: None)
 
@@ -121,7 +149,15 @@ def install(monkeypatch):
         return truncate(builder, x, to)
 
     async_copy = SimpleNamespace(async_load=_copy, commit_group=lambda: copies.append([]), wait_group=_await_copies)
+    tma = SimpleNamespace(
+        make_tensor_descriptor=_describe, async_load=_stream_in, async_store=lambda *store: stores.append(store),
+        store_wait=_await_stores,
+    )  # fmt: skip
+    mbarrier = SimpleNamespace(
+        MBarrierLayout=Layout, init=lambda signal, _: signal.cells.fill(0), expect=_expect, wait=_await_stream
+    )
     hopper = SimpleNamespace(
+        tma=tma, mbarrier=mbarrier,
         async_copy=async_copy, warpgroup_mma=_multiply, warpgroup_mma_wait=_await_products, mma_v2=_dot,
         fence_async_shared=lambda: None,
     )  # fmt: skip

@@ -9,14 +9,17 @@ import linlens
 from benchmarks import hard_inputs
 from tests.exact import (
     DEVICE,
+    GRADIENT,
     KERNEL,
+    assert_close,
     assert_exact,
-    assert_exact_gradients,
     bf16,
     call_for,
     draw,
     draw_delta,
+    fp64,
     gradients,
+    oracle_for,
     size,
     thorough,
     tokens_first,
@@ -52,13 +55,26 @@ def launched(monkeypatch):
 def drawn(N, delta=True, gate="head", **options):
     if delta:
         return draw_delta(N, 128, dtype=bf16, gate=gate, **options)
-    x = draw(N, 128, dtype=bf16, gate=gate, feature_map="identity", **options)
-    return {name: t for name, t in x.items() if name != "state"}  # a gradient of z would widen v
+    return draw(N, 128, dtype=bf16, gate=gate, feature_map="identity", **options)
+
+
+def without_z(attend, **way):
+    """The gradient of z takes more value columns, and so the plain kernels."""
+
+    def call(state=None, **x):
+        given = state and linlens.State(state.S, state.z if state.z is None else state.z.detach())
+        out, (S, _) = attend(**x, state=given, **way)
+        return out + (0 if state is None or state.z is None else 0 * state.z.sum()), (S,)
+
+    return call
 
 
 def assert_all_exact(x):
     assert_exact(x, **KERNEL)
-    return assert_exact_gradients(x, through_state="beta" in x, **KERNEL)
+    actual = gradients(without_z(call_for(x), **KERNEL), x)
+    for name, expected in gradients(without_z(oracle_for(x)), x, dtype=fp64).items():
+        assert_close(actual[name], expected, GRADIENT[bf16], what=name)
+    return actual
 
 
 every_layer = pytest.mark.parametrize(("delta", "gate"), [(True, "head"), thorough(True, None), (False, "head")])
@@ -87,7 +103,7 @@ def test_a_full_gpu_repeats_its_bits(B, keys, H):
     x = tokens_first(with_heads(drawn(777, B=B, H=H, state=True), q=keys, k=keys))
     first = assert_all_exact(x)
     for _ in range(5):
-        again = gradients(lambda **x: call_for(x)(**x, **KERNEL), x)
+        again = gradients(without_z(call_for(x), **KERNEL), x)
         assert all(torch.equal(first[name], again[name]) for name in first)
 
 

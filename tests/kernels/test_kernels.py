@@ -34,6 +34,7 @@ from tests.exact import (
 pytest.importorskip("triton")
 from linlens.kernels import ops
 from linlens.kernels.common import launch, replay
+from linlens.kernels.common.call import Problem
 
 attend = partial(linlens.attention, **KERNEL)
 
@@ -80,7 +81,7 @@ def test_a_long_sequence_is_split(gate, launched):
     assert_exact(x, **KERNEL)
     assert launched.count("_summarise") == 1
     assert_exact_gradients(x, **KERNEL)
-    maps_then_walks = {"scan": 1, "_scan_back": 1, "_both_ways": 1} if gate else {"_summarise": 4}
+    maps_then_walks = {"walk": 3} if gate else {"_summarise": 4}
     assert {name: launched.count(name) for name in maps_then_walks} == maps_then_walks
 
 
@@ -91,7 +92,7 @@ def test_a_long_delta_sequence_is_split(gate, launched):
     x["beta"] /= 50
     assert_exact(x, **KERNEL)
     assert_exact_gradients(x, **KERNEL)
-    assert launched.count("_chain") == 4
+    assert launched.count("_chain") == 3  # two forward passes, and one back that has kept their maps
 
 
 @both_gates
@@ -101,7 +102,7 @@ def test_a_relay_gives_the_bits_of_a_single_walk(gate, monkeypatch):
     results = []
     for relay in (False, True):
         monkeypatch.setattr(replay, "_tapes", {})
-        monkeypatch.setattr("linlens.kernels.gated_delta.forward.relay_pays", lambda p, C, relay=relay: relay)
+        monkeypatch.setattr("linlens.kernels.gated_delta.passes.relay_pays", lambda p, C, relay=relay: relay)
         results.append(linlens.delta_attention(**x, **KERNEL))
     torch.testing.assert_close(*results, rtol=0, atol=0)
 
@@ -138,7 +139,9 @@ def test_every_element_is_written_and_the_bits_repeat(draw, gate):
 
 @both_rules
 @pytest.mark.parametrize("needs_grad", [False, True])
-def test_the_operators_describe_themselves_truly(draw, needs_grad):
+def test_the_operators_describe_themselves_truly(draw, needs_grad, monkeypatch):
+    for name in ("floats", "operands"):  # the check compares even the parts of a buffer that nothing uses
+        monkeypatch.setattr(Problem, name, lambda *a, empty=getattr(Problem, name): empty(*a).zero_())
     x = tokens_first(with_heads(draw(20, gate="head", state=True), q=1, k=1))
     tensors = (x["q"], x["k"], x["v"], x["log_gate"], x.get("beta"), *x["state"])
     call = ops.Call(*(t if t is None else t.requires_grad_(needs_grad) for t in tensors), scale=0.5)

@@ -40,7 +40,6 @@ def gradients(
     do_c, w_c, dv_c, S_c, dS_c, qs, ks, numbers = held
     given = do, w, dv, S, dS, q, k, factors
     _fetch(held, given, here, run * heads, 0, DELTA)
-    dq_all, dk_all = gl.zeros([C, D], gl.float32, _WIDE), gl.zeros([C, D], gl.float32, _WIDE)
 
     for i in tl.range(heads, disable_licm=True):  # what would be hoisted would spill
         head = run * heads + i
@@ -64,7 +63,7 @@ def gradients(
         d_qk = parts.shared(d_qk * reach * (by_row(by, Q_UNIT, _SQUARE) * scale))
         if DELTA:
             d_kk = await_products(2, (d_kk,))
-            by_value = gl.sum(gl.reshape(gl.where(row == column, d_kk, 0.0), [C, 2, C // 2]), 2)
+            by_value = gl.convert_layout(gl.sum(gl.where(row == column, d_kk, 0.0), 1), _ROWS)
             d_kk = parts.shared(gl.where(row == column, 0.0, d_kk * reach * -by_row(by, K_UNIT, _SQUARE)))
             read = await_products(0, (read,))
         written = await_products(0, (written,))
@@ -83,21 +82,25 @@ def gradients(
             read = await_products(0, (add_product(d_kk, k_c, read * -by_row(by, RECALL, _WIDE)),))
         dq_c, dk_c = await_products(0, (dq_c, written))
 
-        gained, by_writing = _whole(_dots(q_c, dq_c)), _dots(k_c, dk_c)
+        # Four sums along each row, taken together, since they cross between the halves of the warps.
+        sums = gl.join(_dots(q_c, dq_c), _dots(k_c, dk_c))
+        by_reading = _dots(k_c, read) if DELTA else 0 * gl.split(sums)[0]
+        sums = gl.sum(gl.join(sums, gl.join(by_reading, by_reading if dg is None else through)), 1)
+        first_two, last_two = gl.split(sums)
+        by_query, by_writing = _each(first_two)
+        by_reading, through = _each(last_two)
         if DELTA:
-            dq_c -= widened(q_c, _WIDE) * (gained[:, None] * by_row(by, Q_UNIT, _WIDE) * by_row(by, Q_UNIT, _WIDE))
-        dq_all = _add(dq, here, head, dq_all, dq_c)
-        if DELTA:
-            by_writing, by_reading, by_value = _whole(by_writing), _whole(_dots(k_c, read)), _whole(by_value)
             _store_numbers(dbeta, here, head, of_beta(beta, by_value, by_writing))
+            dq_c -= widened(q_c, _WIDE) * (by_query[:, None] * by_row(by, Q_UNIT, _WIDE) * by_row(by, Q_UNIT, _WIDE))
             dk_c += read - widened(k_c, _WIDE) * ((by_reading + by_writing)[:, None] * k_unit * k_unit)
-            gained += by_reading - by_writing
-        else:
-            gained -= _whole(by_writing)
-        dk_all = _add(dk, here, head, dk_all, dk_c)
+        dq_c, dk_c = parts.shared(dq_c), parts.shared(dk_c)
+        _add(dq, here, head, dq_c)
+        _add(dk, here, head, dk_c)
         if dg is not None:
-            gained = gl.convert_layout(gained, _LINE)
-            _store_numbers(dg, here, head, parts.running_sum(gained, True) + gl.sum(through))
+            both = gl.join(by_query + by_reading - by_writing, through)
+            gained, through = gl.split(gl.convert_layout(both, gl.BlockedLayout([2, 2], [32, 1], [8, 1], [1, 0])))
+            gained, through = gl.convert_layout(gained, _LINE), gl.convert_layout(through, _LINE)
+            _store_numbers(dg, here, head, parts.running_sum(gained, True) + gl.sum(through, 0))
 
 
 @gluon.jit
@@ -121,8 +124,9 @@ def _dots(tile, x):
 
 
 @gluon.jit
-def _whole(halves):
-    return gl.convert_layout(gl.sum(halves, 1), _ROWS)
+def _each(pair):
+    a, b = gl.split(pair)
+    return gl.convert_layout(a, _ROWS), gl.convert_layout(b, _ROWS)
 
 
 @gluon.jit
@@ -133,11 +137,10 @@ def _store_numbers(view, here, head, x):
 
 
 @gluon.jit
-def _add(view, here, head, total, x):
-    """The sum of a group's gradients so far. Its last head stores it."""
-    if view[4] > 1:
-        x += total
-    if (head + 1) % view[4] == 0:
-        parts.store(tiles.seek(view, here[0], head, here[1]), 0, here[2], parts.shared(x))
-        x = gl.zeros_like(x)
-    return x
+def _add(view, here, head, tile):
+    """The first head of a group stores its gradient, and the others add theirs."""
+    rows = tiles.seek(view, here[0], head, here[1])
+    if head % view[4] == 0:
+        parts.store(rows, 0, here[2], tile)
+    else:
+        parts.store(rows, 0, here[2], tile, True)

@@ -18,6 +18,9 @@ FLAT = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 barrier = getattr(gl, "barrier", None) or gl.thread_barrier
 copy = getattr(hopper.async_copy, "async_load", None) or hopper.async_copy.async_copy_global_to_shared
 commit, await_copies = hopper.async_copy.commit_group, hopper.async_copy.wait_group
+tma, mbarrier = hopper.tma, hopper.mbarrier
+stream_in = getattr(tma, "async_load", None) or tma.async_copy_global_to_shared
+stream_out = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
 await_products = hopper.warpgroup_mma_wait
 
 
@@ -111,30 +114,27 @@ def shared(x):
 
 
 @gluon.jit
-def store(rows, n, count, tile):
+def store(rows, n, count, tile, ADD: gl.constexpr = False):
+    """A thread adds only to what it stored itself, so the order of the sum is fixed."""
     pointers, t = _cells(rows, n, tile.shape[0], tile.shape[1])
-    gl.store(pointers, tile.load(pointers.type.layout), None if count is None else t < count - n)
+    if ADD:
+        gl.atomic_add(pointers, tile.load(pointers.type.layout), t < count - n, sem="relaxed")
+    else:
+        gl.store(pointers, tile.load(pointers.type.layout), None if count is None else t < count - n)
 
 
 @gluon.jit
-def _triangle(matrices, slot):
-    """(pointers, mask) of a slot's C × C matrix. Only its 16 × 16 blocks up to the diagonal are stored."""
-    t, s = indices(C, C, dense(C, gl.num_warps()))
-    width = (t & -16) + 16
-    start = gl.multiple_of(width * (t // 16 * 8 + (t & 15)), [16, 16])
-    return matrices + slot * _TRIANGLE + (start + s), s // 16 <= t // 16
+def triangle(matrices, slot, t, s, RUN: gl.constexpr):
+    """Pointers into a slot's C × C matrix, which is stored in strips of 16 × 8, up to the diagonal."""
+    strip = t // 16 * (t // 16 + 1) + s // 8
+    pointers = matrices + slot * _TRIANGLE + ((t & 15) * 8 + (s & 7)) + strip * 128
+    return gl.max_contiguous(gl.multiple_of(pointers, [2 * RUN, 2 * RUN]), [1, RUN])
 
 
 @gluon.jit
 def fetch_triangle(tile, matrices, slot):
-    pointers, mask = _triangle(matrices, slot)
-    copy(tile, pointers, mask)
-
-
-@gluon.jit
-def store_triangle(matrices, slot, x):
-    pointers, mask = _triangle(matrices, slot)
-    gl.store(pointers, shared(x).load(pointers.type.layout), mask)
+    t, s = indices(C, C, gl.BlockedLayout([1, 8], [16, 2], [4, gl.num_warps() // 4], [0, 1]))
+    copy(tile, triangle(matrices, slot, t, s, 8), s // 16 <= t // 16)
 
 
 @gluon.jit

@@ -1,4 +1,8 @@
-"""`gated_delta/prepare.py`. Several programs share a multiprocessor, so one solves while another loads."""
+"""`gated_delta/prepare.py`, with one warp to a chunk.
+
+It works on blocks of 16 × 16, and only on the ten up to the diagonal. That is a third of the work of four warps on
+the whole square, and no warp waits for another.
+"""
 
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
@@ -7,11 +11,15 @@ from triton.experimental.gluon.language.nvidia.hopper import mma_v2
 from ...common import gates, tiles
 from ..prepare import ALIKE, BETA, K_UNIT, KEPT, Q_UNIT, READ, RECALL, SUM, WRITE, factor, over
 from . import parts
-from .parts import C, D, add_product, await_products, left, multiply
+from .parts import C, D
 
-_SQUARE, _LINE = gl.constexpr(parts.summed(64, 64, 4)), gl.constexpr(parts.line(4))
-_ROWS, _COLUMNS = gl.constexpr(gl.SliceLayout(1, _SQUARE)), gl.constexpr(gl.SliceLayout(0, _SQUARE))
-_BLOCKS = gl.constexpr(gl.NVMMADistributedLayout([2, 0], [4, 1, 1], [1, 16, 8]))  # 16 × 16 to each warp
+import os
+QS = gl.constexpr(int(os.environ.get("QS", 4)))
+_BLOCK = gl.constexpr(gl.NVMMADistributedLayout([2, 0], [1, 1], [16, 8]))
+_ROWS, _COLUMNS = gl.constexpr(gl.SliceLayout(1, _BLOCK.value)), gl.constexpr(gl.SliceLayout(0, _BLOCK.value))
+_LEFT, _RIGHT = (gl.constexpr(gl.DotOperandLayout(side, _BLOCK.value, 2)) for side in (0, 1))
+_LINE = gl.constexpr(parts.line(1))
+_TRANSPOSE = gl.constexpr("movmatrix.sync.aligned.m8n8.trans.b16 $0, $1;")
 
 
 @gluon.jit(do_not_specialize=["H", "N", "slots"])
@@ -22,49 +30,67 @@ def prepare_chunks(
     slot, batch, head, first, count = tiles.locate_chunk(gl.program_id(0), bounds, H, N, slots, C)
     if count <= 0:
         return
-    q_c = gl.allocate_shared_memory(gl.bfloat16, [C, D], parts.TILE)
-    k_c = gl.allocate_shared_memory(gl.bfloat16, [C, D], parts.TILE)
-    parts.fetch(q_c, tiles.seek(q, batch, head, first), 0, count)
-    parts.fetch(k_c, tiles.seek(k, batch, head, first), 0, count)
-    parts.commit()
-    t, line = gl.arange(0, C, _ROWS), gl.arange(0, C, _LINE)
-    ones = gl.full([C], 1, gl.float32, _ROWS)
+    t = gl.arange(0, C, _LINE)
+    ones = gl.full([C], 1, gl.float32, _LINE)
+    g = 0 * ones if gate is None else _numbers(tiles.seek(gate, batch, head, first), t, count)
     beta_c = ones if beta is None else _numbers(tiles.seek(beta, batch, head, first), t, count)
-    g = 0.0 * line if gate is None else gates.floor(_numbers(tiles.seek(gate, batch, head, first), line, count))
-    G, total = parts.running_sum(g) * tiles.LOG2_E, gl.sum(g, 0) * tiles.LOG2_E
-    G, G_keys = gl.convert_layout(G, _ROWS), _by_column(G)
+    q, k = tiles.seek(q, batch, head, first), tiles.seek(k, batch, head, first)
+    qs = gl.allocate_shared_memory(gl.bfloat16, [QS, 16, D], parts.TILE)
+    ks = gl.allocate_shared_memory(gl.bfloat16, [4, 16, D], parts.TILE)
+    for i in gl.static_range(4):
+        if i < QS:
+            parts.fetch(qs.index(i), q, 16 * i, count)
+        parts.fetch(ks.index(i), k, 16 * i, count)
+        if i % 3 == 0:
+            parts.commit()
 
-    parts.await_copies(0)
-    q_unit, k_unit = ones, ones
+    g = gates.floor(g)
+    G, total = parts.running_sum(g) * tiles.LOG2_E, gl.sum(g, 0) * tiles.LOG2_E
+    by = gl.allocate_shared_memory(gl.float32, [4 * C], parts.FLAT)  # the rows from BETA on
+    _row(by, SUM).store(G)
+    _row(by, BETA).store(beta_c)
+    row, column = parts.indices(16, 16, _BLOCK)
+    L, largest = (), gl.zeros([16, 16], gl.float32, _BLOCK)
+    for i in gl.static_range(4):
+        parts.await_copies(1)
+        queries, keys = qs.index(i if i < QS else i - QS).load(_LEFT), ks.index(i).load(_LEFT)
+        if beta is not None:
+            q_unit, k_unit = _unit(queries, qs.index(i if i < QS else i - QS), KEY_EPS), _unit(keys, ks.index(i), KEY_EPS)
+            _of(by, Q_UNIT, i).store(q_unit)
+            _of(by, K_UNIT, i).store(k_unit)
+        if i + QS < 4:
+            parts.fetch(qs.index(i), q, 16 * (i + QS), count)
+        parts.commit()
+        for j in gl.static_range(i + 1):
+            reach = gl.exp2(_of(by, SUM, i).load(_ROWS)[:, None] - _columns(by, SUM, j))
+            reach = gl.where(row >= column, reach, 0.0) if i == j else reach
+            if beta is None:
+                _store(scores, slot, i, j, _pairs(queries, ks.index(j)) * reach * scale)
+            else:
+                reach *= _columns(by, BETA, j) * _columns(by, K_UNIT, j)
+                _store(scores, slot, i, j, _pairs(queries, ks.index(j)) * reach * (q_unit * scale)[:, None])
+                block = _pairs(keys, ks.index(j)) * reach * -k_unit[:, None]
+                block = gl.where(row == column, 0.0, block) if i == j else block
+                L, largest = L + (block,), gl.maximum(largest, gl.abs(block))  # noqa: RUF005 (Triton has no *)
+
+    q_unit, k_unit, alike = ones, ones, False
     if beta is not None:
-        qq, kk = multiply(q_c, q_c.permute((1, 0)), _SQUARE), multiply(k_c, k_c.permute((1, 0)), _SQUARE)
-        q_unit = tiles.inverse_length(_diagonal(await_products(1, (qq,))), KEY_EPS)
-        kk = await_products(0, (kk,))
-    qk = multiply(q_c, k_c.permute((1, 0)), _SQUARE)
-    row, column = parts.indices(C, C, _SQUARE)
-    reach = gl.where(row >= column, gl.exp2(G[:, None] - G_keys), 0.0)
-    if beta is not None:
-        k_unit = tiles.inverse_length(_diagonal(kk), KEY_EPS)
-        reach *= _by_column(beta_c * k_unit)
+        alike = gl.max(gl.max(largest, 1), 0) > ALIKE
+        if alike:
+            _solve(L, by, corrections, slot, True)
+        else:
+            _solve(L, by, corrections, slot, False)
+        q_unit, k_unit = _row(by, Q_UNIT).load(_LINE), _row(by, K_UNIT).load(_LINE)
+
     gl.store(factor(factors, slot, READ, t, C), q_unit * scale * gl.exp2(G))
     gl.store(factor(factors, slot, RECALL, t, C), k_unit * gl.exp2(G))
     gl.store(factor(factors, slot, WRITE, t, C), beta_c * k_unit * gl.exp2(total - G))
+    # A walk needs only the first of this row, so the second tells it whether the keys are alike.
+    gl.store(factor(factors, slot, KEPT, t, C), gl.where(t == 0, gl.exp2(total), gl.where(alike, 1.0, 0.0)))
     gl.store(factor(factors, slot, BETA, t, C), beta_c)
     gl.store(factor(factors, slot, Q_UNIT, t, C), q_unit)
     gl.store(factor(factors, slot, K_UNIT, t, C), k_unit)
     gl.store(factor(factors, slot, SUM, t, C), G)
-    parts.store_triangle(scores, slot, await_products(0, (qk,)) * reach * (q_unit * scale)[:, None])
-
-    alike = False
-    if beta is not None:
-        L = kk * reach * -k_unit[:, None]
-        X = gl.where(row > column, _inverse(L), 0.0)
-        alike = gl.max(gl.max(gl.abs(X), 1), 0) > ALIKE
-        if alike:
-            X = _careful(X, gl.where(row > column, L, 0.0), beta_c)
-        parts.store_triangle(corrections, slot, X)
-    # A walk needs only the first of this row, so the second tells it whether the keys are alike.
-    gl.store(factor(factors, slot, KEPT, t, C), gl.where(t == 0, gl.exp2(total), gl.where(alike, 1.0, 0.0)))
 
 
 @gluon.jit
@@ -73,73 +99,83 @@ def _numbers(rows, t, count):
 
 
 @gluon.jit
-def _by_column(x):
-    return gl.convert_layout(x, _COLUMNS)[None, :]
+def _row(by, ROW: gl.constexpr):
+    return by.slice((ROW - BETA) * C, C)
 
 
 @gluon.jit
-def _joined(LEVEL: gl.constexpr):
-    """1 where a row and a column first meet in blocks of 2^LEVEL, or by 16 at the least; 0 elsewhere."""
-    row, column = parts.indices(C, C, _SQUARE)
-    apart = (row // 16) ^ (column // 16)
-    return gl.where(apart == 0 if LEVEL == 4 else apart >> (LEVEL - 5) == 1, 1.0, 0.0)
+def _of(by, ROW: gl.constexpr, BLOCK: gl.constexpr):
+    return by.slice((ROW - BETA) * C + 16 * BLOCK, 16)
 
 
 @gluon.jit
-def _blocks(x):
-    """The four 16 × 16 blocks on the diagonal. Each lies in one warp already."""
-    return gl.convert_layout(gl.sum(gl.reshape(x * _joined(4), [4, 16, 4, 16]), 2), _BLOCKS)
+def _columns(by, ROW: gl.constexpr, BLOCK: gl.constexpr):
+    return _of(by, ROW, BLOCK).load(_COLUMNS)[None, :]
 
 
 @gluon.jit
-def _apart():
-    """In each block, a row's number xor a column's. Its highest bit is the level that joins the two."""
-    row, column = parts.indices(16, 16, gl.SliceLayout(0, _BLOCKS))
-    return (row ^ column)[None, :, :]
+def _pairs(a, tile):
+    return mma_v2(a, tile.permute((1, 0)).load(_RIGHT), gl.zeros([16, 16], gl.float32, _BLOCK))
 
 
 @gluon.jit
-def _diagonal(x):
-    return gl.convert_layout(gl.reshape(gl.sum(gl.where(_apart() == 0, _blocks(x), 0.0), 2), [C]), _ROWS)
+def _unit(x, tile, KEY_EPS: gl.constexpr):
+    row, column = parts.indices(16, 16, _BLOCK)
+    return tiles.inverse_length(gl.sum(gl.where(row == column, _pairs(x, tile), 0.0), 1), KEY_EPS)
 
 
 @gluon.jit
-def _in_warp(a, b, total):
-    b = gl.convert_layout(b.to(gl.float16), gl.DotOperandLayout(1, _BLOCKS, 2))
-    return mma_v2(left(a.to(gl.float16)), b, total)
+def _store(matrices, slot, DOWN: gl.constexpr, ACROSS: gl.constexpr, x):
+    row, column = parts.indices(16, 16, _BLOCK)
+    gl.store(parts.triangle(matrices, slot, 16 * DOWN + row, 16 * ACROSS + column, 2), parts.bf16(x))
 
 
 @gluon.jit
-def _product(a, b, total):
-    """total + a b in fp16. `total` may be None."""
-    a, b = left(a.to(gl.float16)), parts.shared(b.to(gl.float16))
-    parts.publish()
-    return await_products(0, (multiply(a, b, _SQUARE) if total is None else add_product(a, b, total),))
+def _right(x):
+    """A product's result as a right operand. Transposing its four quarters takes an instruction each."""
+    if tiles.INTERPRETED:
+        return x
+    else:
+        x = gl.inline_asm_elementwise(_TRANSPOSE, "=r,r", [x], gl.float16, False, 2)
+        return gl.convert_layout(x.reshape([2, 8, 2, 8]).permute((0, 3, 2, 1)).reshape([16, 16]), _RIGHT, True)
 
 
 @gluon.jit
-def _inverse(L):
-    """Blocks up to 16 double inside their warps, with no barrier. Only the last two levels take all four."""
-    small, apart = _blocks(L), _apart()
-    inverse = gl.where(apart == 0, 1.0, gl.where(apart == 1, small, 0.0))
-    for level in gl.static_range(1, 4):
-        corner = _in_warp(small * gl.where(apart >> level == 1, 1.0, 0.0), inverse, gl.zeros_like(small))
-        inverse = _in_warp(inverse, corner, inverse)
-
-    grid = gl.reshape(L, [4, 16, 4, 16])
-    inverse, _ = gl.broadcast(gl.convert_layout(inverse, gl.SliceLayout(2, grid.type.layout))[:, :, None, :], grid)
-    whole = gl.convert_layout(gl.reshape(inverse, [C, C]), _SQUARE) * _joined(4)
-    for level in gl.static_range(5, 7):
-        whole = _product(whole, _product(L * _joined(level), whole, None), whole)
-    return whole
+def _product(a, b, total, CAREFUL: gl.constexpr):
+    """total + a b in fp16. Alike keys make these sums cancel, so then what it rounds off is multiplied too."""
+    high_a, high_b = a.to(gl.float16), b.to(gl.float16)
+    if CAREFUL:
+        total = _product(a - high_a, high_b, _product(high_a, b - high_b, total, False), False)
+    return mma_v2(parts.left(high_a), _right(high_b), total)
 
 
 @gluon.jit
-def _careful(X, L, beta):
-    """`_refined`, then `_compensated`."""
-    X = X.to(gl.float16).to(gl.float32)
-    residual = L - X + _product(L, X, None) + _product(L - L.to(gl.float16), X, None)
-    X += residual + _product(X, residual, None)
-    row, column = parts.indices(C, C, _SQUARE)
-    lost = gl.sum((parts.bf16(X) - X) * L * _by_column(over(beta)), 1)
-    return gl.where(row == column, lost[:, None], X)
+def _solve(L, by, corrections, slot, CAREFUL: gl.constexpr):
+    """L's blocks come row by row. Those on the diagonal are inverted by doubling, and the rest follow."""
+    row, column = parts.indices(16, 16, _BLOCK)
+    apart, zero, inverses = row ^ column, gl.zeros([16, 16], gl.float32, _BLOCK), ()
+    for i in gl.static_range(4):
+        own = L[i * (i + 3) // 2]
+        inverse = gl.where(apart == 0, 1.0, gl.where(apart == 1, own, 0.0))
+        for level in gl.static_range(1, 4):
+            corner = _product(own * gl.where(apart >> level == 1, 1.0, 0.0), inverse, zero, CAREFUL)
+            inverse = _product(inverse, corner, inverse, CAREFUL)
+        inverses += (inverse,)
+
+    for i in gl.static_range(4):
+        found = (inverses[i],)  # this row's blocks, from the diagonal leftwards
+        lost = _lost(inverses[i], L, by, i, i)
+        for j in gl.static_range(i - 1, -1, -1):
+            total = zero
+            for m in gl.static_range(j + 1, i + 1):
+                total = _product(found[i - m], L[m * (m + 1) // 2 + j], total, CAREFUL)
+            found += (_product(total, inverses[j], zero, CAREFUL),)
+            lost += _lost(found[i - j], L, by, i, j)
+            _store(corrections, slot, i, j, found[i - j])
+        _store(corrections, slot, i, i, gl.where(apart == 0, gl.sum(lost, 1)[:, None] if CAREFUL else 0.0, inverses[i]))
+
+
+@gluon.jit
+def _lost(X, L, by, DOWN: gl.constexpr, ACROSS: gl.constexpr):
+    """See `_compensated`."""
+    return (parts.bf16(X) - X) * L[DOWN * (DOWN + 1) // 2 + ACROSS] * over(_columns(by, BETA, ACROSS))

@@ -10,6 +10,8 @@ from triton.experimental.gluon import language as gl
 from ...common import tiles
 from ..pieces import place
 from ..prepare import FACTORS, KEPT, READ, RECALL, WRITE
+import os
+LOAD, STORE = gl.constexpr(int(os.environ.get("LOAD", 1))), gl.constexpr(int(os.environ.get("STORE", 1)))
 from . import parts
 from .parts import C, D, add_product, await_products, by_column, left, multiply
 
@@ -55,9 +57,22 @@ def _walk(
             gl.allocate_shared_memory(gl.float32, [STAGES, 4 * C], parts.FLAT),
             gl.allocate_shared_memory(gl.bfloat16, [STAGES, C, BV], parts.TILE),
         )
-        here = batch, head, first, count, first_slot, j0, mapping
+        arrived = gl.allocate_shared_memory(gl.int64, [STAGES, 1], parts.mbarrier.MBarrierLayout())
+        for stage in gl.static_range(STAGES):
+            parts.mbarrier.init(arrived.index(stage), 1)
+        here = batch, head, first, count, first_slot, j0, gl.where(mapping, count, 0)
+        k_rows, v_rows = _stream(chunks[1], here, D, LOAD), _stream(values, here, BV, LOAD)
+        streams = _stream(chunks[0], here, D, LOAD) if READS else k_rows, k_rows, v_rows
         for step in gl.static_range(STAGES - 1):
-            _fetch(ring, step, chunks, values, here, BACK, READS, STAGES)
+            _fetch(ring, arrived, step, step, chunks, streams, here, BACK, READS)
+        WRITES: gl.constexpr = out is not None or residuals is not None
+        if WRITES:
+            results = _stream(residuals if out is None else out, here, BV, STORE)
+        if records is not None and STORE:
+            states = parts.tma.make_tensor_descriptor(
+                records + first_slot * (D * D), [gl.maximum(steps, 1) * D, D], [D, 1], [BV, D], parts.TILE
+            )
+            record = gl.allocate_shared_memory(gl.bfloat16, [BV, D], parts.TILE)
 
         j, f = parts.indices(BV, D, STATE)
         S = gl.where(gl.where(mapping, j0, D) + j == f, 1.0, 0.0)
@@ -68,21 +83,32 @@ def _walk(
             if ~outermost:
                 S = gl.load(cuts + (cut + BACK) * (D * D) + (f * D + j0 + j))
 
+        stage, spare, lap = 0, STAGES - 1, 0
         for step in range(steps):
-            i, stage = steps - 1 - step if BACK else step, step % STAGES
+            i = steps - 1 - step if BACK else step
             q_c, k_c, A, X = ring[0].index(stage), ring[1].index(stage), ring[2].index(stage), ring[3].index(stage)
             factors, v_c = ring[4].index(stage), ring[5].index(stage).permute((1, 0))
-            parts.await_copies(STAGES - 2)
             S_c = left(S)
+            if LOAD:
+                parts.mbarrier.wait(arrived.index(stage), lap)
+            parts.await_copies(STAGES - 2)
             if BACK or DELTA:
                 held = multiply(S_c, k_c.permute((1, 0)), TOKENS)
             if READS:
                 o = multiply(v_c, A, TOKENS) if BACK else multiply(S_c, q_c.permute((1, 0)), TOKENS)
-            _fetch(ring, step + STAGES - 1, chunks, values, here, BACK, READS, STAGES)
+            w, left_of_S = parts.widened(v_c, TOKENS), parts.single(factors, KEPT, 0)
+            if STORE:
+                parts.tma.store_wait(0)
+                parts.barrier()
             if records is not None:
-                parts.store((records + (first_slot + i) * (D * D) + j0 * D, D), 0, None, parts.shared(S))
-            S *= parts.single(factors, KEPT, 0)
-            w = parts.widened(v_c, TOKENS)
+                if STORE:
+                    record.store(parts.bf16(S))
+                    parts.publish()
+                    parts.stream_out(states, [i * D + j0, 0], record)
+                else:
+                    parts.store((records + (first_slot + i) * (D * D) + j0 * D, D), 0, None, parts.shared(S))
+            _fetch(ring, arrived, spare, step + STAGES - 1, chunks, streams, here, BACK, READS)
+            S *= left_of_S
 
             if BACK:
                 read = left(w * by_column(factors, READ, TOKENS))
@@ -119,10 +145,18 @@ def _walk(
                 S = add_product(left(w * write), k_c, S)
                 if READS:
                     o = await_products(1, (o,))
-            if out is not None or residuals is not None:  # by way of the values' place, to be transposed
+            if WRITES:  # by way of the values' place, to be transposed
                 v_c.store(parts.bf16(w if out is None else o))
-                parts.store(_columns(residuals if out is None else out, here), i * C, count, ring[5].index(stage))
+                if STORE:
+                    parts.publish()
+                    parts.stream_out(results, [i * C, j0], ring[5].index(stage))
+                else:
+                    parts.store(results, i * C, count, ring[5].index(stage))
             S = await_products(0, (S,))
+            wraps = stage == STAGES - 1
+            stage, spare, lap = gl.where(wraps, 0, stage + 1), stage, lap ^ wraps
+        if STORE:
+            parts.tma.store_wait(0)
 
         if SURVEY:
             to = S_out
@@ -136,23 +170,35 @@ def _walk(
 
 
 @gluon.jit
-def _columns(view, here):
+def _stream(view, here, WIDTH: gl.constexpr, TMA: gl.constexpr):
+    """A piece's rows, for the copy engine. It reads zeros past the last, and writes nothing there."""
     pointer, stride = tiles.seek(view, here[0], here[1], here[2])
-    return pointer + here[5], stride
+    if TMA:
+        return parts.tma.make_tensor_descriptor(pointer, [gl.maximum(here[3], 1), D], [stride, 1], [C, WIDTH], parts.TILE)
+    else:
+        return pointer + (here[5] if WIDTH < D else 0), stride
 
 
 @gluon.jit
-def _fetch(ring, step, chunks, values, here, BACK: gl.constexpr, READS: gl.constexpr, STAGES: gl.constexpr):
-    """Start copying what a step needs into its stage of the ring."""
-    batch, head, first, count, first_slot, _, mapping = here
-    steps, stage = gl.cdiv(count, C), step % STAGES
+def _fetch(ring, arrived, stage, step, chunks, streams, here, BACK: gl.constexpr, READS: gl.constexpr):
+    """Start copying what a step needs into a stage of the ring."""
+    _, _, _, count, first_slot, j0, skipped = here
+    steps, signal = gl.cdiv(count, C), arrived.index(stage)
     if step < steps:
         i = steps - 1 - step if BACK else step
-        parts.fetch(ring[1].index(stage), tiles.seek(chunks[1], batch, head, first), i * C, count)
-        parts.fetch(ring[5].index(stage), _columns(values, here), i * C, gl.where(mapping, 0, count))
+        if LOAD:
+            parts.mbarrier.expect(signal, 2 * C * (D * (1 + READS) + ring[5].shape[2]))
+            parts.stream_in(streams[1], [i * C, 0], signal, ring[1].index(stage))
+            parts.stream_in(streams[2], [i * C + skipped, j0], signal, ring[5].index(stage))
+            if READS:
+                parts.stream_in(streams[0], [i * C, 0], signal, ring[0].index(stage))
+        else:
+            parts.fetch(ring[1].index(stage), streams[1], i * C, count)
+            parts.fetch(ring[5].index(stage), streams[2], i * C, count - skipped)
+            if READS:
+                parts.fetch(ring[0].index(stage), streams[0], i * C, count)
         parts.fetch_factors(ring[4].index(stage), chunks[4] + (first_slot + i) * (FACTORS * C))
         if READS:
-            parts.fetch(ring[0].index(stage), tiles.seek(chunks[0], batch, head, first), i * C, count)
             parts.fetch_triangle(ring[2].index(stage), chunks[2], first_slot + i)
         if chunks[3] is not None:
             parts.fetch_triangle(ring[3].index(stage), chunks[3], first_slot + i)
