@@ -160,7 +160,7 @@ _train_op = _operator(
     "attention_train",
     5 + len(Kept._fields),
     lambda x: replayed(_forward_and_save, x),
-    lambda x: (x.empty_output(), *x.empty_state(), *_empty_extras(x), *(Kept() if x.beta is None else delta.of_use(*delta.room_for(x)))),
+    lambda x: (x.empty_output(), *x.empty_state(), *_empty_extras(x), *(Kept() if x.beta is None else delta.of_use(x, *delta.room_for(x)))),
 )
 _gradients_op = _operator("attention_backward", 7, gradients, _gradient_shapes, Saved, Kept, Upstream)
 _train_op.register_autograd(_differentiate, setup_context=_save)

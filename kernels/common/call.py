@@ -135,20 +135,20 @@ def gpu(index: int) -> Gpu:
 class Problem:
     """What a call's launches are planned from."""
 
-    def __init__(self, x: Call) -> None:
+    def __init__(self, x: Call, backward: bool = False) -> None:
         self.B, _, self.N, self.F = x.q.shape
         self.H, self.Dv, self.bounds = x.heads, x.v.shape[3], x.bounds
         self.sequences = self.B if x.bounds is None else len(x.bounds) - 1
         self.rows = self.sequences * self.H  # how many states there are
         self.gate = None if x.gate is None else "head" if x.gate.ndim == 3 else "feature"
-        self.delta, self.asked = x.beta is not None, x.chunk
+        self.delta, self.backward = x.beta is not None, backward
         self.precision = _precision(x)  # see tiles.py
         self.half = self.precision == "bf16"
         self.device, self.gpu = x.q.device, gpu(x.q.get_device())
         self.hopper = (
             self.gpu.capability == 90 and self.gpu.gluon
             and x.q.dtype == x.k.dtype == x.v.dtype == torch.bfloat16 and self.F == self.Dv == HOPPER_WIDTH
-            and self.gate != "feature" and x.phi == "identity" and (x.chunk or HOPPER_CHUNK) >= HOPPER_CHUNK
+            and (backward or self.gate != "feature") and x.phi == "identity" and (x.chunk or HOPPER_CHUNK) >= HOPPER_CHUNK
         )  # fmt: skip
 
     def views(self, *tensors: Tensor | None) -> list[View | None]:

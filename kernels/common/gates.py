@@ -120,8 +120,7 @@ def factorise(g, block, PRECISION: tl.constexpr):
 
 
 @triton.jit
-def served(block, mild, C: tl.constexpr):
-    """The pairs [t, s] for which `factorise` holds."""
-    t, s = tl.arange(0, C)[:, None], tl.arange(0, C)[None, :]
+def served(t, s, block, mild):
+    """Whether `factorise` holds for query t and key s."""
     middle = (t & -block) + (block - 1) // 2
     return (s >= t & -block) & (s <= tl.where(mild, t, tl.where(t > middle, middle, -1)))

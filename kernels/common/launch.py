@@ -7,7 +7,7 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
-from .call import FAR_APART, HOPPER_WIDTH
+from .call import FAR_APART, HOPPER_WIDTH, laid_out_as
 from .plans import Plan
 
 
@@ -17,8 +17,8 @@ def with_dense_rows(x: Tensor) -> Tensor:
     if far_apart or (x.ndim == 4 and x.stride(3) != 1 and x.shape[3] > 1):
         return x.clone(memory_format=torch.contiguous_format)
     if x.ndim == 4 and x.shape[3] == HOPPER_WIDTH and x.dtype == torch.bfloat16:  # moved 16 bytes at a time
-        steps = [stride for stride, size in zip(x.stride()[:3], x.shape, strict=False) if size > 1]
-        return x.clone() if x.data_ptr() % 16 or any(step % 8 for step in steps) else x
+        if x.data_ptr() % 16 or any(x.stride(i) % 8 for i in range(3)):
+            return laid_out_as(x, x.shape[1]).copy_(x)
     return x
 
 

@@ -26,7 +26,8 @@ _SMALL_BETA = tl.constexpr(2.0**-10)  # under this, fp16 has lost digits of its 
 
 @triton.jit(do_not_specialize=["H", "N", "slots"])
 def _gradients(
-    q, k, gate, do, w, dv, S, dS, factors, dq, dk, dg, dbeta, bounds, H, N, slots, HEADS: tl.constexpr, scale,
+    q, k, gate, do, w, dv, S, dS, factors, kept, dq, dk, dg, dbeta, bounds, H, N, slots,
+    HEADS: tl.constexpr, scale,
     F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, PRECISION: tl.constexpr,
     C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
 ):  # fmt: skip
@@ -175,10 +176,10 @@ def _by_feature(q, k, g, d_qk, d_kk, far, passing, PRECISION: tl.constexpr):
         read = far[2] * since
         dk, gained = dk + read, gained + k * read
 
-    block = tl.full([], C, tl.int32)
+    t, block = tl.arange(0, C), tl.full([], C, tl.int32)
     while block > 0:
         of_query, of_key, mild = gates.factorise(g, block, PRECISION)
-        served, nothing = gates.served(block, mild, C), tl.zeros_like(d_qk)
+        served, nothing = gates.served(t[:, None], t[None, :], block, mild), tl.zeros_like(d_qk)
         queries, keys = tiles.operand(q * of_query, PRECISION), tiles.operand(k * of_key, PRECISION)
         read, written = _near(queries, keys, tl.where(served, d_qk, nothing), None, None, PRECISION)
         dq, gained = dq + of_query * read, gained + queries * read
@@ -212,12 +213,13 @@ def chunk_gradients(
     kernel = _gradients
     constants = p.F, p.Dv, x.phi, p.gate, p.precision, C, plan.features, plan.values, plan.stages
     if p.hopper:
-        from .hopper.gradients import gradients
+        from .hopper import by_feature, by_head
 
-        kernel, constants = gradients, ()
+        kernel = by_feature.gradients_by_feature if p.gate == "feature" else by_head.gradients_by_head
+        constants = ()
     launch(
         kernel, len(chunks.scores) // heads, plan,
-        (*p.views(x.q, x.k, x.gate, up.d_out, w, dv), S, dS, chunks.factors, *p.views(dq, dk, dg, dbeta),
+        (*p.views(x.q, x.k, x.gate, up.d_out, w, dv), S, dS, chunks.factors, chunks.kept, *p.views(dq, dk, dg, dbeta),
          *p.extent(C), heads, x.scale),
         constants,
     )  # fmt: skip

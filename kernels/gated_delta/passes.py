@@ -45,17 +45,19 @@ def forward(x: Call) -> tuple[Tensor, Tensor, Kept]:
     forth = Walk(x.v, out=out, S_in=x.S, S_out=S, cuts=kept.cuts)
     _find_cuts(chunks, forth, kept.maps)
     _run(chunks, forth, copies=2 if relay_pays(chunks.p, chunks.C) else 1)
-    return out, S, of_use(chunks, kept)
+    return out, S, of_use(x, chunks, kept)
 
 
 def backward(x: Call, kept: Kept, up: Upstream) -> Gradients:
     """It works out what was not `kept`, and always the states, which would double a layer's activations."""
-    chunks, empty = room_for(x, backward=True)
+    chunks, found = room_for(x, backward=True)
     if kept.scores is None:
         prepare(x, chunks)
+        _find_cuts(chunks, Walk(x.v, S_in=x.S, cuts=found.cuts), found.maps)
     else:
         chunks = chunks._replace(scores=kept.scores, corrections=kept.corrections, factors=kept.factors)
-    p, found = chunks.p, empty if kept.cuts is None else kept
+        found = kept
+    p = chunks.p
     S, dS = (p.operands(len(chunks.scores), p.Dv, p.F) for _ in range(2))
     dv, dS_first = laid_out_as(x.v, p.H), None if x.S is None else x.empty_state()[0]
     w = p.operands(p.B, p.H, p.N, p.Dv) if p.delta else None
@@ -63,8 +65,6 @@ def backward(x: Call, kept: Kept, up: Upstream) -> Gradients:
 
     forth = Walk(x.v, None, w, S, x.S, None, found.cuts)
     back = Walk(up.d_out, dv, wide_dv, dS, up.dS, dS_first, pieces.empty_cuts(p, piece_length(p, chunks.C), p.Dv))
-    if found is empty:
-        _find_cuts(chunks, forth, found.maps)
     _find_cuts(chunks, back, found.maps, backwards=True)
     _run(chunks, forth, back, copies=2)
     recorded = x.v if w is None else w, dv if wide_dv is None else wide_dv, S, dS
@@ -74,17 +74,16 @@ def backward(x: Call, kept: Kept, up: Upstream) -> Gradients:
 
 def room_for(x: Call, backward: bool = False) -> tuple[Chunks, Kept]:
     """Both empty."""
-    p = Problem(x)
-    chunks = empty_chunks(x, prepared_chunk(p, x.chunk, backward))
+    p = Problem(x, backward)
+    chunks = empty_chunks(x, p, prepared_chunk(p, x.chunk))
     cuts, maps = (pieces.empty_cuts(p, piece_length(p, chunks.C), width) for width in (p.Dv, p.F))
     return chunks, Kept(chunks.scores, chunks.corrections, chunks.factors, cuts, maps)
 
 
-def of_use(chunks: Chunks, kept: Kept) -> Kept:
-    """What of a forward pass is worth keeping. Faded copies are not: they are as large as q, k and v."""
-    if prepared_chunk(chunks.p, chunks.p.asked, backward=True) != chunks.C:
-        return Kept()
-    return kept if chunks.p.gate != "feature" else Kept(cuts=kept.cuts, maps=kept.maps)
+def of_use(x: Call, chunks: Chunks, kept: Kept) -> Kept:
+    """All or nothing. A gate on each feature would need its faded copies, which are as large as q, k and v."""
+    same = prepared_chunk(Problem(x, backward=True), x.chunk) == chunks.C
+    return kept if same and chunks.p.gate != "feature" else Kept()
 
 
 def _find_cuts(chunks: Chunks, walk: Walk, maps: Tensor | None, backwards: bool = False) -> None:

@@ -6,7 +6,7 @@ from ..common.plans import WARP_GROUP, Plan, room, tile
 _LONGEST = 64  # beyond this a chunk's matrices no longer fit the registers
 
 
-def prepared_chunk(p: Problem, asked: int | None, backward: bool = False) -> int:
+def prepared_chunk(p: Problem, asked: int | None) -> int:
     """Short chunks are cheaper to prepare, and long ones leave the backward pass fewer states to record.
 
     A chunk that would not fit shared memory is halved until it does.
@@ -15,8 +15,8 @@ def prepared_chunk(p: Problem, asked: int | None, backward: bool = False) -> int
         return HOPPER_CHUNK
     width = tile(p.F)
     kda = p.delta and p.gate == "feature"  # in longer chunks it would spill, and round too much
-    crowded = backward and p.gate == "feature" and width < 128  # its gradients would spill
-    long = width > 32 and (backward or not p.delta) and not crowded
+    crowded = p.backward and p.gate == "feature" and width < 128  # its gradients would spill
+    long = width > 32 and (p.backward or not p.delta) and not crowded
     C = min(asked or (64 if long else 32), _LONGEST if p.half and width <= 128 and not kda else 32)
     while C > 16 and 3 * _fetched(p, C) > room(p):
         C //= 2
@@ -33,7 +33,7 @@ def _fetched(p: Problem, C: int) -> int:
 
 
 def prepare_plan(p: Problem, C: int) -> Plan:
-    if p.hopper:
+    if p.hopper and p.gate != "feature":
         return Plan(C, p.F, 0, 1, 1)
     if not p.half:
         return Plan(C, _tile(p.F, 32, C), 0, 4, 1)
@@ -47,8 +47,8 @@ def prepare_plan(p: Problem, C: int) -> Plan:
 def scan_plan(p: Problem, C: int, states: int = 0) -> Plan:
     """`states` is how many a launch walks."""
     if p.hopper:  # halves of a state fetch q and k twice, so they only pay if that fills an idle GPU
-        values = 64 if 2 * states <= p.gpu.multiprocessors else HOPPER_WIDTH
-        return Plan(C, p.F, values, values // 16, 3, resident=1)
+        values = 64 if p.backward or 2 * states <= p.gpu.multiprocessors else HOPPER_WIDTH
+        return Plan(C, p.F, values, values // 16, 2 if p.delta and p.gate == "feature" else 3, resident=1)
     F = _tile(p.F, 256, C)
     values = _tile(p.Dv, 64 if p.half and 64 <= F <= 128 else 32 if p.half or F <= 128 else 16, C)
     # In half precision all operands are fetched ahead, so each keeps its own place (see WARP_GROUP).

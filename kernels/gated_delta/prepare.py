@@ -115,7 +115,7 @@ def _faded_products(q, k, g, qk, kk, PRECISION: tl.constexpr):
         while block > 0:
             of_query, of_key, mild = gates.factorise(g, block, PRECISION)
             qk_all, kk_all = _products(q * of_query, k * of_query, k * of_key, qk, kk, PRECISION)
-            served = gates.served(block, mild, C)
+            served = gates.served(tl.arange(0, C)[:, None], tl.arange(0, C)[None, :], block, mild)
             qk, kk = tl.where(served, qk_all, qk), tl.where(served, kk_all, kk)
             block = tl.where(mild, 0, block // 2)
     return qk, kk
@@ -161,9 +161,9 @@ def over(beta):
 def _refined(X, L, PRECISION: tl.constexpr):
     """One Newton step on X = L + L X. Alike keys make its sums cancel, which magnifies fp16's rounding."""
     high = L.to(tl.float16)
-    residual = tiles.dot(high, X, L - X, PRECISION)
-    residual = tiles.dot((L - high).to(tl.float16), X, residual, PRECISION)
-    return tiles.dot(X, residual.to(tl.float16), X + residual, PRECISION)
+    residual = tiles.dot(high, X, None, PRECISION)
+    residual = tiles.dot((L - high).to(tl.float16), X, residual, PRECISION) - (X - L)
+    return tiles.dot(X, residual.to(tl.float16), None, PRECISION) - (-X - residual)
 
 
 @triton.jit
@@ -197,9 +197,8 @@ class Chunks(NamedTuple):
         return *views, self.scores, self.corrections, self.factors, self.kept
 
 
-def empty_chunks(x: Call, C: int, with_factors: bool = True) -> Chunks:
-    p = Problem(x)
-    slots, square, copied = p.B * p.H * p.slots(C), TRIANGLE if p.hopper else C * C, p.gate == "feature"
+def empty_chunks(x: Call, p: Problem, C: int, with_factors: bool = True) -> Chunks:
+    slots, square, copied = p.B * p.H * p.slots(C), TRIANGLE if p.hopper and p.gate != "feature" else C * C, p.gate == "feature"
     return Chunks(
         p,
         C,
@@ -219,7 +218,7 @@ def prepare(x: Call, chunks: Chunks) -> Chunks:
     p, C = chunks.p, chunks.C
     plan = prepare_plan(p, C)
     kernel, constants = _prepare, (p.F, x.phi, p.gate, p.precision, C.bit_length() - 1, C, plan.features)
-    if p.hopper:
+    if p.hopper and p.gate != "feature":
         from .hopper.prepare import prepare_chunks
 
         kernel, constants = prepare_chunks, ()

@@ -110,7 +110,7 @@ def forward(
     C, blocks = plan.chunk, -(-p.Dv // plan.values)
     out, state, scores, kept = x.empty_output(), x.empty_state(), None, None
     if p.gate == "feature":
-        chunks = prepare(x._replace(scale=1.0), empty_chunks(x, C, with_factors=False))
+        chunks = prepare(x._replace(scale=1.0), empty_chunks(x, p, C, with_factors=False))
         x = x._replace(q=chunks.readers, k=chunks.writers, phi=chunks.phi)
         scores, kept = chunks.scores, chunks.kept
     elif p.gate == "head" and plan.transposed:

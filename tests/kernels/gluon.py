@@ -32,8 +32,8 @@ class Shared:
     def index(self, i):
         return Shared(self.cells[int(i)], self.dtype)
 
-    def slice(self, start, length):
-        return Shared(self.cells[int(start) : int(start) + int(length)], self.dtype)
+    def slice(self, start, length, dim=0):
+        return Shared(self.cells[(slice(None),) * dim + (slice(int(start), int(start) + int(length)),)], self.dtype)
 
     def permute(self, order):
         return Shared(self.cells.transpose(order), self.dtype)
@@ -131,6 +131,7 @@ class Language:
     zeros = staticmethod(lambda shape, dtype, layout: tl.full(shape, 0, dtype))
     convert_layout = multiple_of = max_contiguous = staticmethod(lambda x, _: x)
     atomic_add = staticmethod(lambda to, x, mask, sem: tl.store(to, tl.load(to, mask, 0).to(tl.float32) + x, mask))
+    to_tensor = staticmethod(lambda n: tl.full([], n, tl.int32))
     num_warps = staticmethod(lambda: 4)
     barrier = staticmethod(lambda: None)
 
@@ -170,7 +171,7 @@ def install(monkeypatch):
             ("triton.experimental.gluon.language.nvidia.hopper", hopper),
         ):
             importing.setitem(sys.modules, name, module)
-        for name in ("prepare", "walks", "gradients"):
+        for name in ("prepare", "walks", "by_head", "by_feature"):
             import_module(f"linlens.kernels.gated_delta.hopper.{name}")
     monkeypatch.setattr(tl.block_type, "layout", Layout(), raising=False)
     monkeypatch.setattr(interpreter.InterpreterBuilder, "cast_impl", cast)

@@ -14,6 +14,7 @@ from tests.exact import (
     assert_close,
     assert_exact,
     bf16,
+    both_gates,
     call_for,
     draw,
     draw_delta,
@@ -77,7 +78,7 @@ def assert_all_exact(x):
     return actual
 
 
-every_layer = pytest.mark.parametrize(("delta", "gate"), [(True, "head"), thorough(True, None), (False, "head")])
+every_layer = pytest.mark.parametrize(("delta", "gate"), [(True, "head"), thorough(True, None), (False, "head"), (True, "feature"), (False, "feature")])
 
 
 @every_layer
@@ -94,21 +95,23 @@ def test_a_long_sequence_is_cut(delta, gate, bounds, launched):
     for name in {"log_gate", "beta"} & set(x):
         x[name] /= 50  # so that the first piece still counts in the last
     assert_all_exact(x)
-    assert launched.count("walk") == (6 if delta else 3)
+    assert launched.count("walk") == (6 if delta and gate != "feature" else 3)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("B", "keys", "H"), [(9, 8, 16), (12, 1, 24), (5, 3, 3)])
-def test_a_full_gpu_repeats_its_bits(B, keys, H):
-    x = tokens_first(with_heads(drawn(777, B=B, H=H, state=True), q=keys, k=keys))
+@both_gates
+def test_a_full_gpu_repeats_its_bits(B, keys, H, gate):
+    x = tokens_first(with_heads(drawn(777, gate=gate, B=B, H=H, state=True), q=keys, k=keys))
     first = assert_all_exact(x)
     for _ in range(5):
         again = gradients(without_z(call_for(x), **KERNEL), x)
         assert all(torch.equal(first[name], again[name]) for name in first)
 
 
-def test_resets_zero_keys_and_tokens_that_write_nothing():
-    x = drawn(130, H=1, state=True)
+@both_gates
+def test_resets_zero_keys_and_tokens_that_write_nothing(gate):
+    x = drawn(130, gate=gate, H=1, state=True)
     x["log_gate"][:, :, 37], x["log_gate"][:, :, 90:100] = -math.inf, -20
     x["k"][:, :, ::3] = x["beta"][:, :, 1::6] = 0
     found = assert_all_exact(x)

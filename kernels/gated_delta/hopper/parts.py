@@ -91,7 +91,7 @@ def publish():
 
 
 @gluon.jit
-def _cells(rows, n, ROWS: gl.constexpr, COLUMNS: gl.constexpr):
+def cells(rows, n, ROWS: gl.constexpr, COLUMNS: gl.constexpr):
     """(pointers, row numbers) from row n on. Split so, all of a thread's addresses share one register."""
     t, j = indices(ROWS, COLUMNS, dense(COLUMNS, gl.num_warps()))
     AT_ONCE: gl.constexpr = 256 * gl.num_warps() // COLUMNS
@@ -102,7 +102,7 @@ def _cells(rows, n, ROWS: gl.constexpr, COLUMNS: gl.constexpr):
 @gluon.jit
 def fetch(tile, rows, n, count):
     """Start copying the rows from n on into `tile`, with zeros from row `count` on."""
-    pointers, t = _cells(rows, n, tile.shape[0], tile.shape[1])
+    pointers, t = cells(rows, n, tile.shape[0], tile.shape[1])
     copy(tile, pointers, None if count is None else t < count - n)
 
 
@@ -114,13 +114,9 @@ def shared(x):
 
 
 @gluon.jit
-def store(rows, n, count, tile, ADD: gl.constexpr = False):
-    """A thread adds only to what it stored itself, so the order of the sum is fixed."""
-    pointers, t = _cells(rows, n, tile.shape[0], tile.shape[1])
-    if ADD:
-        gl.atomic_add(pointers, tile.load(pointers.type.layout), t < count - n, sem="relaxed")
-    else:
-        gl.store(pointers, tile.load(pointers.type.layout), None if count is None else t < count - n)
+def store(rows, n, count, tile):
+    pointers, t = cells(rows, n, tile.shape[0], tile.shape[1])
+    gl.store(pointers, tile.load(pointers.type.layout), None if count is None else t < count - n)
 
 
 @gluon.jit
@@ -138,7 +134,7 @@ def fetch_triangle(tile, matrices, slot):
 
 
 @gluon.jit
-def fetch_factors(numbers, first):
+def fetch_numbers(numbers, first):
     copy(numbers, first + gl.arange(0, numbers.shape[0], gl.BlockedLayout([4], [32], [gl.num_warps()], [0])))
 
 

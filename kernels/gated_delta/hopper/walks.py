@@ -25,7 +25,7 @@ def walk(
 ):  # fmt: skip
     program, j0 = gl.program_id(0) // COPIES // BLOCKS, gl.program_id(0) // COPIES % BLOCKS * BV
     piece = place(program, order, bounds, H, N, pieces, span)
-    chunks = q, k, scores, corrections, factors
+    chunks = q, k, scores, corrections, factors, recallers, kept
     first_slot = tiles.first_slot(piece[0], piece[1], piece[2], piece[3], bounds, H, slots, C)
     if v is not None:  # noqa: SIM102 (this test is settled at compile time)
         if gl.program_id(0) % COPIES == 0:
@@ -56,13 +56,15 @@ def _walk(
             gl.allocate_shared_memory(gl.bfloat16, [STAGES, C, C], parts.TILE),
             gl.allocate_shared_memory(gl.float32, [STAGES, 4 * C], parts.FLAT),
             gl.allocate_shared_memory(gl.bfloat16, [STAGES, C, BV], parts.TILE),
+            gl.allocate_shared_memory(gl.bfloat16, [STAGES, C, D], parts.TILE),
+            gl.allocate_shared_memory(gl.float32, [STAGES, D], parts.FLAT),
         )
         arrived = gl.allocate_shared_memory(gl.int64, [STAGES, 1], parts.mbarrier.MBarrierLayout())
         for stage in gl.static_range(STAGES):
             parts.mbarrier.init(arrived.index(stage), 1)
         here = batch, head, first, count, first_slot, j0, gl.where(mapping, count, 0)
         k_rows, v_rows = _stream(chunks[1], here, D, LOAD), _stream(values, here, BV, LOAD)
-        streams = _stream(chunks[0], here, D, LOAD) if READS else k_rows, k_rows, v_rows
+        streams = _stream(chunks[0], here, D, LOAD) if READS else k_rows, k_rows, v_rows, k_rows if chunks[5] is None else _stream(chunks[5], here, D, LOAD)
         for step in gl.static_range(STAGES - 1):
             _fetch(ring, arrived, step, step, chunks, streams, here, BACK, READS)
         WRITES: gl.constexpr = out is not None or residuals is not None
@@ -88,15 +90,17 @@ def _walk(
             i = steps - 1 - step if BACK else step
             q_c, k_c, A, X = ring[0].index(stage), ring[1].index(stage), ring[2].index(stage), ring[3].index(stage)
             factors, v_c = ring[4].index(stage), ring[5].index(stage).permute((1, 0))
-            S_c = left(S)
+            S_c, recallers = left(S), k_c if chunks[5] is None else ring[6].index(stage)
             if LOAD:
                 parts.mbarrier.wait(arrived.index(stage), lap)
             parts.await_copies(STAGES - 2)
             if BACK or DELTA:
-                held = multiply(S_c, k_c.permute((1, 0)), TOKENS)
+                held = multiply(S_c, (k_c if BACK else recallers).permute((1, 0)), TOKENS)
             if READS:
                 o = multiply(v_c, A, TOKENS) if BACK else multiply(S_c, q_c.permute((1, 0)), TOKENS)
-            w, left_of_S = parts.widened(v_c, TOKENS), parts.single(factors, KEPT, 0)
+            w = parts.widened(v_c, TOKENS)
+            if chunks[6] is None:
+                S_kept = parts.single(factors, KEPT, 0)
             if STORE:
                 parts.tma.store_wait(0)
                 parts.barrier()
@@ -108,7 +112,7 @@ def _walk(
                 else:
                     parts.store((records + (first_slot + i) * (D * D) + j0 * D, D), 0, None, parts.shared(S))
             _fetch(ring, arrived, spare, step + STAGES - 1, chunks, streams, here, BACK, READS)
-            S *= left_of_S
+            S *= S_kept if chunks[6] is None else ring[7].index(stage).load(gl.SliceLayout(0, STATE))[None, :]
 
             if BACK:
                 read = left(w * by_column(factors, READ, TOKENS))
@@ -119,7 +123,7 @@ def _walk(
                 S = add_product(read, q_c, S)
                 if DELTA:
                     w = await_products(1, (w,))
-                    S = add_product(left(w * -by_column(factors, RECALL, TOKENS)), k_c, S)
+                    S = add_product(left(w * -by_column(factors, RECALL, TOKENS)), recallers, S)
                 o = w
             else:
                 if DELTA:
@@ -187,19 +191,24 @@ def _fetch(ring, arrived, stage, step, chunks, streams, here, BACK: gl.constexpr
     if step < steps:
         i = steps - 1 - step if BACK else step
         if LOAD:
-            parts.mbarrier.expect(signal, 2 * C * (D * (1 + READS) + ring[5].shape[2]))
+            parts.mbarrier.expect(signal, 2 * C * (D * (1 + READS + (chunks[5] is not None)) + ring[5].shape[2]))
             parts.stream_in(streams[1], [i * C, 0], signal, ring[1].index(stage))
             parts.stream_in(streams[2], [i * C + skipped, j0], signal, ring[5].index(stage))
             if READS:
                 parts.stream_in(streams[0], [i * C, 0], signal, ring[0].index(stage))
+            if chunks[5] is not None:
+                parts.stream_in(streams[3], [i * C, 0], signal, ring[6].index(stage))
         else:
             parts.fetch(ring[1].index(stage), streams[1], i * C, count)
             parts.fetch(ring[5].index(stage), streams[2], i * C, count - skipped)
             if READS:
                 parts.fetch(ring[0].index(stage), streams[0], i * C, count)
-        parts.fetch_factors(ring[4].index(stage), chunks[4] + (first_slot + i) * (FACTORS * C))
-        if READS:
-            parts.fetch_triangle(ring[2].index(stage), chunks[2], first_slot + i)
-        if chunks[3] is not None:
-            parts.fetch_triangle(ring[3].index(stage), chunks[3], first_slot + i)
+        parts.fetch_numbers(ring[4].index(stage), chunks[4] + (first_slot + i) * (FACTORS * C))
+        if chunks[6] is not None:
+            parts.fetch_numbers(ring[7].index(stage), chunks[6] + (first_slot + i) * D)
+        for m in gl.static_range(2 if READS else 3, 3 if chunks[3] is None else 4):
+            if chunks[6] is None:
+                parts.fetch_triangle(ring[m].index(stage), chunks[m], first_slot + i)
+            else:  # which the plain kernel prepared
+                parts.fetch(ring[m].index(stage), (chunks[m] + (first_slot + i) * (C * C), C), 0, None)
     parts.commit()
