@@ -7,7 +7,7 @@ That goes through Triton's private launcher, so where it is not one that we know
 
 import inspect
 from collections.abc import Callable
-from contextvars import Context, copy_context
+from contextvars import copy_context
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -110,26 +110,13 @@ def _first_call(signature: tuple[Any, ...], call: Callable[..., Tensors], groups
     # The tape tells tensors apart by identity, and this call's q may be its k.
     inputs = [each_tensor(Tensor.detach, group) for group in groups]
     launches: list[Launched] = []
-    (noting := _allocating()).run(notes.set, launches)
+    (noting := copy_context()).run(notes.set, launches)
     results = noting.run(call, *inputs)
     if all(_known(each.compiled) for each in launches):
         if len(_tapes) >= _MOST_TAPES:
             _tapes.clear()
         _tapes[signature] = _tape([x for x in chain(*inputs) if isinstance(x, Tensor)], results, launches)
     return results
-
-
-def _allocating() -> Context:
-    """A copy of this context, in which Triton can get the memory that a tensor descriptor takes."""
-    context = copy_context()
-    context.run(triton.set_allocator, lambda size, *_: _EMPTY_ON_GPU((size,), (1,), torch.uint8))
-    return context
-
-
-def _launcher(compiled: Any) -> Callable[..., None]:
-    if not getattr(compiled.run, "global_scratch_size", 0):
-        return compiled.run
-    return lambda *arguments: _allocating().run(compiled.run, *arguments)
 
 
 def _known(compiled: Any) -> bool:
@@ -158,6 +145,6 @@ def _tape(inputs: list[Tensor], results: Tensors, launches: list[Launched]) -> T
                     scratch_bytes += -(-x.nbytes // _ALIGNMENT) * _ALIGNMENT
                 addresses.append((len(arguments), slots[id(x)], strides))
             arguments.append(None if isinstance(x, Tensor) else argument)
-        steps.append(Step(_launcher(compiled), arguments, addresses))
+        steps.append(Step(compiled.run, arguments, addresses))
     layouts = [None if x is None else (tuple(x.shape), x.stride(), x.dtype) for x in results]
     return Tape(layouts, offsets, scratch_bytes, steps, [each.compiled for each in launches])

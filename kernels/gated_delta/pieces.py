@@ -17,6 +17,8 @@ from ..common.launch import launch
 from ..common.plans import Plan
 from .plans import chain_plan
 
+_FIRST_LEG = tl.constexpr(72)  # percent of a relay's chunks, at which both programs finish together
+
 
 @triton.jit
 def place(program, order, bounds, H, N, pieces, span):
@@ -33,6 +35,16 @@ def place(program, order, bounds, H, N, pieces, span):
     cut = (batch * H + head) * tl.cdiv(N, span) + first // span
     row = (batch + packed) * H + head
     return row, batch, head, first.to(tl.int64), count, cut, first == start, end - first <= span
+
+
+@triton.jit
+def leg(chunks):
+    """On a half idle GPU two programs share a walk as a relay: (where this one reads from, its end, is last).
+
+    The first stops at the handover. The second reads nothing out before it, and so is quicker to get there.
+    """
+    handover, last = chunks * _FIRST_LEG // 100, tl.program_id(0) % 2 == 1
+    return tl.where(last, handover, 0), tl.where(last, chunks, handover), last
 
 
 def empty_cuts(p: Problem, span: int, width: int) -> Tensor | None:

@@ -47,7 +47,7 @@ def prepare_plan(p: Problem, C: int) -> Plan:
 def scan_plan(p: Problem, C: int, states: int = 0) -> Plan:
     """`states` is how many a launch walks."""
     if p.hopper:  # halves of a state fetch q and k twice, so they only pay if that fills an idle GPU
-        values = 64 if p.backward or 2 * states <= p.gpu.multiprocessors else HOPPER_WIDTH
+        values = 64 if 2 * states <= p.gpu.multiprocessors else HOPPER_WIDTH
         return Plan(C, p.F, values, values // 16, 2 if p.delta and p.gate == "feature" else 3, resident=1)
     F = _tile(p.F, 256, C)
     values = _tile(p.Dv, 64 if p.half and 64 <= F <= 128 else 32 if p.half or F <= 128 else 16, C)
@@ -71,7 +71,7 @@ def piece_length(p: Problem, C: int) -> int:
 def relay_pays(p: Problem, C: int) -> bool:
     """Whether a walk leaves half of the GPU idle, for long enough to repay a second program's start."""
     programs = p.B * p.H * p.slots(piece_length(p, C)) * -(-p.Dv // scan_plan(p, C).values)
-    return 2 * programs <= p.gpu.multiprocessors and p.chunks(C) >= 16 and not p.hopper
+    return 2 * programs <= p.gpu.multiprocessors and p.chunks(C) >= 16
 
 
 def chain_plan(p: Problem) -> Plan:

@@ -16,10 +16,8 @@ import triton
 import triton.language as tl
 
 from ..common import features, tiles
-from .pieces import place
+from .pieces import leg, place
 from .prepare import KEPT, READ, RECALL, WRITE, factor
-
-_FIRST_LEG = tl.constexpr(72)  # percent of a relay's chunks, at which both programs finish together
 
 
 @triton.jit(do_not_specialize=["H", "N", "slots", "pieces", "span"])
@@ -76,11 +74,9 @@ def _forth(
     WHOLE: tl.constexpr = GATE == "feature" and corrections is not None and records is None
     # A product with this is the quickest way to get v into the layout of a product's result.
     identity = tiles.operand((t[:, None] == t[None, :]).to(tl.float32), PRECISION)
-    # In a relay the first program stops at the handover, and the second reads nothing out before it.
     start, stop, last = 0, tl.cdiv(count, C), True
     if RELAY:
-        handover, last = stop * _FIRST_LEG // 100, tl.program_id(0) % 2 == 1
-        start, stop = tl.where(last, handover, 0), tl.where(last, stop, handover)
+        start, stop, last = leg(stop)
     for reading in tl.static_range(0 if RELAY else 1, 2):
         # The stages are stated, so that the factors come ahead too.
         for i in tl.range(start if reading else 0, stop if reading else start, num_stages=STAGES):

@@ -5,7 +5,7 @@ operands only then, so one that is used too soon, or overwritten too soon, gives
 """
 
 import sys
-from collections import defaultdict, deque
+from collections import deque
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -17,7 +17,7 @@ from triton.runtime import interpreter
 
 jit = import_module("triton.runtime.jit")
 
-copies, products, streams, stores = deque([[]]), deque(), defaultdict(list), deque()
+copies, products = deque([[]]), deque()
 
 
 class Layout:
@@ -68,33 +68,6 @@ def _await_copies(pending):
     while len(copies) > int(pending) + 1:
         for tile, numbers in copies.popleft():
             tile.cells[...] = numbers
-
-
-def _describe(base, shape, strides, block, layout):
-    return tl.make_tensor_descriptor(base, shape, strides, [int(n) for n in block])
-
-
-def _stream_in(rows, at, signal, tile):
-    tile.cells[...] = np.nan
-    streams[signal.cells.ctypes.data].append((tile, _numbers(rows.load(at))))
-    signal.cells[0] -= 2 * tile.cells.size
-
-
-def _expect(signal, size):
-    signal.cells[0] += int(size)
-
-
-def _await_stream(signal, lap):
-    arrivals = streams.pop(signal.cells.ctypes.data)
-    assert signal.cells[0] == 0
-    for tile, numbers in arrivals:
-        tile.cells[...] = numbers
-
-
-def _await_stores(pending):
-    while stores:
-        rows, at, tile = stores.popleft()
-        rows.store(at, tile.load(None))
 
 
 def _multiply(a, b, total, **_):
@@ -150,15 +123,7 @@ def install(monkeypatch):
         return truncate(builder, x, to)
 
     async_copy = SimpleNamespace(async_load=_copy, commit_group=lambda: copies.append([]), wait_group=_await_copies)
-    tma = SimpleNamespace(
-        make_tensor_descriptor=_describe, async_load=_stream_in, async_store=lambda *store: stores.append(store),
-        store_wait=_await_stores,
-    )  # fmt: skip
-    mbarrier = SimpleNamespace(
-        MBarrierLayout=Layout, init=lambda signal, _: signal.cells.fill(0), expect=_expect, wait=_await_stream
-    )
     hopper = SimpleNamespace(
-        tma=tma, mbarrier=mbarrier,
         async_copy=async_copy, warpgroup_mma=_multiply, warpgroup_mma_wait=_await_products, mma_v2=_dot,
         fence_async_shared=lambda: None,
     )  # fmt: skip

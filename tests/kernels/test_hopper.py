@@ -123,3 +123,9 @@ def test_rows_that_are_not_aligned():
     x["v"] = torch.cat([x["v"][..., :3], x["v"]], 3)[..., 3:]
     x["q"] = x["q"].as_strided(x["q"].shape, (7, 3, 128, 1))
     assert_all_exact(x)
+
+
+def test_a_relay(monkeypatch):
+    monkeypatch.setattr("linlens.kernels.gated_delta.passes.relay_pays", lambda p, C: True)
+    x = drawn(size(1300, 270), H=1, state=3) | {"cu_seqlens": [0, 0, 5, size(1300, 270)]}
+    assert_exact(x, **KERNEL)

@@ -18,9 +18,6 @@ FLAT = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 barrier = getattr(gl, "barrier", None) or gl.thread_barrier
 copy = getattr(hopper.async_copy, "async_load", None) or hopper.async_copy.async_copy_global_to_shared
 commit, await_copies = hopper.async_copy.commit_group, hopper.async_copy.wait_group
-tma, mbarrier = hopper.tma, hopper.mbarrier
-stream_in = getattr(tma, "async_load", None) or tma.async_copy_global_to_shared
-stream_out = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
 await_products = hopper.warpgroup_mma_wait
 
 
@@ -120,17 +117,16 @@ def store(rows, n, count, tile):
 
 
 @gluon.jit
-def triangle(matrices, slot, t, s, RUN: gl.constexpr):
-    """Pointers into a slot's C × C matrix, which is stored in strips of 16 × 8, up to the diagonal."""
-    strip = t // 16 * (t // 16 + 1) + s // 8
-    pointers = matrices + slot * _TRIANGLE + ((t & 15) * 8 + (s & 7)) + strip * 128
-    return gl.max_contiguous(gl.multiple_of(pointers, [2 * RUN, 2 * RUN]), [1, RUN])
+def triangle(matrices, slot, t, s):
+    """Pointers into a slot's C × C matrix. Each row ends with its 16 × 16 block on the diagonal."""
+    start = ((t & -16) + 16) * (t // 16 * 8 + (t & 15))
+    return gl.max_contiguous(gl.multiple_of(matrices + slot * _TRIANGLE + (start + s), [16, 16]), [1, 8])
 
 
 @gluon.jit
 def fetch_triangle(tile, matrices, slot):
-    t, s = indices(C, C, gl.BlockedLayout([1, 8], [16, 2], [4, gl.num_warps() // 4], [0, 1]))
-    copy(tile, triangle(matrices, slot, t, s, 8), s // 16 <= t // 16)
+    t, s = indices(C, C, dense(C, gl.num_warps()))
+    copy(tile, triangle(matrices, slot, t, s), s // 16 <= t // 16)
 
 
 @gluon.jit

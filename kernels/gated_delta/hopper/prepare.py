@@ -13,8 +13,6 @@ from ..prepare import ALIKE, BETA, K_UNIT, KEPT, Q_UNIT, READ, RECALL, SUM, WRIT
 from . import parts
 from .parts import C, D
 
-import os
-QS = gl.constexpr(int(os.environ.get("QS", 4)))
 _BLOCK = gl.constexpr(gl.NVMMADistributedLayout([2, 0], [1, 1], [16, 8]))
 _ROWS, _COLUMNS = gl.constexpr(gl.SliceLayout(1, _BLOCK.value)), gl.constexpr(gl.SliceLayout(0, _BLOCK.value))
 _LEFT, _RIGHT = (gl.constexpr(gl.DotOperandLayout(side, _BLOCK.value, 2)) for side in (0, 1))
@@ -35,31 +33,37 @@ def prepare_chunks(
     g = 0 * ones if gate is None else _numbers(tiles.seek(gate, batch, head, first), t, count)
     beta_c = ones if beta is None else _numbers(tiles.seek(beta, batch, head, first), t, count)
     q, k = tiles.seek(q, batch, head, first), tiles.seek(k, batch, head, first)
-    qs = gl.allocate_shared_memory(gl.bfloat16, [QS, 16, D], parts.TILE)
+    # Two places for q's four blocks let eight programs share a multiprocessor.
+    qs = gl.allocate_shared_memory(gl.bfloat16, [2, 16, D], parts.TILE)
     ks = gl.allocate_shared_memory(gl.bfloat16, [4, 16, D], parts.TILE)
     for i in gl.static_range(4):
-        if i < QS:
-            parts.fetch(qs.index(i), q, 16 * i, count)
         parts.fetch(ks.index(i), k, 16 * i, count)
-        if i % 3 == 0:
-            parts.commit()
+    for i in gl.static_range(2):
+        parts.commit()
+        parts.fetch(qs.index(i), q, 16 * i, count)
+    parts.commit()
 
     g = gates.floor(g)
     G, total = parts.running_sum(g) * tiles.LOG2_E, gl.sum(g, 0) * tiles.LOG2_E
     by = gl.allocate_shared_memory(gl.float32, [4 * C], parts.FLAT)  # the rows from BETA on
     _row(by, SUM).store(G)
     _row(by, BETA).store(beta_c)
+    own, k_units, q_units = (), (), ()
+    if beta is not None:
+        parts.await_copies(2)
+        for i in gl.static_range(4):
+            own += (_pairs(ks.index(i).load(_LEFT), ks.index(i)),)
+            k_units += (_unit(own[i], KEY_EPS),)
+        _row(by, K_UNIT).store(_in_line(k_units))
+
     row, column = parts.indices(16, 16, _BLOCK)
     L, largest = (), gl.zeros([16, 16], gl.float32, _BLOCK)
     for i in gl.static_range(4):
         parts.await_copies(1)
-        queries, keys = qs.index(i if i < QS else i - QS).load(_LEFT), ks.index(i).load(_LEFT)
-        if beta is not None:
-            q_unit, k_unit = _unit(queries, qs.index(i if i < QS else i - QS), KEY_EPS), _unit(keys, ks.index(i), KEY_EPS)
-            _of(by, Q_UNIT, i).store(q_unit)
-            _of(by, K_UNIT, i).store(k_unit)
-        if i + QS < 4:
-            parts.fetch(qs.index(i), q, 16 * (i + QS), count)
+        queries, keys = qs.index(i % 2).load(_LEFT), ks.index(i).load(_LEFT)
+        q_units += (_unit(_pairs(queries, qs.index(i % 2)), KEY_EPS),)
+        if i < 2:
+            parts.fetch(qs.index(i), q, 16 * (i + 2), count)
         parts.commit()
         for j in gl.static_range(i + 1):
             reach = gl.exp2(_of(by, SUM, i).load(_ROWS)[:, None] - _columns(by, SUM, j))
@@ -68,10 +72,10 @@ def prepare_chunks(
                 _store(scores, slot, i, j, _pairs(queries, ks.index(j)) * reach * scale)
             else:
                 reach *= _columns(by, BETA, j) * _columns(by, K_UNIT, j)
-                _store(scores, slot, i, j, _pairs(queries, ks.index(j)) * reach * (q_unit * scale)[:, None])
-                block = _pairs(keys, ks.index(j)) * reach * -k_unit[:, None]
-                block = gl.where(row == column, 0.0, block) if i == j else block
-                L, largest = L + (block,), gl.maximum(largest, gl.abs(block))  # noqa: RUF005 (Triton has no *)
+                block = gl.where(row == column, 0.0, own[i]) if i == j else _pairs(keys, ks.index(j))
+                L += (block * reach * -k_units[i][:, None],)
+                largest = gl.maximum(largest, gl.abs(L[len(L) - 1]))
+                _store(scores, slot, i, j, _pairs(queries, ks.index(j)) * reach * (q_units[i] * scale)[:, None])
 
     q_unit, k_unit, alike = ones, ones, False
     if beta is not None:
@@ -80,7 +84,7 @@ def prepare_chunks(
             _solve(L, by, corrections, slot, True)
         else:
             _solve(L, by, corrections, slot, False)
-        q_unit, k_unit = _row(by, Q_UNIT).load(_LINE), _row(by, K_UNIT).load(_LINE)
+        q_unit, k_unit = gl.convert_layout(_in_line(q_units), _LINE), _row(by, K_UNIT).load(_LINE)
 
     gl.store(factor(factors, slot, READ, t, C), q_unit * scale * gl.exp2(G))
     gl.store(factor(factors, slot, RECALL, t, C), k_unit * gl.exp2(G))
@@ -119,15 +123,23 @@ def _pairs(a, tile):
 
 
 @gluon.jit
-def _unit(x, tile, KEY_EPS: gl.constexpr):
+def _unit(own, KEY_EPS: gl.constexpr):
+    """Of the vectors whose products with each other are `own`."""
     row, column = parts.indices(16, 16, _BLOCK)
-    return tiles.inverse_length(gl.sum(gl.where(row == column, _pairs(x, tile), 0.0), 1), KEY_EPS)
+    return tiles.inverse_length(gl.sum(gl.where(row == column, own, 0.0), 1), KEY_EPS)
+
+
+@gluon.jit
+def _in_line(four):
+    """The numbers of four blocks, one after another."""
+    return gl.join(gl.join(four[0], four[1]), gl.join(four[2], four[3])).permute((2, 1, 0)).reshape([C])
 
 
 @gluon.jit
 def _store(matrices, slot, DOWN: gl.constexpr, ACROSS: gl.constexpr, x):
     row, column = parts.indices(16, 16, _BLOCK)
-    gl.store(parts.triangle(matrices, slot, 16 * DOWN + row, 16 * ACROSS + column, 2), parts.bf16(x))
+    pointers = parts.triangle(matrices, slot, 16 * DOWN + row, 16 * ACROSS + column)
+    gl.store(pointers, parts.bf16(x))
 
 
 @gluon.jit
