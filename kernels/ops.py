@@ -57,7 +57,9 @@ def _is_step(x: Call) -> bool:
 
 
 def _infer(x: Call) -> Results:
-    return decode(x) if _is_step(x) else linear.forward(x) if x.beta is None else (*delta.forward(x)[:2], None)
+    return (
+        decode(x) if _is_step(x) else linear.forward(x) if x.beta is None else (*delta.forward(x)[:2], None)
+    )
 
 
 def _forward_and_save(x: Call) -> tuple[Tensor | None, ...]:
@@ -91,7 +93,8 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor | None, ...]) 
 
 def _differentiate(ctx: Any, do: Tensor | None, dS: Tensor | None, dz: Tensor | None, *_: Any) -> tuple:
     tensors = iter(ctx.saved_tensors)
-    saved, kept = (kind._make(_present(islice(tensors, len(kind._fields)))) for kind in (Saved, Kept))
+    saved = Saved(*_present(islice(tensors, len(Saved._fields))))
+    kept = Kept(*_present(islice(tensors, len(Kept._fields))))
     x, needed = Call(*tensors, **ctx.options), Call(*ctx.needs_input_grad)
     do = x.empty_output().zero_() if do is None else do
     dS, dz = (None if t is None else t.contiguous() for t in (dS, dz if x.beta is None else None))
@@ -160,7 +163,12 @@ _train_op = _operator(
     "attention_train",
     5 + len(Kept._fields),
     lambda x: replayed(_forward_and_save, x),
-    lambda x: (x.empty_output(), *x.empty_state(), *_empty_extras(x), *(Kept() if x.beta is None else delta.of_use(x, *delta.room_for(x)))),
+    lambda x: (
+        x.empty_output(),
+        *x.empty_state(),
+        *_empty_extras(x),
+        *(Kept() if x.beta is None else delta.of_use(x, *delta.room_for(x))),
+    ),
 )
 _gradients_op = _operator("attention_backward", 7, gradients, _gradient_shapes, Saved, Kept, Upstream)
 _train_op.register_autograd(_differentiate, setup_context=_save)

@@ -145,11 +145,16 @@ class Problem:
         self.precision = _precision(x)  # see tiles.py
         self.half = self.precision == "bf16"
         self.device, self.gpu = x.q.device, gpu(x.q.get_device())
+        # Whether gated_delta/hopper/ takes the call. It has no forward pass for a gate on each feature.
         self.hopper = (
-            self.gpu.capability == 90 and self.gpu.gluon
-            and x.q.dtype == x.k.dtype == x.v.dtype == torch.bfloat16 and self.F == self.Dv == HOPPER_WIDTH
-            and (backward or self.gate != "feature") and x.phi == "identity" and (x.chunk or HOPPER_CHUNK) >= HOPPER_CHUNK
-        )  # fmt: skip
+            self.gpu.capability == 90
+            and self.gpu.gluon
+            and x.q.dtype == x.k.dtype == x.v.dtype == torch.bfloat16
+            and self.F == self.Dv == HOPPER_WIDTH
+            and x.phi == "identity"
+            and (x.chunk or HOPPER_CHUNK) >= HOPPER_CHUNK
+            and (backward or self.gate != "feature")
+        )
 
     def views(self, *tensors: Tensor | None) -> list[View | None]:
         """Tensors [B, heads, N] or [B, heads, N, D] as the kernels take them, whatever their strides."""

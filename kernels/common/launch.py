@@ -12,13 +12,13 @@ from .plans import Plan
 
 
 def with_dense_rows(x: Tensor) -> Tensor:
-    """x, or a copy if it cannot be a view (see `tiles.py`), whose rows are dense."""
+    """x, or a copy if it cannot be a view (see `tiles.py`), whose rows are dense, or is misaligned."""
     far_apart = x.ndim >= 3 and x.stride(2) >= FAR_APART
     if far_apart or (x.ndim == 4 and x.stride(3) != 1 and x.shape[3] > 1):
         return x.clone(memory_format=torch.contiguous_format)
-    if x.ndim == 4 and x.shape[3] == HOPPER_WIDTH and x.dtype == torch.bfloat16:  # moved 16 bytes at a time
-        if x.data_ptr() % 16 or any(x.stride(i) % 8 for i in range(3)):
-            return laid_out_as(x, x.shape[1]).copy_(x)
+    by_16_bytes = x.ndim == 4 and x.shape[3] == HOPPER_WIDTH and x.dtype == torch.bfloat16
+    if by_16_bytes and (x.data_ptr() % 16 or any(x.stride(i) % 8 for i in range(3))):
+        return laid_out_as(x, x.shape[1]).copy_(x)
     return x
 
 

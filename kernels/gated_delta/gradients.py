@@ -18,7 +18,7 @@ from ..common import features, gates, tiles
 from ..common.call import Call, Upstream, laid_out_as
 from ..common.launch import launch
 from .plans import gradient_plan, heads_in_turn
-from .prepare import BETA, K_UNIT, Q_UNIT, READ, RECALL, Chunks, factor
+from .prepare import BETA, K_UNIT, ONWARD, Q_UNIT, READ, RECALL, WRITE, Chunks, factor
 
 _LEAST_BETA = tl.constexpr(2.0**-40)
 _SMALL_BETA = tl.constexpr(2.0**-10)  # under this, fp16 has lost digits of its corrections
@@ -83,7 +83,7 @@ def _of_head(
     q_unit = tl.load(factor(factors, slot, Q_UNIT, t, C)) if DELTA else ones
     k_unit = tl.load(factor(factors, slot, K_UNIT, t, C)) if DELTA else ones
     far_q *= tl.load(factor(factors, slot, READ, t, C))[:, None]
-    far_k *= (beta * k_unit * (gates.fades(g, PRECISION)[1] if GATE == "head" else 1))[:, None]
+    far_k *= (beta * tl.load(factor(factors, slot, ONWARD if DELTA else WRITE, t, C)))[:, None]
     reach = gates.mask(tl.broadcast_to((beta * k_unit)[None, :], [C, C]), g, False, PRECISION)
     d_qk = tiles.operand(d_qk * reach * (q_unit * scale)[:, None], PRECISION)
     if DELTA:
@@ -95,7 +95,9 @@ def _of_head(
     real = None if F == BF else (f < F)[None, :]
     q_c, k_c, far = features.phi(q_c, real, PHI), features.phi(k_c, real, PHI), (far_q, far_k, far_read)
     if GATE == "feature":
-        dq_c, dk_c, written, dg_c = _by_feature(q_c, k_c, gates.floor(g_c), d_qk, d_kk, far, passing, PRECISION)
+        dq_c, dk_c, written, dg_c = _by_feature(
+            q_c, k_c, gates.floor(g_c), d_qk, d_kk, far, passing, PRECISION
+        )
         if dg is not None:
             tiles.store(tiles.seek(dg, batch, head, first), 0, live, f, F, dg_c)
     else:
@@ -210,17 +212,15 @@ def chunk_gradients(
     dq, dk = (laid_out_as(t, p.H // gcd(summed, p.H // t.shape[1])) for t in (x.q, x.k))
     dg = laid_out_as(x.gate, p.H) if x.gate is not None and up.to_gate else None
     dbeta = None if x.beta is None else laid_out_as(x.beta, p.H)
-    kernel = _gradients
-    constants = p.F, p.Dv, x.phi, p.gate, p.precision, C, plan.features, plan.values, plan.stages
+    kernel, sizes = _gradients, (C, plan.features, plan.values, plan.stages)
     if p.hopper:
         from .hopper import by_feature, by_head
 
         kernel = by_feature.gradients_by_feature if p.gate == "feature" else by_head.gradients_by_head
-        constants = ()
     launch(
         kernel, len(chunks.scores) // heads, plan,
-        (*p.views(x.q, x.k, x.gate, up.d_out, w, dv), S, dS, chunks.factors, chunks.kept, *p.views(dq, dk, dg, dbeta),
-         *p.extent(C), heads, x.scale),
-        constants,
+        (*p.views(x.q, x.k, x.gate, up.d_out, w, dv), S, dS, chunks.factors, chunks.kept,
+         *p.views(dq, dk, dg, dbeta), *p.extent(C), heads, x.scale),
+        () if p.hopper else (p.F, p.Dv, x.phi, p.gate, p.precision, *sizes),
     )  # fmt: skip
     return dq, dk, dg, dbeta

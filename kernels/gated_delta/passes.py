@@ -64,7 +64,9 @@ def backward(x: Call, kept: Kept, up: Upstream) -> Gradients:
     wide_dv = p.operands(p.B, p.H, p.N, p.Dv) if p.delta and dv.dtype != S.dtype else None
 
     forth = Walk(x.v, None, w, S, x.S, None, found.cuts)
-    back = Walk(up.d_out, dv, wide_dv, dS, up.dS, dS_first, pieces.empty_cuts(p, piece_length(p, chunks.C), p.Dv))
+    back = Walk(
+        up.d_out, dv, wide_dv, dS, up.dS, dS_first, pieces.empty_cuts(p, piece_length(p, chunks.C), p.Dv)
+    )
     _find_cuts(chunks, back, found.maps, backwards=True)
     _run(chunks, forth, back, copies=2)
     recorded = x.v if w is None else w, dv if wide_dv is None else wide_dv, S, dS
@@ -81,7 +83,7 @@ def room_for(x: Call, backward: bool = False) -> tuple[Chunks, Kept]:
 
 
 def of_use(x: Call, chunks: Chunks, kept: Kept) -> Kept:
-    """All or nothing. A gate on each feature would need its faded copies, which are as large as q, k and v."""
+    """All or nothing. A gate on each feature would need its faded copies too, as large as q, k and v."""
     same = prepared_chunk(Problem(x, backward=True), x.chunk) == chunks.C
     return kept if same and chunks.p.gate != "feature" else Kept()
 
@@ -108,7 +110,8 @@ def _run(
     count = p.slots(span) + (p.bounds is not None)  # an empty last sequence may need one more piece
     plan = scan_plan(p, C, p.B * p.H * count * copies * (1 if maps is None else 2))
     blocks = -(-p.Dv // plan.values) + (0 if maps is None else -(-p.F // plan.values))
-    kernel, constants = walks.walk, (p.F, p.Dv, chunks.phi, p.gate, p.precision, C, plan.features)
+    kernel = walks.walk
+    constants: tuple[object, ...] = p.F, p.Dv, chunks.phi, p.gate, p.precision, C, plan.features
     if p.hopper:
         from .hopper.walks import walk
 

@@ -24,8 +24,9 @@ from ..common.launch import launch
 from .plans import prepare_plan
 
 # A chunk's rows of factors: on q S, on k S, on what joins the state, on the state itself. Then for the
-# gradients β, 1/|q|, 1/|k|, and in hopper/ the gates' running sum in bits.
-READ, RECALL, WRITE, KEPT, BETA, Q_UNIT, K_UNIT, SUM, FACTORS = map(tl.constexpr, range(9))
+# gradients β, 1/|q|, 1/|k|, and WRITE without its β.
+READ, RECALL, WRITE, KEPT, BETA, Q_UNIT, K_UNIT, ONWARD, FACTORS = map(tl.constexpr, range(9))
+SUM = ONWARD  # hopper/ keeps the gates' running sum there instead, in bits
 ALIKE = tl.constexpr(0.75)  # a correction this large comes only from two keys that nearly coincide
 TRIANGLE = 10 * 16 * 16  # hopper/ stores only the blocks of a matrix up to its diagonal
 
@@ -99,6 +100,7 @@ def _prepare(
             tl.store(factor(factors, slot, BETA, t, C), beta_c)
             tl.store(factor(factors, slot, Q_UNIT, t, C), q_unit)
             tl.store(factor(factors, slot, K_UNIT, t, C), k_unit)
+            tl.store(factor(factors, slot, ONWARD, t, C), k_unit * until)
             X = _solve(kk * reach * -k_unit[:, None], beta_c, LEVELS, PRECISION)
             tl.store(tiles.square(corrections, slot, C), tiles.operand(X, PRECISION))
 
@@ -198,7 +200,11 @@ class Chunks(NamedTuple):
 
 
 def empty_chunks(x: Call, p: Problem, C: int, with_factors: bool = True) -> Chunks:
-    slots, square, copied = p.B * p.H * p.slots(C), TRIANGLE if p.hopper and p.gate != "feature" else C * C, p.gate == "feature"
+    slots, square, copied = (
+        p.B * p.H * p.slots(C),
+        TRIANGLE if p.hopper and p.gate != "feature" else C * C,
+        p.gate == "feature",
+    )
     return Chunks(
         p,
         C,
@@ -217,7 +223,8 @@ def prepare(x: Call, chunks: Chunks) -> Chunks:
     """Fills them."""
     p, C = chunks.p, chunks.C
     plan = prepare_plan(p, C)
-    kernel, constants = _prepare, (p.F, x.phi, p.gate, p.precision, C.bit_length() - 1, C, plan.features)
+    kernel = _prepare
+    constants: tuple[object, ...] = p.F, x.phi, p.gate, p.precision, C.bit_length() - 1, C, plan.features
     if p.hopper and p.gate != "feature":
         from .hopper.prepare import prepare_chunks
 

@@ -90,7 +90,7 @@ def main(capability, widths, assemble_all):
         found.append({"kernel": kernel.fn.__name__, "case": f"{dtype} {D=} {gate=} {plan}", "shared": shared})
 
     triton.runtime.driver.set_active(AbsentDriver(capability))
-    call.gpu = convolution.gpu = norm.gpu = lambda index: call.Gpu(capability, 132)
+    call.gpu = convolution.gpu = norm.gpu = lambda index: call.Gpu(capability, 132, gluon=True)
     launch.dispatch, replay._known = compile_only, lambda compiled: False
     # fp16 takes the plans of fp32 and needs less memory, but it is a T4's only half precision.
     dtypes = (torch.bfloat16 if capability >= 80 else torch.float16, torch.float32)

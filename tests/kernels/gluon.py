@@ -33,7 +33,9 @@ class Shared:
         return Shared(self.cells[int(i)], self.dtype)
 
     def slice(self, start, length, dim=0):
-        return Shared(self.cells[(slice(None),) * dim + (slice(int(start), int(start) + int(length)),)], self.dtype)
+        return Shared(
+            self.cells[(slice(None),) * dim + (slice(int(start), int(start) + int(length)),)], self.dtype
+        )
 
     def permute(self, order):
         return Shared(self.cells.transpose(order), self.dtype)
@@ -103,7 +105,9 @@ class Language:
     full = staticmethod(lambda shape, value, dtype, layout: tl.full(shape, value, dtype))
     zeros = staticmethod(lambda shape, dtype, layout: tl.full(shape, 0, dtype))
     convert_layout = multiple_of = max_contiguous = staticmethod(lambda x, _: x)
-    atomic_add = staticmethod(lambda to, x, mask, sem: tl.store(to, tl.load(to, mask, 0).to(tl.float32) + x, mask))
+    atomic_add = staticmethod(
+        lambda to, x, mask, sem: tl.store(to, tl.load(to, mask, 0).to(tl.float32) + x, mask)
+    )
     to_tensor = staticmethod(lambda n: tl.full([], n, tl.int32))
     num_warps = staticmethod(lambda: 4)
     barrier = staticmethod(lambda: None)
@@ -122,7 +126,9 @@ def install(monkeypatch):
             return interpreter.TensorHandle(bits, tl.bfloat16)
         return truncate(builder, x, to)
 
-    async_copy = SimpleNamespace(async_load=_copy, commit_group=lambda: copies.append([]), wait_group=_await_copies)
+    async_copy = SimpleNamespace(
+        async_load=_copy, commit_group=lambda: copies.append([]), wait_group=_await_copies
+    )
     hopper = SimpleNamespace(
         async_copy=async_copy, warpgroup_mma=_multiply, warpgroup_mma_wait=_await_products, mma_v2=_dot,
         fence_async_shared=lambda: None,

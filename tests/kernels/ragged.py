@@ -24,6 +24,10 @@ if __name__ == "__main__":
         gradients(attend, make(1001, 60, 40, state=True))
         grouped = tokens_first(with_heads(make(70, 32, 16, H=2, state=4), q=1, k=1))
         gradients(partial(attend, cu_seqlens=[0, 0, 5, 5, 70]), grouped)
+        wide = tokens_first(with_heads(make(1001, 128, H=2, state=4), q=1, k=1))  # for gated_delta/hopper/
+        plain = {} if "beta" in wide else {"feature_map": "identity", "state": None}
+        wide = {name: t for name, t in (wide | plain).items() if t is not None}
+        gradients(partial(attend, cu_seqlens=[0, 0, 5, 900, 1001]), wide, through_state="beta" in wide)
         attend(**make(65, 112, 80))
         attend(**make(1, 60, 40, state=True))
         torch.cuda.synchronize()

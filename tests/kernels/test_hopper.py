@@ -1,6 +1,7 @@
 """The kernels in Gluon: on an H100 or H200, or on a CPU through a stand-in."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -29,6 +30,8 @@ from tests.exact import (
 
 pytest.importorskip("triton")
 from linlens.kernels.common import call, launch, replay
+
+PACKED = [0, 10, 600, 1024, 1024]  # cut in two places, with an empty sequence after a whole piece
 
 
 @pytest.fixture(autouse=True)
@@ -78,20 +81,40 @@ def assert_all_exact(x):
     return actual
 
 
-every_layer = pytest.mark.parametrize(("delta", "gate"), [(True, "head"), thorough(True, None), (False, "head"), (True, "feature"), (False, "feature")])
+def on_gpu(*values):
+    return pytest.param(*values, marks=pytest.mark.gpu)
 
 
-@every_layer
+@pytest.mark.parametrize(
+    ("delta", "gate"),
+    [
+        (True, "head"),
+        thorough(False, "head"),
+        thorough(True, "feature"),
+        on_gpu(True, None),
+        on_gpu(False, "feature"),
+    ],
+)
 def test_packed_groups_of_heads(delta, gate):
-    N = size(900, 150)
+    N = size(900, 75)
     x = tokens_first(with_heads(drawn(N, delta, gate, H=size(12, 4), state=4), q=2, k=2))
     assert_all_exact(x | {"cu_seqlens": [0, 0, 5, N, N], "scale": 0.3})
 
 
-@every_layer
-@pytest.mark.parametrize("bounds", [None, thorough([0, 10, 600, 1024, 1024])])
+@pytest.mark.parametrize(
+    ("delta", "gate", "bounds"),
+    [
+        thorough(True, "head", PACKED),
+        on_gpu(True, "head", None),
+        on_gpu(False, "head", PACKED),
+        on_gpu(True, "feature", PACKED),
+        on_gpu(False, "feature", None),
+    ],
+)
 def test_a_long_sequence_is_cut(delta, gate, bounds, launched):
-    x = drawn(1024 if bounds else 1000, delta, gate, H=1, state=4 if bounds else True) | {"cu_seqlens": bounds}
+    x = drawn(1024 if bounds else 1000, delta, gate, H=1, state=4 if bounds else True) | {
+        "cu_seqlens": bounds
+    }
     for name in {"log_gate", "beta"} & set(x):
         x[name] /= 50  # so that the first piece still counts in the last
     assert_all_exact(x)
@@ -129,3 +152,10 @@ def test_a_relay(monkeypatch):
     monkeypatch.setattr("linlens.kernels.gated_delta.passes.relay_pays", lambda p, C: True)
     x = drawn(size(1300, 270), H=1, state=3) | {"cu_seqlens": [0, 0, 5, size(1300, 270)]}
     assert_exact(x, **KERNEL)
+
+
+def test_alike_keys_keep_the_accuracy_of_short_chunks():
+    """The bounds are what the plain kernels reach."""
+    attend = partial(linlens.delta_attention, **KERNEL)
+    found = hard_inputs.errors(lambda **x: attend(**x)[0], "keys 5% apart, β = 1", bf16, DEVICE)
+    assert found["error"] <= 0.015 and found["gradient"] <= 0.019

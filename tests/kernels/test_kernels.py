@@ -141,7 +141,8 @@ def test_every_element_is_written_and_the_bits_repeat(draw, gate):
 @pytest.mark.parametrize("needs_grad", [False, True])
 def test_the_operators_describe_themselves_truly(draw, needs_grad, monkeypatch):
     for name in ("floats", "operands"):  # the check compares even the parts of a buffer that nothing uses
-        monkeypatch.setattr(Problem, name, lambda *a, empty=getattr(Problem, name): empty(*a).zero_())
+        empty = getattr(Problem, name)
+        monkeypatch.setattr(Problem, name, lambda *shape, empty=empty: empty(*shape).zero_())
     x = tokens_first(with_heads(draw(20, gate="head", state=True), q=1, k=1))
     tensors = (x["q"], x["k"], x["v"], x["log_gate"], x.get("beta"), *x["state"])
     call = ops.Call(*(t if t is None else t.requires_grad_(needs_grad) for t in tensors), scale=0.5)

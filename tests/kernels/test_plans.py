@@ -33,15 +33,13 @@ def test_plans_fit(capability):
         "_forward",
         "_feature_gradient",
         "_value_gradient",
-        "scan",
-        "_both_ways",
+        "walk",
         "_gradients",
         "_step",
         "_convolve_back",
         "_norm_back",
     }
-    # The walk back has a launch of its own only to split a sequence, for which width 256 has no room.
-    if EVERY_WIDTH or WIDTHS[capability] != "256":
-        expected.add("_scan_back")
+    if capability == 90:
+        expected |= {"prepare_chunks", "gradients_by_head", "gradients_by_feature"}
     assert expected <= {k["kernel"] for k in kernels}
     assert [k for k in kernels if k["shared"] > SHARED_BYTES[capability]] == []

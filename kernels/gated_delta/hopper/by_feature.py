@@ -62,11 +62,17 @@ def gradients_by_feature(
             parts.commit()
 
         if DELTA:  # a vector's length does not matter, so its gradient loses the part along it
-            along_q, along_k, by_key, _unused = heads.whole(dots(q_c, dq_c), dots(k_c, dk_c), by_key, by_key, _ROWS)
+            along_q, along_k, by_key, _unused = heads.whole(
+                dots(q_c, dq_c), dots(k_c, dk_c), by_key, by_key, _ROWS
+            )
             beta = divisible(by.slice(BETA * C, C).load(_ROWS))
             heads.store_numbers(dbeta, here, head, of_beta(beta, by_value, by_key))
-            dq_c -= widened(q_c, WIDE) * (along_q[:, None] * by_row(by, Q_UNIT, WIDE) * by_row(by, Q_UNIT, WIDE))
-            dk_c -= widened(k_c, WIDE) * (along_k[:, None] * by_row(by, K_UNIT, WIDE) * by_row(by, K_UNIT, WIDE))
+            dq_c -= widened(q_c, WIDE) * (
+                along_q[:, None] * by_row(by, Q_UNIT, WIDE) * by_row(by, Q_UNIT, WIDE)
+            )
+            dk_c -= widened(k_c, WIDE) * (
+                along_k[:, None] * by_row(by, K_UNIT, WIDE) * by_row(by, K_UNIT, WIDE)
+            )
         heads.add(dq, here, head, parts.shared(dq_c))
         heads.add(dk, here, head, parts.shared(dk_c))
 
@@ -158,7 +164,11 @@ def _settled(dq, dk, gained, by_key):
 
 @gluon.jit
 def _now(x):
-    return x if tiles.INTERPRETED else gl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [x], x.dtype, False, 1)
+    return (
+        x
+        if tiles.INTERPRETED
+        else gl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [x], x.dtype, False, 1)
+    )
 
 
 @gluon.jit

@@ -70,17 +70,25 @@ def gradients_by_head(
 
         by_writing = dots(k_c, dk_c)
         by_query, by_writing, by_reading, through = heads.whole(
-            dots(q_c, dq_c), by_writing, dots(k_c, read) if DELTA else 0 * by_writing, by_writing if dg is None else through, ROWS
+            dots(q_c, dq_c),
+            by_writing,
+            dots(k_c, read) if DELTA else 0 * by_writing,
+            by_writing if dg is None else through,
+            ROWS,
         )
         if DELTA:
             heads.store_numbers(dbeta, here, head, of_beta(beta, by_value, by_writing))
-            dq_c -= widened(q_c, WIDE) * (by_query[:, None] * by_row(by, Q_UNIT, WIDE) * by_row(by, Q_UNIT, WIDE))
+            dq_c -= widened(q_c, WIDE) * (
+                by_query[:, None] * by_row(by, Q_UNIT, WIDE) * by_row(by, Q_UNIT, WIDE)
+            )
             dk_c += read - widened(k_c, WIDE) * ((by_reading + by_writing)[:, None] * k_unit * k_unit)
         dq_c, dk_c = parts.shared(dq_c), parts.shared(dk_c)
         heads.add(dq, here, head, dq_c)
         heads.add(dk, here, head, dk_c)
         if dg is not None:
             both = gl.join(by_query + by_reading - by_writing, through)
-            gained, through = gl.split(gl.convert_layout(both, gl.BlockedLayout([2, 2], [32, 1], [8, 1], [1, 0])))
+            gained, through = gl.split(
+                gl.convert_layout(both, gl.BlockedLayout([2, 2], [32, 1], [8, 1], [1, 0]))
+            )
             gained, through = gl.convert_layout(gained, _LINE), gl.convert_layout(through, _LINE)
             heads.store_numbers(dg, here, head, parts.running_sum(gained, True) + gl.sum(through, 0))

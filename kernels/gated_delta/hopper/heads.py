@@ -19,7 +19,13 @@ WIDE, SQUARE = gl.constexpr(parts.summed(64, 128, 8)), gl.constexpr(parts.summed
 def locate(bounds, H, N, slots, turns):
     """(first head, here), where `here` is (batch, first token, tokens, the slot of head 0, slots)."""
     _, batch, run, first, count = tiles.locate_chunk(gl.program_id(0), bounds, H // turns, N, slots, C)
-    return run * turns, (batch, first, count, batch * H * slots + gl.program_id(0) // (H // turns) % slots, slots)
+    return run * turns, (
+        batch,
+        first,
+        count,
+        batch * H * slots + gl.program_id(0) // (H // turns) % slots,
+        slots,
+    )
 
 
 @gluon.jit
@@ -71,7 +77,12 @@ def whole(a, b, c, d, ROWS: gl.constexpr):
     first, second = gl.split(gl.sum(gl.join(gl.join(a, b), gl.join(c, d)), 1))
     a, b = gl.split(first)
     c, d = gl.split(second)
-    return gl.convert_layout(a, ROWS), gl.convert_layout(b, ROWS), gl.convert_layout(c, ROWS), gl.convert_layout(d, ROWS)
+    return (
+        gl.convert_layout(a, ROWS),
+        gl.convert_layout(b, ROWS),
+        gl.convert_layout(c, ROWS),
+        gl.convert_layout(d, ROWS),
+    )
 
 
 @gluon.jit

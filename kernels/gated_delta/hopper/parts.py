@@ -17,8 +17,7 @@ FLAT = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 # Two names changed between releases.
 barrier = getattr(gl, "barrier", None) or gl.thread_barrier
 copy = getattr(hopper.async_copy, "async_load", None) or hopper.async_copy.async_copy_global_to_shared
-commit, await_copies = hopper.async_copy.commit_group, hopper.async_copy.wait_group
-await_products = hopper.warpgroup_mma_wait
+commit, await_products = hopper.async_copy.commit_group, hopper.warpgroup_mma_wait
 
 
 @gluon.constexpr_function
@@ -42,7 +41,10 @@ def line(warps):
 
 @gluon.jit
 def indices(ROWS: gl.constexpr, COLUMNS: gl.constexpr, layout: gl.constexpr):
-    rows, columns = gl.arange(0, ROWS, gl.SliceLayout(1, layout)), gl.arange(0, COLUMNS, gl.SliceLayout(0, layout))
+    rows, columns = (
+        gl.arange(0, ROWS, gl.SliceLayout(1, layout)),
+        gl.arange(0, COLUMNS, gl.SliceLayout(0, layout)),
+    )
     return rows[:, None], columns[None, :]
 
 
@@ -77,7 +79,16 @@ def widened(tile, layout: gl.constexpr):
 @gluon.jit
 def left(x):
     """A product's result as the left operand of the next, in bf16 unless it is fp16. No register moves."""
-    return gl.convert_layout(x if x.dtype == gl.float16 else bf16(x), gl.DotOperandLayout(0, x.type.layout, 2))
+    return gl.convert_layout(
+        x if x.dtype == gl.float16 else bf16(x), gl.DotOperandLayout(0, x.type.layout, 2)
+    )
+
+
+@gluon.jit
+def await_copies(PENDING: gl.constexpr):
+    """Of all threads, except the groups last committed."""
+    hopper.async_copy.wait_group(PENDING)
+    barrier()
 
 
 @gluon.jit
@@ -147,7 +158,9 @@ def by_column(numbers, ROW: gl.constexpr, layout: gl.constexpr):
 
 @gluon.jit
 def single(numbers, ROW: gl.constexpr, TOKEN: gl.constexpr):
-    return gl.max(numbers.slice(ROW * C + TOKEN, 1).load(gl.BlockedLayout([1], [32], [gl.num_warps()], [0])), 0)
+    return gl.max(
+        numbers.slice(ROW * C + TOKEN, 1).load(gl.BlockedLayout([1], [32], [gl.num_warps()], [0])), 0
+    )
 
 
 @gluon.jit

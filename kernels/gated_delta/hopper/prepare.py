@@ -1,8 +1,11 @@
 """`gated_delta/prepare.py`, with one warp to a chunk.
 
-It works on blocks of 16 × 16, and only on the ten up to the diagonal. That is a third of the work of four warps on
-the whole square, and no warp waits for another.
+It works on blocks of 16 × 16, and only on the ten up to the diagonal. That is half the instructions of four
+warps on the whole square, and no warp waits for another.
 """
+
+# mypy: disable-error-code=assignment
+# Tuples of blocks grow in loops that are unrolled at compile time.
 
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
@@ -75,7 +78,9 @@ def prepare_chunks(
                 block = gl.where(row == column, 0.0, own[i]) if i == j else _pairs(keys, ks.index(j))
                 L += (block * reach * -k_units[i][:, None],)
                 largest = gl.maximum(largest, gl.abs(L[len(L) - 1]))
-                _store(scores, slot, i, j, _pairs(queries, ks.index(j)) * reach * (q_units[i] * scale)[:, None])
+                _store(
+                    scores, slot, i, j, _pairs(queries, ks.index(j)) * reach * (q_units[i] * scale)[:, None]
+                )
 
     q_unit, k_unit, alike = ones, ones, False
     if beta is not None:
@@ -149,12 +154,14 @@ def _right(x):
         return x
     else:
         x = gl.inline_asm_elementwise(_TRANSPOSE, "=r,r", [x], gl.float16, False, 2)
-        return gl.convert_layout(x.reshape([2, 8, 2, 8]).permute((0, 3, 2, 1)).reshape([16, 16]), _RIGHT, True)
+        return gl.convert_layout(
+            x.reshape([2, 8, 2, 8]).permute((0, 3, 2, 1)).reshape([16, 16]), _RIGHT, True
+        )
 
 
 @gluon.jit
 def _product(a, b, total, CAREFUL: gl.constexpr):
-    """total + a b in fp16. Alike keys make these sums cancel, so then what it rounds off is multiplied too."""
+    """total + a b in fp16. Alike keys make these sums cancel, so then what it rounds off counts too."""
     high_a, high_b = a.to(gl.float16), b.to(gl.float16)
     if CAREFUL:
         total = _product(a - high_a, high_b, _product(high_a, b - high_b, total, False), False)
@@ -184,7 +191,13 @@ def _solve(L, by, corrections, slot, CAREFUL: gl.constexpr):
             found += (_product(total, inverses[j], zero, CAREFUL),)
             lost += _lost(found[i - j], L, by, i, j)
             _store(corrections, slot, i, j, found[i - j])
-        _store(corrections, slot, i, i, gl.where(apart == 0, gl.sum(lost, 1)[:, None] if CAREFUL else 0.0, inverses[i]))
+        _store(
+            corrections,
+            slot,
+            i,
+            i,
+            gl.where(apart == 0, gl.sum(lost, 1)[:, None] if CAREFUL else 0.0, inverses[i]),
+        )
 
 
 @gluon.jit

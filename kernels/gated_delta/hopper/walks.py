@@ -1,4 +1,4 @@
-"""`gated_delta/walks.py`. The two directions differ only in the middle of a step, so here they share the rest.
+"""`gated_delta/walks.py`. The two directions differ only in the middle of a step, and share the rest.
 
 A multiprocessor holds one program, so nothing else hides its waits. Each product is started as early as it
 can be, and fetching, fading and storing happen while the tensor cores are busy.
@@ -89,7 +89,10 @@ def _steps(
     for ahead in gl.static_range(STAGES - 1):
         _fetch(ring, ahead, start + ahead, stop, chunks, values, here, BACK, READS)
 
-    stage, spare = 0, STAGES - 1  # counted, since `step % STAGES` would give each address a counter of its own
+    stage, spare = (
+        0,
+        STAGES - 1,
+    )  # counted, since `step % STAGES` would give each address a counter of its own
     for step in range(start, stop):
         i = stop - 1 - step if BACK else step
         q, k, A, X = ring[0].index(stage), ring[1].index(stage), ring[3].index(stage), ring[4].index(stage)
