@@ -53,8 +53,9 @@ def _of_head(
     do, w = tiles.seek(do, batch, head, first), tiles.seek(w, batch, head, first)
     t, f = tl.arange(0, C), tl.arange(0, BF)
     live, ones = t < count, tl.full([C], 1, tl.float32)
-    q_c = tiles.load(tiles.seek(q, batch, head, first), 0, live, f, F)  # early, to arrive during the loop
-    k_c = tiles.load(tiles.seek(k, batch, head, first), 0, live, f, F)
+    q, k = tiles.seek(q, batch, head, first), tiles.seek(k, batch, head, first)
+    if STAGES > 1:  # where shared memory has room, they arrive during the loop
+        q_c, k_c = tiles.load(q, 0, live, f, F), tiles.load(k, 0, live, f, F)
     g = gates.load(gate, batch, head, first, live) if GATE == "head" else None
 
     # All that sums over value columns: the gradients of q kᵀ and k kᵀ, and the far parts.
@@ -77,6 +78,8 @@ def _of_head(
         passing += tl.sum(S_c.to(tl.float32) * dS_c.to(tl.float32), 0)
     if WIDE:
         far_q, far_k, far_read = tl.trans(far_q), tl.trans(far_k), tl.trans(far_read)
+    if STAGES == 1:
+        q_c, k_c = tiles.load(q, 0, live, f, F), tiles.load(k, 0, live, f, F)
 
     g_c = tiles.load(tiles.seek(gate, batch, head, first), 0, live, f, F) if GATE == "feature" else None
     beta = divisible(tl.load(factor(factors, slot, BETA, t, C))) if DELTA else ones
