@@ -17,7 +17,7 @@ _choices: dict[Hashable, dict[Any, Any]] = defaultdict(dict)
 
 
 def only_compile(worker: int, workers: int) -> None:
-    """From now on this process launches nothing. It compiles its part of the kernels into Triton's cache."""
+    """Until `time_briefly`, this process launches nothing, and only compiles its part of the kernels."""
 
     def run(kernel: JITFunction, *arguments: Any, **keywords: Any) -> None:
         settings = sorted((name, x) for name, x in keywords.items() if type(x) is int and name != "T")
@@ -40,11 +40,11 @@ def tune_for(key: Hashable | None) -> None:
 
 
 def time_briefly() -> None:
-    """Each configuration gets the fastest of five calls, where Triton would spend an eighth of a second."""
+    """Each configuration gets the fastest of three calls, where Triton would spend an eighth of a second."""
 
     def bench(call: Callable[[], None], quantiles: list[float]) -> list[float]:
         call()
-        marks = [torch.cuda.Event(enable_timing=True) for _ in range(6)]
+        marks = [torch.cuda.Event(enable_timing=True) for _ in range(4)]
         torch.cuda._sleep(1_000_000)  # lets the host get ahead, so that its launch time is not measured
         marks[0].record()
         for mark in marks[1:]:
@@ -53,4 +53,5 @@ def time_briefly() -> None:
         marks[-1].synchronize()
         return [min(a.elapsed_time(b) for a, b in pairwise(marks))] * len(quantiles)
 
+    JITFunction.run = _launch
     Autotuner.do_bench = property(lambda _: bench)

@@ -8,7 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.hard_inputs import HARD
-from benchmarks.kernel_jobs import GATED, HOST_CALLS, SHAPES, TODAY, Job, Shape
+from benchmarks.kernel_jobs import (
+    BATCHED,
+    DECODE,
+    GATED,
+    HOST_CALLS,
+    LONG,
+    PACKED,
+    PEERS,
+    RAGGED,
+    SHAPES,
+    TEXTBOOK,
+    TODAY,
+    Job,
+    Shape,
+)
 
 Row = dict[str, Any]
 Line = dict[str, str]
@@ -22,64 +36,76 @@ class Run:
         self.failed = [r for r in self.rows if "missing" in r]
         self.timed: dict[Job, list[Row]] = defaultdict(list)
         for row in self.rows:
-            if "graph" in row:
+            if "kernel" in row:
                 self.timed[Job.of(row)].append(row)
 
-    def all(self, job: Job, library: str, bare: bool = False) -> list[Row]:
-        rows = self.timed[job]
-        return [r for r in rows if r["library"].startswith(library) and r["op"].startswith("bare") == bare]
+    def fastest(self, job: Job, *libraries: str, bare: bool = False) -> Row:
+        """The libraries' op with the least kernel time, but with the least wall time of any. Or empty."""
+        rows = [
+            r for r in self.timed[job] if r["library"] in libraries and r["op"].startswith("bare") == bare
+        ]
+        return min(rows, key=itemgetter("kernel")) | {"wall": min(r["wall"] for r in rows)} if rows else {}
 
-    def fastest(self, job: Job, library: str, bare: bool = False) -> Row | None:
-        return min(self.all(job, library, bare), key=lambda r: r["graph"], default=None)
-
-    def floor(self, row: Row) -> float:
-        return 1e3 * row["bytes"] / self.rate
+    def floor(self, row: Row) -> Row:
+        return {"kernel": 1e3 * row["bytes"] / self.rate} if row else {}
 
     def race(self, job: Job) -> Line:
-        ours, theirs = self.fastest(job, "linlens"), self.fastest(job, "fla-core")
-        line = {"linlens": _ms(ours), "fla-core": _ms(theirs), "speed-up": "–"}
+        rows = {library: self.fastest(job, library) for library in ("linlens", *PEERS)}
+        ours, theirs = rows["linlens"], self.fastest(job, *PEERS)
+        line = {library: _times(row) for library, row in rows.items()} | {"speed-up": _ratio(theirs, ours)}
         if ours and theirs:
-            eager = min(r["eager"] for r in self.all(job, "fla-core"))
-            line["speed-up"] = f"{theirs['graph'] / ours['graph']:.2f} ({eager / ours['eager']:.1f})"
+            line["speed-up"] += f" ({theirs['wall'] / ours['wall']:.1f})"
             line["speed-up"] += " †" * any(Job.of(r) == job for r in self.failed)
-        line["floor"] = f"{self.floor(ours):.3f}" if ours else "–"
         column, scale, digits = ("peak", 2**-20, 0) if job.train else ("error", 1e3, 1)
-        both = ", ".join(f"{scale * r[column]:.{digits}f}" for r in (ours, theirs) if r and column in r)
-        return line | {"peak MiB" if job.train else "errors ×10⁻³": both or "–"}
+        each = ", ".join(f"{scale * row[column]:.{digits}f}" for row in rows.values() if row)
+        return line | {
+            "floor": _times(self.floor(ours)),
+            "peak MiB" if job.train else "errors ×10⁻³": each or "–",
+        }
 
 
 def report(path: Path) -> str:
     run = Run(path)
-    versions = [f"{name} {version}" for name, version in run.about["versions"].items()]
-    versions += sorted({r["library"] for r in run.rows if r["library"].startswith("fla")})
+    machine = {name: run.about["versions"][name] for name in ("python", "torch")}
+    versions = [_versions(r["library"], **r["versions"]) for r in run.rows if r.get("versions")]
     parts = [
-        f"{run.about['device']}; {', '.join(versions)}; {run.about['date']}. "
-        f"A copy moves {run.rate / 1e12:.2f} TB/s."
+        "; ".join([run.about["device"], _listed(machine), *versions, run.about["date"]])
+        + f". A copy moves {run.rate / 1e12:.2f} TB/s."
     ]
-    today, gated = ([job for job in jobs if run.all(job, "linlens")] for jobs in (TODAY, GATED))
     tables = {
-        "Today's layers, forward": [_named(job) | run.race(job) for job in today if not job.train],
-        "Today's layers, training": [_named(job) | run.race(job) for job in today if job.train],
-        "elu+1 with its normaliser, forward": [_textbook(run, Job("elu+1", shape)) for shape in SHAPES],
+        "Today's layers, forward": [_named(job) | run.race(job) for job in TODAY if not job.train],
+        "Today's layers, training": [_named(job) | run.race(job) for job in TODAY if job.train],
+        "elu+1 with its normaliser, forward": [_textbook(run, j) for j in TEXTBOOK + RAGGED if not j.train],
         "elu+1 with its normaliser, training": [
-            {"B×N×H×D": str(shape)} | run.race(Job("elu+1", shape, train=True)) for shape in SHAPES
+            {"B×N×H×D": str(job.shape)} | run.race(job) for job in TEXTBOOK if job.train
         ],
-        "Gates at other shapes, forward": [_gated(run, shape) for shape in SHAPES if gated],
-        "Decode": [_decode(run, r) for r in run.rows if r["op"] == "decode"],
+        "Gates at other shapes, forward": [_gated(run, shape) for shape in SHAPES],
+        "Packed batches": [_packed(run, job) for job in PACKED if not job.train],
+        "Decode": [_decode(run, job) for job in DECODE],
         "Host time": _host(run),
-        "Hard inputs": [_hard(run, name) for name in HARD if any(r["op"] == "hard" for r in run.rows)],
+        "Hard inputs": [_hard(run, name) for name in HARD],
     }
     for title, lines in tables.items():
-        parts += [f"### {title}", _table(lines)] if lines else []
+        parts += [f"### {title}", _table(lines)]
     if run.failed:
-        warning = "† One of the job's ops failed. Had it been fla-core's fastest, the speed-up would be less."
+        warning = "† One of the job's ops failed. Had it been the peers' fastest, the speed-up would be less."
         parts += ["### Failed ops", warning, "\n".join(map(_failure, run.failed))]
     return "\n\n".join(parts)
 
 
+def _versions(library: str, **found: str) -> str:
+    own, *others = found
+    return f"{library} {found[own]} with {_listed({name: found[name] for name in others})}"
+
+
+def _listed(versions: dict[str, str]) -> str:
+    return " and ".join(f"{name} {version}" for name, version in versions.items())
+
+
 def _failure(row: Row) -> str:
     job, cause = Job.of(row), row["missing"].partition(": ")[2]
-    return f"- {row['library']}, {job.layer}{' training' * job.train}, {row['op']}, {job.shape}: {cause}"
+    work = f"{job.layer}{' packed' * job.packed}{' training' * job.train}"
+    return f"- {row['library']}, {work}, {row['op']}, {job.shape}: {cause}"
 
 
 def _named(job: Job) -> Line:
@@ -87,8 +113,16 @@ def _named(job: Job) -> Line:
 
 
 def _textbook(run: Run, job: Job) -> Line:
-    others = {"fla-core bare": run.fastest(job, "fla-core", bare=True), "cuDNN": run.fastest(job, "cuDNN")}
-    return {"B×N×H×D": str(job.shape)} | run.race(job) | {name: _ms(row) for name, row in others.items()}
+    ours = run.fastest(job, "linlens")
+    return (
+        {"B×N×H×D": str(job.shape)}
+        | run.race(job)
+        | {
+            "linlens ÷ floor": _ratio(ours, run.floor(ours)),
+            "fla-core bare": _times(run.fastest(job, "fla-core", bare=True)),
+            "cuDNN": _times(run.fastest(job, "cuDNN")),
+        }
+    )
 
 
 def _gated(run: Run, shape: Shape) -> Line:
@@ -96,12 +130,26 @@ def _gated(run: Run, shape: Shape) -> Line:
     for job in (job for job in GATED if job.shape == shape):
         race = run.race(job)
         line[job.layer] = race["linlens"]
-    return line | {name: race[name] for name in ("fla-core", "speed-up", "floor")}
+    return line | {name: race[name] for name in (*PEERS, "speed-up", "floor")}
 
 
-def _decode(run: Run, row: Row) -> Line:
-    times = {"linlens µs": row["graph"], "eager µs": row["eager"], "floor µs": run.floor(row)}
-    return _named(Job.of(row)) | {k: f"{1e3 * ms:.1f}" for k, ms in times.items()}
+def _packed(run: Run, forward: Job) -> Line:
+    line = {"Layer": forward.layer}
+    for title, job in (("forward", forward), ("training", forward._replace(train=True))):
+        packed = run.fastest(job, "linlens")
+        line[title] = _times(packed)
+        for shape in (LONG, BATCHED):
+            unpacked = run.fastest(job._replace(shape=shape, packed=False), "linlens")
+            line[f"{title} ÷ {shape.B}×{shape.N}"] = _ratio(packed, unpacked)
+    return line
+
+
+def _decode(run: Run, job: Job) -> Line:
+    rows = {row["op"]: row for row in run.timed[job]}
+    new, pool = rows.get("linlens", {}), rows.get("pool", {})
+    times = {"new states, µs": new, "in a pool, µs": pool, "floor, µs": run.floor(new)}
+    line = _named(job) | {name: _times(row, 1e3, 1) for name, row in times.items()}
+    return line | {"pool ÷ floor": _ratio(pool, run.floor(pool))}
 
 
 def _host(run: Run) -> list[Line]:
@@ -117,12 +165,18 @@ def _hard(run: Run, name: str) -> Line:
     for short, dtype in (("bf16", "bfloat16"), ("fp16", "float16")):
         rows = [r for r in run.rows if r["op"] == "hard" and (r["input"], r["dtype"]) == (name, dtype)]
         for column, title in (("error", "output"), ("gradient", "gradients")):
-            line[f"{short} {title}"] = ", ".join(f"{1e3 * r[column]:.1f}" for r in rows)
+            line[f"{short} {title}"] = ", ".join(f"{1e3 * r[column]:.1f}" for r in rows) or "–"
     return line
 
 
-def _ms(row: Row | None) -> str:
-    return f"{row['graph']:.3f}" if row else "–"
+def _times(row: Row, scale: float = 1, digits: int = 3) -> str:
+    """Kernel time, and wall time in brackets."""
+    wall = f" ({scale * row['wall']:.{digits - 1}f})" if "wall" in row else ""
+    return f"{scale * row['kernel']:.{digits}f}{wall}" if row else "–"
+
+
+def _ratio(row: Row, base: Row) -> str:
+    return f"{row['kernel'] / base['kernel']:.2f}" if row and base else "–"
 
 
 def _table(lines: list[Line]) -> str:

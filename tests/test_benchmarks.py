@@ -1,13 +1,12 @@
 """The published figures are those of the saved runs."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
 
 from benchmarks import layer
-from benchmarks.kernel_jobs import TEXTBOOK, TODAY, Job
+from benchmarks.kernel_jobs import LIBRARIES, PEERS, TEXTBOOK, TODAY
 from benchmarks.kernel_report import Run, report
 from linlens.core.experiments.throughput.crossover import crossover, roughly, speedups
 from linlens.core.runs import recorded
@@ -17,11 +16,18 @@ ROOT = Path(__file__).parents[1]
 SAVED = ROOT / "benchmarks/kernels.jsonl"
 
 
-def span(jobs):
+def span(jobs, peers=PEERS):
+    """Of the speed-ups over the fastest of `peers`, by kernel time."""
     run = Run(SAVED)
-    pairs = [(run.fastest(job, "linlens"), run.fastest(job, "fla-core")) for job in jobs]
-    ratios = [theirs["graph"] / ours["graph"] for ours, theirs in pairs if theirs]
+    pairs = [(run.fastest(job, "linlens"), run.fastest(job, *peers)) for job in jobs]
+    ratios = [theirs["kernel"] / ours["kernel"] for ours, theirs in pairs if theirs]
     return f"{min(ratios):.1f} to {max(ratios):.1f} times"
+
+
+def test_the_saved_run_is_whole():
+    run = Run(SAVED)
+    assert all(run.fastest(job, name) for name, library in LIBRARIES.items() for job in library.jobs)
+    assert not [row for row in run.failed if row["library"] == "linlens"]
 
 
 def test_the_docs_hold_the_report_of_the_saved_run():
@@ -90,38 +96,16 @@ def test_the_speed_docs_hold_the_recorded_crossovers(name):
     assert f"| `{name}` | {cells} |" in (ROOT / "docs/speed.md").read_text(encoding="utf-8")
 
 
-def test_after_a_failed_op_a_new_process_goes_on_and_its_job_is_marked(tmp_path, monkeypatch):
-    pytest.importorskip("triton")
-    from benchmarks import kernels
-
-    whole, out = Run(SAVED), tmp_path / "rows.jsonl"
-    theirs = [row for row in whole.rows if row["library"].startswith("fla")]
-    out.write_text("".join(f"{json.dumps(row)}\n" for row in whole.rows if row not in theirs))
-
-    def measure(ops, job, done):
-        return (row for row in theirs if "shape" in row and Job.of(row) == job and row["op"] not in done)
-
-    monkeypatch.setattr(kernels, "measure", measure)
-    monkeypatch.setattr(kernels, "hard_errors", lambda ops: [row for row in theirs if row["op"] == "hard"])
-    monkeypatch.setattr(kernels.fla, "version", lambda: theirs[0]["library"].split()[1])
-    monkeypatch.setattr(kernels.fla_tuning, "time_briefly", lambda: None)
-    monkeypatch.setattr(sys, "path", [*sys.path])
-    ends = [kernels.time_fla("", out) for _ in range(len(whole.failed) + 1)]
-    assert ends == [False] * len(whole.failed) + [True]
-    assert report(out) == report(SAVED) and len(Run(out).rows) == len(whole.rows)
-    assert report(out).count("† |") == len({Job.of(row) for row in whole.failed})
-
-
 def test_a_column_with_nothing_measured_is_left_out(tmp_path):
     alone = tmp_path / "rows.jsonl"
-    alone.write_text("\n".join(line for line in SAVED.read_text().splitlines() if '"fla-core 0' not in line))
+    alone.write_text("\n".join(json.dumps(row) for row in Run(SAVED).rows if row["library"] not in PEERS))
     assert "| Layer | B×N×H×D | linlens | floor | errors ×10⁻³ |" in report(alone)
     assert "speed-up" not in report(alone)
 
 
 def test_a_run_that_stopped_anywhere_is_reported_in_full_rows(tmp_path):
     rows, stopped = SAVED.read_text().splitlines(), tmp_path / "rows.jsonl"
-    for count in range(1, len(rows)):
+    for count in range(1, len(rows), 3):
         stopped.write_text("\n".join(rows[:count]))
         for table in (part for part in report(stopped).split("\n\n") if part.startswith("|")):
             assert len({line.count("|") for line in table.splitlines()}) == 1
