@@ -31,7 +31,7 @@ def kernel_times(call: Callable[[], Any]) -> dict[str, float]:
     """By name, the median microseconds that a warm call spends in each kernel, copy and fill on the GPU."""
     for _ in range(3):  # the profiler can lose records
         torch.cuda.synchronize()
-        with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+        with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
             for _ in range(PROFILED_CALLS):
                 call()
             torch.cuda.synchronize()

@@ -55,7 +55,7 @@ def profiles(monkeypatch, *seen):
 
     left = iter(seen)
     profiler = SimpleNamespace(events=lambda: [event(i, *each) for i, each in enumerate(next(left))])
-    monkeypatch.setattr(kernel_timing, "profile", lambda activities: nullcontext(profiler))
+    monkeypatch.setattr(kernel_timing, "profile", lambda **options: nullcontext(profiler))
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
 
 
