@@ -20,35 +20,18 @@ from ..common.launch import launch
 from .plans import gradient_plan, heads_in_turn
 from .prepare import BETA, K_UNIT, ONWARD, Q_UNIT, READ, RECALL, WRITE, Chunks, factor
 
-_LEAST_BETA = tl.constexpr(2.0**-40)
 _SMALL_BETA = tl.constexpr(2.0**-10)  # under this, fp16 has lost digits of its corrections
 
 
 @triton.jit(do_not_specialize=["H", "N", "slots"])
 def _gradients(
-    q, k, gate, do, w, dv, S, dS, factors, kept, dq, dk, dg, dbeta, bounds, H, N, slots,
-    HEADS: tl.constexpr, scale,
+    q, k, gate, do, w, dv, S, dS, factors, dq, dk, dg, dbeta, bounds, H, N, slots, scale,
     F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, PRECISION: tl.constexpr,
     C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
 ):  # fmt: skip
-    _, batch, run, first, count = tiles.locate_chunk(tl.program_id(0), bounds, H // HEADS, N, slots, C)
+    slot, batch, head, first, count = tiles.locate_chunk(tl.program_id(0), bounds, H, N, slots, C)
     if count <= 0:
         return
-    for i in tl.range(HEADS, disable_licm=True):  # hoisting would only spill
-        head = run * HEADS + i
-        slot = (batch * H + head) * slots + tl.program_id(0) // (H // HEADS) % slots
-        _of_head(
-            q, k, gate, do, w, dv, S, dS, factors, dq, dk, dg, dbeta, slot, batch, head, first, count, scale,
-            F, DV, PHI, GATE, PRECISION, C, BF, BV, STAGES,
-        )  # fmt: skip
-
-
-@triton.jit
-def _of_head(
-    q, k, gate, do, w, dv, S, dS, factors, dq, dk, dg, dbeta, slot, batch, head, first, count, scale,
-    F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, PRECISION: tl.constexpr,
-    C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
-):  # fmt: skip
     DELTA: tl.constexpr = dbeta is not None
     do, w = tiles.seek(do, batch, head, first), tiles.seek(w, batch, head, first)
     t, f = tl.arange(0, C), tl.arange(0, BF)
@@ -82,11 +65,11 @@ def _of_head(
         q_c, k_c = tiles.load(q, 0, live, f, F), tiles.load(k, 0, live, f, F)
 
     g_c = tiles.load(tiles.seek(gate, batch, head, first), 0, live, f, F) if GATE == "feature" else None
-    beta = divisible(tl.load(factor(factors, slot, BETA, t, C))) if DELTA else ones
+    beta = tl.load(factor(factors, slot, BETA, t, C)) if DELTA else ones
     q_unit = tl.load(factor(factors, slot, Q_UNIT, t, C)) if DELTA else ones
     k_unit = tl.load(factor(factors, slot, K_UNIT, t, C)) if DELTA else ones
     far_q *= tl.load(factor(factors, slot, READ, t, C))[:, None]
-    far_k *= (beta * tl.load(factor(factors, slot, ONWARD if DELTA else WRITE, t, C)))[:, None]
+    far_k *= tl.load(factor(factors, slot, ONWARD if DELTA else WRITE, t, C))[:, None]
     reach = gates.mask(tl.broadcast_to((beta * k_unit)[None, :], [C, C]), g, False, PRECISION)
     d_qk = tiles.operand(d_qk * reach * (q_unit * scale)[:, None], PRECISION)
     if DELTA:
@@ -98,46 +81,30 @@ def _of_head(
     real = None if F == BF else (f < F)[None, :]
     q_c, k_c, far = features.phi(q_c, real, PHI), features.phi(k_c, real, PHI), (far_q, far_k, far_read)
     if GATE == "feature":
-        dq_c, dk_c, written, dg_c = _by_feature(
-            q_c, k_c, gates.floor(g_c), d_qk, d_kk, far, passing, PRECISION
-        )
+        g_c = gates.floor(g_c)
+        dq_c, dk_c, by_writing, dg_c = _by_feature(q_c, k_c, g_c, d_qk, d_kk, far, passing, PRECISION)
+        along_q, along_k = tl.sum(q_c * dq_c, 1), tl.sum(k_c * dk_c, 1)
         if dg is not None:
             tiles.store(tiles.seek(dg, batch, head, first), 0, live, f, F, dg_c)
     else:
-        dq_c, dk_c, written, gained, leaving = _by_head(q_c, k_c, d_qk, d_kk, far, PRECISION)
+        dq_c, dk_c, along_q, by_reading, by_writing, leaving = _by_head(q_c, k_c, d_qk, d_kk, far, PRECISION)
+        along_k = by_reading + by_writing
         if dg is not None:
             through = tl.sum(passing, 0) * tiles.exp(tl.sum(g, 0)) + leaving
-            dg_c = tl.cumsum(gained, 0, reverse=True) + through
+            dg_c = tl.cumsum(along_q + by_reading - by_writing, 0, reverse=True) + through
             tiles.store_numbers(tiles.seek(dg, batch, head, first), live, dg_c)
     if DELTA:  # a vector's length does not matter, so its gradient loses the part along it
-        tiles.store_numbers(tiles.seek(dbeta, batch, head, first), live, of_beta(beta, by_value, written))
-        dq_c -= q_c * (tl.sum(q_c * dq_c, 1) * q_unit * q_unit)[:, None]
-        dk_c -= k_c * (tl.sum(k_c * dk_c, 1) * k_unit * k_unit)[:, None]
-    _add(dq, batch, head, first, count, F, features.gradient(dq_c, q_c, PHI))
-    _add(dk, batch, head, first, count, F, features.gradient(dk_c, k_c, PHI))
-
-
-@triton.jit
-def divisible(beta):
-    """β, or in place of 0 a number too small to count, which can be divided out again."""
-    return tl.where(tl.abs(beta) < _LEAST_BETA, _LEAST_BETA, beta)
+        tiles.store_numbers(tiles.seek(dbeta, batch, head, first), live, of_beta(beta, by_value, by_writing))
+        dq_c -= q_c * (along_q * q_unit * q_unit)[:, None]
+        dk_c -= k_c * (along_k * k_unit * k_unit)[:, None]
+    tiles.store(tiles.seek(dq, batch, head, first), 0, live, f, F, features.gradient(dq_c, q_c, PHI))
+    tiles.store(tiles.seek(dk, batch, head, first), 0, live, f, F, features.gradient(dk_c, k_c, PHI))
 
 
 @triton.jit
 def of_beta(beta, by_value, by_key):
     """β scales the product of a key and its w, so β dβ is what either gains. dv·w has less cancellation."""
     return tl.where(tl.abs(beta) < _SMALL_BETA, by_key, by_value) / beta
-
-
-@triton.jit
-def _add(view, batch, head, first, count, F: tl.constexpr, x):
-    """Store a head's gradient, on top of those of the earlier heads of its group."""
-    rows, t, f = tiles.seek(view, batch, head, first), tl.arange(0, x.shape[0]), tl.arange(0, x.shape[1])
-    if view[4] > 1:
-        x = tiles.narrow(x, view[0].dtype.element_ty).to(tl.float32)  # half as much to change layout
-        tl.debug_barrier()
-        x += tiles.load(rows, 0, t < tl.where(head % view[4] == 0, 0, count), f, F)
-    tiles.store(rows, 0, t < count, f, F, x)
 
 
 @triton.jit
@@ -158,15 +125,15 @@ def _near(queries, keys, d_pairs, to_queries, to_keys, PRECISION: tl.constexpr):
 
 @triton.jit
 def _by_head(q, k, d_qk, d_kk, far, PRECISION: tl.constexpr):
-    """(dq, dk, each token's gain by writing, that by reading less that, all tokens' by writing onwards)."""
+    """(dq, dk, each token's gains by its query, by reading and by writing, all tokens' by writing onwards)."""
     q, k = tiles.operand(q, PRECISION), tiles.operand(k, PRECISION)
     leaving = tl.sum(tl.sum(k * far[1], 0), 0)
     dq, written = _near(q, k, d_qk, far[0], far[1], PRECISION)
-    if d_kk is None:
-        return dq, written, 0.0, tl.sum(q * dq - k * written, 1), leaving
+    if d_kk is None:  # only the difference of the two gains is needed, which is one sum
+        return dq, written, tl.sum(q * dq - k * written, 1), 0.0, 0.0, leaving
     else:
         read, written = _near(k, k, d_kk, far[2], written, PRECISION)
-        return dq, read + written, tl.sum(k * written, 1), tl.sum(q * dq + k * (read - written), 1), leaving
+        return dq, read + written, tl.sum(q * dq, 1), tl.sum(k * read, 1), tl.sum(k * written, 1), leaving
 
 
 @triton.jit
@@ -208,22 +175,23 @@ def _by_feature(q, k, g, d_qk, d_kk, far, passing, PRECISION: tl.constexpr):
 def chunk_gradients(
     x: Call, up: Upstream, chunks: Chunks, w: Tensor, dv: Tensor, S: Tensor, dS: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
-    """(dq, dk, dg, dβ). The first two are summed over a group of heads, or a part of it."""
+    """(dq, dk, dg, dβ). On Hopper the first two are summed over a group of heads, or a part of it."""
     p, C = chunks.p, chunks.C
-    summed = max(n for n in (1, 2, 3, 4) if p.H // x.k.shape[1] % n == 0)  # each sum is rounded, so few
-    plan, heads = gradient_plan(p, C), heads_in_turn(p, C, summed)
+    plan, (summed, turns) = gradient_plan(p, C), heads_in_turn(p, p.H // x.k.shape[1])
     dq, dk = (laid_out_as(t, p.H // gcd(summed, p.H // t.shape[1])) for t in (x.q, x.k))
     dg = laid_out_as(x.gate, p.H) if x.gate is not None and up.to_gate else None
     dbeta = None if x.beta is None else laid_out_as(x.beta, p.H)
-    kernel, sizes = _gradients, (C, plan.features, plan.values, plan.stages)
+    kernel = _gradients
+    more: tuple[object, ...] = p.F, p.Dv, x.phi, p.gate, p.precision, C, plan.features, plan.values, plan.stages
     if p.hopper:
         from .hopper import by_feature, by_head
 
         kernel = by_feature.gradients_by_feature if p.gate == "feature" else by_head.gradients_by_head
+        more = chunks.kept, turns
     launch(
-        kernel, len(chunks.scores) // heads, plan,
-        (*p.views(x.q, x.k, x.gate, up.d_out, w, dv), S, dS, chunks.factors, chunks.kept,
-         *p.views(dq, dk, dg, dbeta), *p.extent(C), heads, x.scale),
-        () if p.hopper else (p.F, p.Dv, x.phi, p.gate, p.precision, *sizes),
+        kernel, len(chunks.scores) // turns, plan,
+        (*p.views(x.q, x.k, x.gate, up.d_out, w, dv), S, dS, chunks.factors, *p.views(dq, dk, dg, dbeta),
+         *p.extent(C), x.scale),
+        more,
     )  # fmt: skip
     return dq, dk, dg, dbeta

@@ -79,10 +79,13 @@ def chain_plan(p: Problem) -> Plan:
     return Plan(0, F, 16, 4, 3 if p.half and room(p) >= 7 * F * F else 1)
 
 
-def heads_in_turn(p: Problem, C: int, summed: int) -> int:
-    """How many heads one program finds the gradients of. It is a multiple of those that it sums."""
-    most = min(8, p.B * p.H * p.slots(C) // (4 * p.gpu.multiprocessors)) if p.hopper else 0
-    return max(n for n in range(summed, max(summed, most) + 1, summed) if p.H % n == 0)
+def heads_in_turn(p: Problem, group: int) -> tuple[int, int]:
+    """For a `group` of heads that share their k: (how many one program sums, how many it takes in turn)."""
+    if not p.hopper:  # a loop over heads makes the plain kernel spill, which costs more than PyTorch's sum
+        return 1, 1
+    summed = max(n for n in (1, 2, 3, 4) if group % n == 0)  # each sum is rounded, so they are few
+    most = max(summed, min(8, p.B * p.H * p.slots(HOPPER_CHUNK) // (4 * p.gpu.multiprocessors)))
+    return summed, max(n for n in range(summed, most + 1, summed) if p.H % n == 0)
 
 
 def gradient_plan(p: Problem, C: int) -> Plan:

@@ -24,10 +24,11 @@ from ..common.launch import launch
 from .plans import prepare_plan
 
 # A chunk's rows of factors: on q S, on k S, on what joins the state, on the state itself. Then for the
-# gradients β, 1/|q|, 1/|k|, and WRITE without its β.
+# gradients a `divisible` β, 1/|q|, 1/|k|, and WRITE with that β.
 READ, RECALL, WRITE, KEPT, BETA, Q_UNIT, K_UNIT, ONWARD, FACTORS = map(tl.constexpr, range(9))
 SUM = ONWARD  # hopper/ keeps the gates' running sum there instead, in bits
 ALIKE = tl.constexpr(0.75)  # a correction this large comes only from two keys that nearly coincide
+_LEAST_BETA = tl.constexpr(2.0**-40)
 TRIANGLE = 10 * 16 * 16  # hopper/ stores only the blocks of a matrix up to its diagonal
 
 
@@ -97,10 +98,10 @@ def _prepare(
         tl.store(factor(factors, slot, WRITE, t, C), beta_c * k_unit * until)
         if beta is not None:
             tl.store(factor(factors, slot, RECALL, t, C), k_unit * since)
-            tl.store(factor(factors, slot, BETA, t, C), beta_c)
+            tl.store(factor(factors, slot, BETA, t, C), divisible(beta_c))
             tl.store(factor(factors, slot, Q_UNIT, t, C), q_unit)
             tl.store(factor(factors, slot, K_UNIT, t, C), k_unit)
-            tl.store(factor(factors, slot, ONWARD, t, C), k_unit * until)
+            tl.store(factor(factors, slot, ONWARD, t, C), divisible(beta_c) * k_unit * until)
             X = _solve(kk * reach * -k_unit[:, None], beta_c, LEVELS, PRECISION)
             tl.store(tiles.square(corrections, slot, C), tiles.operand(X, PRECISION))
 
@@ -152,6 +153,12 @@ def _solve(L, beta, LEVELS: tl.constexpr, PRECISION: tl.constexpr):
         if tl.max(tl.max(tl.abs(X), 1), 0) > ALIKE:
             X = _compensated(_refined(X.to(dtype), L, PRECISION), L * over(beta)[None, :], PRECISION)
     return X
+
+
+@triton.jit
+def divisible(beta):
+    """β, or in place of 0 a number too small to count, which its gradient can divide out again."""
+    return tl.where(tl.abs(beta) < _LEAST_BETA, _LEAST_BETA, beta)
 
 
 @triton.jit

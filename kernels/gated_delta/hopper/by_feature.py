@@ -5,7 +5,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
 from ...common import gates, tiles
-from ..gradients import divisible, of_beta
+from ..gradients import of_beta
 from ..prepare import BETA, K_UNIT, Q_UNIT
 from . import heads, parts
 from .heads import SQUARE, WIDE, dots, halves
@@ -17,7 +17,7 @@ _ROWS, _COLUMNS = (gl.constexpr(gl.SliceLayout(side, WIDE.value)) for side in (1
 
 @gluon.jit(do_not_specialize=["H", "N", "slots", "turns"])
 def gradients_by_feature(
-    q, k, gate, do, w, dv, S, dS, factors, kept, dq, dk, dg, dbeta, bounds, H, N, slots, turns, scale
+    q, k, gate, do, w, dv, S, dS, factors, dq, dk, dg, dbeta, bounds, H, N, slots, scale, kept, turns
 ):  # fmt: skip
     DELTA: gl.constexpr = dbeta is not None
     first_head, here = heads.locate(bounds, H, N, slots, turns)
@@ -41,7 +41,7 @@ def gradients_by_feature(
         if DELTA:
             d_qk, d_kk = await_products(0, (d_qk, multiply(dv_c, w_c.permute((1, 0)), SQUARE)))
             by_value = gl.convert_layout(gl.sum(gl.where(row == column, d_kk, 0.0), 1), _ROWS)
-            keyed = divisible(by_column(by, BETA, SQUARE)) * by_column(by, K_UNIT, SQUARE)
+            keyed = by_column(by, BETA, SQUARE) * by_column(by, K_UNIT, SQUARE)
             d_qk *= keyed * by_row(by, Q_UNIT, SQUARE)
             d_kk = parts.shared(gl.where(row > column, d_kk * keyed * -by_row(by, K_UNIT, SQUARE), 0.0))
         else:
@@ -65,7 +65,7 @@ def gradients_by_feature(
             along_q, along_k, by_key, _unused = heads.whole(
                 dots(q_c, dq_c), dots(k_c, dk_c), by_key, by_key, _ROWS
             )
-            beta = divisible(by.slice(BETA * C, C).load(_ROWS))
+            beta = by.slice(BETA * C, C).load(_ROWS)
             heads.store_numbers(dbeta, here, head, of_beta(beta, by_value, by_key))
             dq_c -= widened(q_c, WIDE) * (
                 along_q[:, None] * by_row(by, Q_UNIT, WIDE) * by_row(by, Q_UNIT, WIDE)
@@ -89,7 +89,7 @@ def _far(held, q, k, g, by, total, scale, DELTA: gl.constexpr):
     until, dk = await_products(0, (until, dk))
     dk *= tiles.exp(until)
     if DELTA:
-        dk *= divisible(by_row(by, BETA, WIDE)) * by_row(by, K_UNIT, WIDE)
+        dk *= by_row(by, BETA, WIDE) * by_row(by, K_UNIT, WIDE)
     spent = widened(k, WIDE) * dk
     through = gl.allocate_shared_memory(gl.float32, [D], parts.FLAT, gl.sum(passing + spent, 0))
 

@@ -4,7 +4,7 @@ import triton.language as tl
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
-from ..gradients import divisible, of_beta
+from ..gradients import of_beta
 from ..prepare import BETA, K_UNIT, KEPT, Q_UNIT, READ, RECALL, SUM
 from . import heads, parts
 from .heads import SQUARE, WIDE, dots
@@ -15,7 +15,7 @@ ROWS, _LINE = gl.constexpr(gl.SliceLayout(1, WIDE.value)), gl.constexpr(parts.li
 
 @gluon.jit(do_not_specialize=["H", "N", "slots", "turns"])
 def gradients_by_head(
-    q, k, gate, do, w, dv, S, dS, factors, kept, dq, dk, dg, dbeta, bounds, H, N, slots, turns, scale
+    q, k, gate, do, w, dv, S, dS, factors, dq, dk, dg, dbeta, bounds, H, N, slots, scale, kept, turns
 ):  # fmt: skip
     DELTA: gl.constexpr = dbeta is not None
     first_head, here = heads.locate(bounds, H, N, slots, turns)
@@ -43,7 +43,7 @@ def gradients_by_head(
 
         row, column = parts.indices(C, C, SQUARE)
         reach = gl.where(row >= column, gl.exp2(by_row(by, SUM, SQUARE) - by_column(by, SUM, SQUARE)), 0.0)
-        reach *= divisible(by_column(by, BETA, SQUARE)) * by_column(by, K_UNIT, SQUARE)
+        reach *= by_column(by, BETA, SQUARE) * by_column(by, K_UNIT, SQUARE)
         d_qk, dq_c = await_products(2 if DELTA else 1, (d_qk, dq_c))
         d_qk = parts.shared(d_qk * reach * (by_row(by, Q_UNIT, SQUARE) * scale))
         if DELTA:
@@ -58,7 +58,7 @@ def gradients_by_head(
             heads.fetch_rest(held, given, here, head + 1, (i + 1) % 2)
 
         dq_c = add_product(d_qk, k_c, dq_c * by_row(by, READ, WIDE))
-        beta, k_unit = divisible(by.slice(BETA * C, C).load(ROWS)), by_row(by, K_UNIT, WIDE)
+        beta, k_unit = by.slice(BETA * C, C).load(ROWS), by_row(by, K_UNIT, WIDE)
         written *= beta[:, None] * k_unit * gl.exp2(single(by, SUM, C - 1) - by_row(by, SUM, WIDE))
         if dg is not None:
             through += dots(k_c, written)

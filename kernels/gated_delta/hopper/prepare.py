@@ -12,7 +12,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mma_v2
 
 from ...common import gates, tiles
-from ..prepare import ALIKE, BETA, K_UNIT, KEPT, Q_UNIT, READ, RECALL, SUM, WRITE, factor, over
+from ..prepare import ALIKE, BETA, K_UNIT, KEPT, Q_UNIT, READ, RECALL, SUM, WRITE, divisible, factor, over
 from . import parts
 from .parts import C, D
 
@@ -96,7 +96,7 @@ def prepare_chunks(
     gl.store(factor(factors, slot, WRITE, t, C), beta_c * k_unit * gl.exp2(total - G))
     # A walk needs only the first of this row, so the second tells it whether the keys are alike.
     gl.store(factor(factors, slot, KEPT, t, C), gl.where(t == 0, gl.exp2(total), gl.where(alike, 1.0, 0.0)))
-    gl.store(factor(factors, slot, BETA, t, C), beta_c)
+    gl.store(factor(factors, slot, BETA, t, C), divisible(beta_c))
     gl.store(factor(factors, slot, Q_UNIT, t, C), q_unit)
     gl.store(factor(factors, slot, K_UNIT, t, C), k_unit)
     gl.store(factor(factors, slot, SUM, t, C), G)
