@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import torch
-import triton
 from torch import Tensor
 
 View = tuple[Tensor, int, int, int, int]  # see tiles.py
@@ -127,6 +126,8 @@ class Gpu(NamedTuple):
 def gpu(index: int) -> Gpu:
     if index < 0:  # the interpreter: an H100's plans, on a GPU small enough that short tests get split
         return Gpu(90, 4)
+    import triton  # not above, since the PyTorch forms take a `Call` too
+
     properties = torch.cuda.get_device_properties(index)
     known = triton.__version__.startswith(KNOWN_RELEASES) and not triton.knobs.runtime.interpret
     return Gpu(properties.major * 10 + properties.minor, properties.multi_processor_count, known)

@@ -125,7 +125,7 @@ def _near(queries, keys, d_pairs, to_queries, to_keys, PRECISION: tl.constexpr):
 
 @triton.jit
 def _by_head(q, k, d_qk, d_kk, far, PRECISION: tl.constexpr):
-    """(dq, dk, each token's gains by its query, by reading and by writing, all tokens' by writing onwards)."""
+    """(dq, dk, each token's gains by querying, reading and writing, all tokens' by writing onwards)."""
     q, k = tiles.operand(q, PRECISION), tiles.operand(k, PRECISION)
     leaving = tl.sum(tl.sum(k * far[1], 0), 0)
     dq, written = _near(q, k, d_qk, far[0], far[1], PRECISION)
@@ -182,7 +182,17 @@ def chunk_gradients(
     dg = laid_out_as(x.gate, p.H) if x.gate is not None and up.to_gate else None
     dbeta = None if x.beta is None else laid_out_as(x.beta, p.H)
     kernel = _gradients
-    more: tuple[object, ...] = p.F, p.Dv, x.phi, p.gate, p.precision, C, plan.features, plan.values, plan.stages
+    more: tuple[object, ...] = (
+        p.F,
+        p.Dv,
+        x.phi,
+        p.gate,
+        p.precision,
+        C,
+        plan.features,
+        plan.values,
+        plan.stages,
+    )
     if p.hopper:
         from .hopper import by_feature, by_head
 

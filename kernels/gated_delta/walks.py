@@ -131,7 +131,7 @@ def _back(
     dS = _first_state(S_in, cuts, row, cut + 1, closes, f, j, F, DV)
 
     chunks = tl.where(opens & SURVEY, 0, tl.cdiv(count, C))
-    for i in tl.range(chunks, num_stages=STAGES, disable_licm=True):  # hoisted addresses would spill
+    for i in tl.range(chunks, num_stages=STAGES):
         n, slot = (chunks - 1 - i) * C, first_slot + (chunks - 1 - i)
         live = t < count - n
         q_c = features.writers(readers, n, live, f, F, PHI, PRECISION)

@@ -92,7 +92,7 @@ def test_a_long_delta_sequence_is_split(gate, launched):
     x["beta"] /= 50
     assert_exact(x, **KERNEL)
     assert_exact_gradients(x, **KERNEL)
-    assert launched.count("_chain") == 3  # two forward passes, and one back that has kept their maps
+    assert launched.count("_chain") == (3 if gate == "head" else 4)  # KDA does not keep the forward maps
 
 
 @both_gates
