@@ -37,7 +37,8 @@ def _gradients(
     t, f = tl.arange(0, C), tl.arange(0, BF)
     live, ones = t < count, tl.full([C], 1, tl.float32)
     q, k = tiles.seek(q, batch, head, first), tiles.seek(k, batch, head, first)
-    if STAGES > 1:  # where shared memory has room, they arrive during the loop
+    EARLY: tl.constexpr = STAGES > 1 and (BF < 128 or not DELTA)  # with room, they arrive during the loop
+    if EARLY:
         q_c, k_c = tiles.load(q, 0, live, f, F), tiles.load(k, 0, live, f, F)
     g = gates.load(gate, batch, head, first, live) if GATE == "head" else None
 
@@ -61,7 +62,7 @@ def _gradients(
         passing += tl.sum(S_c.to(tl.float32) * dS_c.to(tl.float32), 0)
     if WIDE:
         far_q, far_k, far_read = tl.trans(far_q), tl.trans(far_k), tl.trans(far_read)
-    if STAGES == 1:
+    if not EARLY:
         q_c, k_c = tiles.load(q, 0, live, f, F), tiles.load(k, 0, live, f, F)
 
     g_c = tiles.load(tiles.seek(gate, batch, head, first), 0, live, f, F) if GATE == "feature" else None
