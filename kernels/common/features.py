@@ -11,7 +11,7 @@ from . import tiles
 
 # φ = max(x + 1, min(exp x, 1)) for two bf16 numbers in $1. $2 holds their 1s, or 0 for padding. The bits are
 # those of fp32 φ rounded once: exp is taken in fp32, and x + 1 is exact before it is rounded.
-_ELU_PAIR = tl.constexpr("""{
+ELU_PAIR = tl.constexpr("""{
     .reg .b32 low, high, e, unit;
     shl.b32 low, $1, 16;                and.b32 high, $1, 0xffff0000;
     mul.f32 low, low, 0f3FB8AA3B;       mul.f32 high, high, 0f3FB8AA3B;
@@ -61,7 +61,7 @@ def readers(rows, n, live, f, F: tl.constexpr, PHI: tl.constexpr, PRECISION: tl.
     x = tiles.load(rows, n, live, f, F)
     if PHI == "elu" and PRECISION == "bf16" and not tiles.INTERPRETED:
         return tl.inline_asm_elementwise(
-            _ELU_PAIR, "=r,r,r", [x, tl.full(x.shape, 1, x.dtype)], x.dtype, True, 2
+            ELU_PAIR, "=r,r,r", [x, tl.full(x.shape, 1, x.dtype)], x.dtype, True, 2
         )
     else:
         return tiles.operand(x if PHI == "identity" else phi(x, None, PHI), PRECISION)
@@ -74,6 +74,6 @@ def writers(rows, n, live, f, F: tl.constexpr, PHI: tl.constexpr, PRECISION: tl.
     x = tl.load(pointers, mask, 0)
     if PHI == "elu" and PRECISION == "bf16" and not tiles.INTERPRETED:
         ones = tl.where(mask, 1.0, 0.0).to(x.dtype)
-        return tl.inline_asm_elementwise(_ELU_PAIR, "=r,r,r", [x, ones], x.dtype, False, 2)
+        return tl.inline_asm_elementwise(ELU_PAIR, "=r,r,r", [x, ones], x.dtype, False, 2)
     else:
         return tiles.shared_operand(x if PHI == "identity" else phi(x, mask, PHI), PRECISION)

@@ -16,7 +16,6 @@ class Plan(NamedTuple):
     warps: int
     stages: int
     resident: int = 2  # programs that a multiprocessor holds at once; 0 never splits the sequence
-    transposed: bool = False
     registers: int | None = None  # the most that a thread may use
 
     @property

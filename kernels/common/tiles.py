@@ -29,7 +29,7 @@ def locate(program, bounds, H, N, segments, C: tl.constexpr):
         batch, first, length = row // H, 0, N
     else:
         batch = 0
-        first, length = _sequence(bounds, row // H, N)
+        first, length = sequence_of(bounds, row // H, N)
     span = tl.cdiv(tl.cdiv(length, C), segments) * C
     start = tl.minimum(program % segments * span, length)
     return row, batch, row % H, (first + start).to(tl.int64), tl.minimum(span, length - start)
@@ -67,12 +67,12 @@ def chunk_of(index, bounds, N, slots, C):
             middle = (low + high) // 2
             before = tl.load(bounds + middle) // C + middle <= index
             low, high = tl.where(before, middle, low), tl.where(before, high, middle)
-        start, length = _sequence(bounds, low, N)
+        start, length = sequence_of(bounds, low, N)
         return low, start, start + tl.maximum(index - start // C - low, 0) * C, start + length
 
 
 @triton.jit
-def _sequence(bounds, index, N):
+def sequence_of(bounds, index, N):
     """(first token, length). Bounds in a captured graph are not checked, so they are kept in range here."""
     first = tl.minimum(tl.maximum(tl.load(bounds + index), 0), N).to(tl.int32)
     return first, tl.minimum(tl.maximum(tl.load(bounds + index + 1), first), N).to(tl.int32) - first

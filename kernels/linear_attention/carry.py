@@ -22,7 +22,7 @@ def _summarise(
     PRECISION: tl.constexpr, SEGMENT_CHUNK: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr,
     STAGES: tl.constexpr,
 ):  # fmt: skip
-    """`fades` is what the forward walk is given of the gates, if they were worked out beforehand."""
+    """`fades` is what a gate on each feature leaves of the state in each chunk."""
     blocks = tl.cdiv(F, BF) * tl.cdiv(DV, BV)
     program, block = tl.program_id(0) // blocks, tl.program_id(0) % blocks
     program += program // (segments - 1) + REVERSE  # nothing follows the last segment, so skip it
@@ -51,9 +51,6 @@ def _summarise(
         if GATE == "feature":
             k_c *= left
             left *= tiles.load_state(fades, first_slot + n // C, f, 0, F, 1)[None, :]
-        elif fades is not None:
-            k_c *= left * tl.load(gates.fade(fades, first_slot + n // C, gates.UNTIL, t, C))[:, None]
-            left *= tl.load(gates.fade(fades, first_slot + n // C, gates.TOTAL, t, C))[:, None]
         elif GATE == "head":
             g = gates.load(gate, batch, head, first + n, live)
             _since, until, total = gates.fades(g, PRECISION)

@@ -2,7 +2,7 @@
 
 A program owns one head, a segment of its tokens and a block of value columns. It keeps S and z in
 registers, so q, k and v are read once and only the output is written. `kernels/minimal.py` is
-the same walk with none of the options.
+the same walk with none of the options, and `hopper/` is the same again for an H100 or H200.
 
 A gate on each feature is too much work for a walk. `gated_delta/prepare.py` then fades q and k beforehand,
 and supplies each chunk's scores and what it leaves of the state, `kept`.
@@ -15,11 +15,13 @@ from torch import Tensor
 from ..common import features, gates, tiles
 from ..common.call import Call, Problem
 from ..common.launch import launch
-from ..common.plans import Plan, measured, segments_for, walk_chunk, walk_plan
+from ..common.plans import Plan, segments_for, walk_chunk, walk_plan
 from ..gated_delta.plans import prepared_chunk
 from ..gated_delta.prepare import empty_chunks, prepare
 from .carry import incoming_states
-from .forward_wide import forward_transposed, head_fades
+from .hopper.fades import head_fades
+from .hopper.plans import cut_for, hopper_plan
+from .hopper.split import split
 
 
 @triton.jit(do_not_specialize=["H", "N", "slots", "segments"])
@@ -27,7 +29,7 @@ def _forward(
     q, k, v, gate, out, remainder, scores, kept, denominators, S_in, z_in, S_out, z_out,
     bounds, H, N, slots, segments, scale,
     F: tl.constexpr, DV: tl.constexpr, PHI: tl.constexpr, GATE: tl.constexpr, NORMALIZE: tl.constexpr,
-    PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr, STAGES: tl.constexpr,
+    PRECISION: tl.constexpr, C: tl.constexpr, BF: tl.constexpr, BV: tl.constexpr,
 ):  # fmt: skip
     # Neighbouring programs share their q and k, so the second to ask finds them in L2.
     program, block = tl.program_id(0) // tl.cdiv(DV, BV), tl.program_id(0) % tl.cdiv(DV, BV)
@@ -92,13 +94,8 @@ def _forward(
             tiles.store_state(z_out, row, f[None, :], t[:, None], F, 1, z)
 
 
-_WIDE = Plan(64, 128, 128, 8, 3, resident=1, transposed=True)
-_MEASURED = {(gate, 128): _WIDE for gate in (None, "head", "feature")}
-
-
 def forward_plan(p: Problem, chunk: int | None) -> Plan:
-    C = prepared_chunk(p, chunk) if p.gate == "feature" else walk_chunk(p, chunk, 128)
-    return measured(p, _MEASURED, chunk) or walk_plan(p, C)
+    return walk_plan(p, prepared_chunk(p, chunk) if p.gate == "feature" else walk_chunk(p, chunk, 128))
 
 
 def forward(
@@ -113,13 +110,23 @@ def forward(
         chunks = prepare(x._replace(scale=1.0), empty_chunks(x, p, C, with_factors=False))
         x = x._replace(q=chunks.readers, k=chunks.writers, phi=chunks.phi)
         scores, kept = chunks.scores, chunks.kept
-    elif p.gate == "head" and plan.transposed:
-        kept = head_fades(p, x.gate, C)
-    segments = segments_for(p, plan, blocks)
-    launch(
-        forward_transposed if plan.transposed else _forward, p.rows * segments * blocks, plan,
-        (*p.views(x.q, x.k, x.v, x.gate, out, remainder), scores, kept, denominators,
-         *incoming_states(p, x, C, segments, kept), *state, *p.extent(C), segments, x.scale),
-        (p.F, p.Dv, x.phi, p.gate, x.normalize, p.precision, C, plan.features, plan.values, plan.stages),
-    )  # fmt: skip
+    if hopper := hopper_plan(p, x, C):
+        from .hopper.walk import forward_hopper
+
+        fades = head_fades(p, x.gate, C) if p.gate == "head" else kept
+        programs, cut = split(p, hopper, cut_for(p, hopper))
+        launch(
+            forward_hopper, programs, hopper,
+            (*p.views(x.q, x.k, x.v, out, remainder), scores, fades, denominators, x.S, x.z, *state,
+             *cut, p.B, *p.extent(C), x.scale),
+            (p.F, p.Dv, x.phi, p.gate, x.normalize, hopper.features, hopper.stages),
+        )  # fmt: skip
+    else:
+        segments = segments_for(p, plan, blocks)
+        launch(
+            _forward, p.rows * segments * blocks, plan,
+            (*p.views(x.q, x.k, x.v, x.gate, out, remainder), scores, kept, denominators,
+             *incoming_states(p, x, C, segments, kept), *state, *p.extent(C), segments, x.scale),
+            (p.F, p.Dv, x.phi, p.gate, x.normalize, p.precision, C, plan.features, plan.values),
+        )  # fmt: skip
     return out, *state
