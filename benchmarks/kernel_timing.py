@@ -64,6 +64,8 @@ def measure(library: str, job: Job, op: str) -> Row:
         if not job.train and job.shape.N > 1 and not op.startswith(("bare", "cuDNN")):
             row["error"] = significant(job.error(x, out.transpose(1, 2) if library in PEERS else out), 4)
         ring = timing.Ring(lambda i: calls[i](), len(calls))
+        for _ in range(2 * len(calls)):  # until the allocator has all the memory that the ring needs
+            ring()
         wall = 1e3 * statistics.median(sample.seconds for sample in timing.samples(ring, GPU))
         kernels = kernel_times(ring)
         times = {"kernel": sum(kernels.values()) / 1e3, "wall": wall}
