@@ -8,12 +8,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ...kernels.common.call import Call, Pool
 from .features import FEATURE_MAPS
 from .state import State, working_dtype
 
 _FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
+_sound_bounds = WeakIdKeyDictionary()  # each cu_seqlens that passed, with its version and N
 
 
 def one_of(name: str, value: Any, known: Collection[str]) -> None:
@@ -208,8 +210,13 @@ def cu_seqlens(bounds: Any, q: Tensor) -> Tensor:
         raise ValueError(f"cu_seqlens must be [sequences + 1], not {list(bounds.shape)}")
     if q.shape[0] != 1:
         raise ValueError(f"cu_seqlens needs the sequences packed into B = 1, not B = {q.shape[0]}")
-    if not torch.compiler.is_compiling() and not (q.is_cuda and torch.cuda.is_current_stream_capturing()):
+    if torch.compiler.is_compiling() or (q.is_cuda and torch.cuda.is_current_stream_capturing()):
+        return bounds
+    # Reading a GPU's tensor waits for it, so one that every layer is given is read only when it has changed.
+    seen = (bounds._version, q.shape[2]) if bounds.is_cuda and not bounds.is_inference() else None
+    if seen is None or _sound_bounds.get(bounds) != seen:
         values = bounds.tolist()
         if values[0] != 0 or values[-1] != q.shape[2] or any(a > b for a, b in pairwise(values)):
             raise ValueError(f"cu_seqlens must rise from 0 to N = {q.shape[2]} and never fall")
+        _sound_bounds[bounds] = seen
     return bounds

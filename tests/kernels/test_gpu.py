@@ -152,3 +152,16 @@ def test_a_cuda_graph_replays_on_new_values(N):
     x["k"].normal_()
     graph.replay()
     assert all(torch.equal(a, b) for a, b in zip(captured, step(), strict=True))
+
+
+def test_bounds_on_the_gpu_are_read_once_and_again_when_they_change():
+    x = draw(40) | {"cu_seqlens": torch.tensor([0, 7, 40], device="cuda")}
+    attend(**x)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        attend(**x)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    x["cu_seqlens"][1] = 41
+    with pytest.raises(ValueError, match="never fall"):
+        attend(**x)
