@@ -103,7 +103,7 @@ def decode_in_place(x: Call, pool: Pool) -> tuple[Tensor]:
 
 def _launch(x: Call, states: tuple[Tensor | None, ...], pool: Pool | None) -> Tensor:
     p, H, out = Problem(x), x.state_heads, x.empty_output()
-    plan = Plan(1, tile(p.F), min(tile(p.Dv), 4096 // tile(p.F)), 4, 1)
+    plan = Plan(1, tile(p.F), min(tile(p.Dv), 8192 // tile(p.F)), 4, 1)
     across = -(-p.Dv // plan.values)
     # Under a normaliser every tile needs the old z. Programs cannot wait for each other before it is
     # overwritten, so there one program takes all tiles, and writes z with the last.

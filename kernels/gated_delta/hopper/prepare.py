@@ -19,6 +19,9 @@ from .parts import C, D
 _BLOCK = gl.constexpr(gl.NVMMADistributedLayout([2, 0], [1, 1], [16, 8]))
 _ROWS, _COLUMNS = gl.constexpr(gl.SliceLayout(1, _BLOCK.value)), gl.constexpr(gl.SliceLayout(0, _BLOCK.value))
 _LEFT, _RIGHT = (gl.constexpr(gl.DotOperandLayout(side, _BLOCK.value, 2)) for side in (0, 1))
+_STORED = gl.constexpr(
+    gl.BlockedLayout([1, 4], [8, 4], [1, 1], [1, 0])
+)  # so that a store fills whole sectors
 _LINE = gl.constexpr(parts.line(1))
 _TRANSPOSE = gl.constexpr("movmatrix.sync.aligned.m8n8.trans.b16 $0, $1;")
 
@@ -40,31 +43,27 @@ def prepare_chunks(
     qs = gl.allocate_shared_memory(gl.bfloat16, [2, 16, D], parts.TILE)
     ks = gl.allocate_shared_memory(gl.bfloat16, [4, 16, D], parts.TILE)
     for i in gl.static_range(4):
+        if i < 2:
+            parts.fetch(qs.index(i), q, 16 * i, count)
         parts.fetch(ks.index(i), k, 16 * i, count)
-    for i in gl.static_range(2):
-        parts.commit()
-        parts.fetch(qs.index(i), q, 16 * i, count)
-    parts.commit()
+        if i % 3 == 0:
+            parts.commit()
 
     g = gates.floor(g)
     G, total = parts.running_sum(g) * tiles.LOG2_E, gl.sum(g, 0) * tiles.LOG2_E
     by = gl.allocate_shared_memory(gl.float32, [4 * C], parts.FLAT)  # the rows from BETA on
     _row(by, SUM).store(G)
     _row(by, BETA).store(beta_c)
-    own, k_units, q_units = (), (), ()
-    if beta is not None:
-        parts.await_copies(2)
-        for i in gl.static_range(4):
-            own += (_pairs(ks.index(i).load(_LEFT), ks.index(i)),)
-            k_units += (_unit(own[i], KEY_EPS),)
-        _row(by, K_UNIT).store(_in_line(k_units))
-
     row, column = parts.indices(16, 16, _BLOCK)
     L, largest = (), gl.zeros([16, 16], gl.float32, _BLOCK)
     for i in gl.static_range(4):
         parts.await_copies(1)
         queries, keys = qs.index(i % 2).load(_LEFT), ks.index(i).load(_LEFT)
-        q_units += (_unit(_pairs(queries, qs.index(i % 2)), KEY_EPS),)
+        if beta is not None:
+            own = _pairs(keys, ks.index(i))
+            q_unit, k_unit = _unit(_pairs(queries, qs.index(i % 2)), KEY_EPS), _unit(own, KEY_EPS)
+            _of(by, Q_UNIT, i).store(q_unit)
+            _of(by, K_UNIT, i).store(k_unit)
         if i < 2:
             parts.fetch(qs.index(i), q, 16 * (i + 2), count)
         parts.commit()
@@ -75,12 +74,10 @@ def prepare_chunks(
                 _store(scores, slot, i, j, _pairs(queries, ks.index(j)) * reach * scale)
             else:
                 reach *= _columns(by, BETA, j) * _columns(by, K_UNIT, j)
-                block = gl.where(row == column, 0.0, own[i]) if i == j else _pairs(keys, ks.index(j))
-                L += (block * reach * -k_units[i][:, None],)
+                block = gl.where(row == column, 0.0, own) if i == j else _pairs(keys, ks.index(j))
+                L += (block * reach * -k_unit[:, None],)
                 largest = gl.maximum(largest, gl.abs(L[len(L) - 1]))
-                _store(
-                    scores, slot, i, j, _pairs(queries, ks.index(j)) * reach * (q_units[i] * scale)[:, None]
-                )
+                _store(scores, slot, i, j, _pairs(queries, ks.index(j)) * reach * (q_unit * scale)[:, None])
 
     q_unit, k_unit, alike = ones, ones, False
     if beta is not None:
@@ -89,7 +86,7 @@ def prepare_chunks(
             _solve(L, by, corrections, slot, True)
         else:
             _solve(L, by, corrections, slot, False)
-        q_unit, k_unit = gl.convert_layout(_in_line(q_units), _LINE), _row(by, K_UNIT).load(_LINE)
+        q_unit, k_unit = _row(by, Q_UNIT).load(_LINE), _row(by, K_UNIT).load(_LINE)
 
     gl.store(factor(factors, slot, READ, t, C), q_unit * scale * gl.exp2(G))
     gl.store(factor(factors, slot, RECALL, t, C), k_unit * gl.exp2(G))
@@ -135,16 +132,10 @@ def _unit(own, KEY_EPS: gl.constexpr):
 
 
 @gluon.jit
-def _in_line(four):
-    """The numbers of four blocks, one after another."""
-    return gl.join(gl.join(four[0], four[1]), gl.join(four[2], four[3])).permute((2, 1, 0)).reshape([C])
-
-
-@gluon.jit
 def _store(matrices, slot, DOWN: gl.constexpr, ACROSS: gl.constexpr, x):
-    row, column = parts.indices(16, 16, _BLOCK)
+    row, column = parts.indices(16, 16, _STORED)
     pointers = parts.triangle(matrices, slot, 16 * DOWN + row, 16 * ACROSS + column)
-    gl.store(pointers, parts.bf16(x))
+    gl.store(pointers, gl.convert_layout(parts.bf16(x), _STORED))
 
 
 @gluon.jit
