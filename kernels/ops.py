@@ -162,12 +162,13 @@ _infer_op = _operator(
 _train_op = _operator(
     "attention_train",
     5 + len(Kept._fields),
-    lambda x: replayed(_forward_and_save, x),
+    # Whether there are cuts depends on the length, so keeping them would make a graph for each range of it.
+    lambda x: (*replayed(_forward_and_save, x)[:-2], None, None),
     lambda x: (
         x.empty_output(),
         *x.empty_state(),
         *_empty_extras(x),
-        *(Kept() if x.beta is None else delta.of_use(x, *delta.room_for(x))),
+        *(Kept() if x.beta is None else delta.kept_of(x, delta.chunks_for(x))),
     ),
 )
 _gradients_op = _operator("attention_backward", 7, gradients, _gradient_shapes, Saved, Kept, Upstream)

@@ -39,53 +39,58 @@ _NONE = Walk()
 
 def forward(x: Call) -> tuple[Tensor, Tensor, Kept]:
     """(out, S, what training keeps) of the delta rule."""
-    chunks, kept = room_for(x)
-    prepare(x, chunks)
-    out, (S, _) = x.empty_output(), x.empty_state()
-    forth = Walk(x.v, out=out, S_in=x.S, S_out=S, cuts=kept.cuts)
-    _find_cuts(chunks, forth, kept.maps)
+    chunks = prepare(x, chunks_for(x))
+    out, (S, _), (cuts, maps) = x.empty_output(), x.empty_state(), _empty_survey(chunks)
+    forth = Walk(x.v, out=out, S_in=x.S, S_out=S, cuts=cuts)
+    _find_cuts(chunks, forth, maps)
     _run(chunks, forth, copies=2 if relay_pays(chunks.p, chunks.C) else 1)
-    return out, S, of_use(x, chunks, kept)
+    return out, S, kept_of(x, chunks, cuts, maps)
 
 
 def backward(x: Call, kept: Kept, up: Upstream) -> Gradients:
     """It works out what was not `kept`, and always the states, which would double a layer's activations."""
-    chunks, found = room_for(x, backward=True)
+    chunks, cuts, maps = chunks_for(x, backward=True), kept.cuts, kept.maps
     if kept.scores is None:
         prepare(x, chunks)
-        _find_cuts(chunks, Walk(x.v, S_in=x.S, cuts=found.cuts), found.maps)
     else:
         chunks = chunks._replace(scores=kept.scores, corrections=kept.corrections, factors=kept.factors)
-        found = kept
+    if cuts is None:
+        cuts, maps = _empty_survey(chunks)
+        _find_cuts(chunks, Walk(x.v, S_in=x.S, cuts=cuts), maps)
+
     p = chunks.p
     S, dS = (p.operands(len(chunks.scores), p.Dv, p.F) for _ in range(2))
     dv, dS_first = laid_out_as(x.v, p.H), None if x.S is None else x.empty_state()[0]
     w = p.operands(p.B, p.H, p.N, p.Dv) if p.delta else None
     wide_dv = p.operands(p.B, p.H, p.N, p.Dv) if p.delta and dv.dtype != S.dtype else None
-
-    forth = Walk(x.v, None, w, S, x.S, None, found.cuts)
-    back = Walk(
-        up.d_out, dv, wide_dv, dS, up.dS, dS_first, pieces.empty_cuts(p, piece_length(p, chunks.C), p.Dv)
-    )
-    _find_cuts(chunks, back, found.maps, backwards=True)
-    _run(chunks, forth, back, copies=2)
+    back = Walk(up.d_out, dv, wide_dv, dS, up.dS, dS_first, None if cuts is None else p.floats(*cuts.shape))
+    _find_cuts(chunks, back, maps, backwards=True)
+    _run(chunks, Walk(x.v, None, w, S, x.S, None, cuts), back, copies=2)
     recorded = x.v if w is None else w, dv if wide_dv is None else wide_dv, S, dS
     dq, dk, dg, dbeta = chunk_gradients(x, up, chunks, *recorded)
     return Gradients(dq, dk, dv, dg, dbeta, dS_first)
 
 
-def room_for(x: Call, backward: bool = False) -> tuple[Chunks, Kept]:
-    """Both empty."""
+def chunks_for(x: Call, backward: bool = False) -> Chunks:
+    """Still empty."""
     p = Problem(x, backward)
-    chunks = empty_chunks(x, p, prepared_chunk(p, x.chunk))
-    cuts, maps = (pieces.empty_cuts(p, piece_length(p, chunks.C), width) for width in (p.Dv, p.F))
-    return chunks, Kept(chunks.scores, chunks.corrections, chunks.factors, cuts, maps)
+    return empty_chunks(x, p, prepared_chunk(p, x.chunk))
 
 
-def of_use(x: Call, chunks: Chunks, kept: Kept) -> Kept:
-    """All or nothing. A gate on each feature would need its faded copies too, as large as q, k and v."""
-    same = prepared_chunk(Problem(x, backward=True), x.chunk) == chunks.C
-    return kept if same and chunks.p.gate != "feature" else Kept()
+def kept_of(x: Call, chunks: Chunks, *survey: Tensor | None) -> Kept:
+    """Nothing under a gate on each feature, which would need its faded copies too: as much as q, k and v."""
+    if chunks.p.gate == "feature" or prepared_chunk(Problem(x, backward=True), x.chunk) != chunks.C:
+        return Kept()
+    return Kept(chunks.scores, chunks.corrections, chunks.factors, *survey)
+
+
+def _empty_survey(chunks: Chunks) -> tuple[Tensor, Tensor] | tuple[None, None]:
+    """Room for the state and the map at each cut, if there are any."""
+    p, span = chunks.p, piece_length(chunks.p, chunks.C)
+    if span > p.N:
+        return None, None
+    cuts = p.B, p.H, -(-p.N // span), p.F
+    return p.floats(*cuts, p.Dv), p.floats(*cuts, p.F)
 
 
 def _find_cuts(chunks: Chunks, walk: Walk, maps: Tensor | None, backwards: bool = False) -> None:

@@ -47,11 +47,6 @@ def leg(chunks):
     return tl.where(last, handover, 0), tl.where(last, chunks, handover), last
 
 
-def empty_cuts(p: Problem, span: int, width: int) -> Tensor | None:
-    """Room for F × width numbers at each cut, if there are any."""
-    return None if span > p.N else p.floats(p.B, p.H, -(-p.N // span), p.F, width)
-
-
 @triton.jit(do_not_specialize=["H", "N", "span"])
 def _chain(
     cuts, maps, bounds, H, N, span,

@@ -159,3 +159,15 @@ def test_alike_keys_keep_the_accuracy_of_short_chunks():
     attend = partial(linlens.delta_attention, **KERNEL)
     found = hard_inputs.errors(lambda **x: attend(**x)[0], "keys 5% apart, β = 1", bf16, DEVICE)
     assert found["error"] <= 0.015 and found["gradient"] <= 0.019
+
+
+@pytest.mark.gpu
+def test_one_compiled_graph_trains_at_any_length():
+    attend = partial(linlens.delta_attention, **KERNEL)
+    torch.compiler.reset()
+    compiled = torch.compile(attend, fullgraph=True, dynamic=True)
+    for N, stance in ((100, "default"), (900, "fail_on_recompile")):  # whole, then cut
+        x = drawn(N, H=1)
+        with torch.compiler.set_stance(stance):
+            eager, traced = gradients(attend, x), gradients(compiled, x)
+        assert all(torch.equal(eager[name], traced[name]) for name in eager)
