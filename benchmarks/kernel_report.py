@@ -13,6 +13,7 @@ from benchmarks.kernel_jobs import (
     DECODE,
     GATED,
     HOST_CALLS,
+    LIBRARIES,
     LONG,
     PACKED,
     PEERS,
@@ -46,6 +47,14 @@ class Run:
         ]
         return min(rows, key=itemgetter("kernel")) | {"wall": min(r["wall"] for r in rows)} if rows else {}
 
+    def lacking(self) -> list[str]:
+        """For each library that has no time for some of its jobs, how many."""
+        counts = {
+            name: (sum(not self.fastest(job, name) for job in library.jobs), len(library.jobs))
+            for name, library in LIBRARIES.items()
+        }
+        return [f"{lacks} of {name}'s {jobs} jobs" for name, (lacks, jobs) in counts.items() if lacks]
+
     def floor(self, row: Row) -> Row:
         return {"kernel": 1e3 * row["bytes"] / self.rate} if row else {}
 
@@ -72,6 +81,8 @@ def report(path: Path) -> str:
         "; ".join([run.about["device"], _listed(machine), *versions, run.about["date"]])
         + f". A copy moves {run.rate / 1e12:.2f} TB/s."
     ]
+    if lacking := run.lacking():
+        parts.append(f"**This run is not whole.** It lacks {' and '.join(lacking)}.")
     tables = {
         "Today's layers, forward": [_named(job) | run.race(job) for job in TODAY if not job.train],
         "Today's layers, training": [_named(job) | run.race(job) for job in TODAY if job.train],

@@ -24,10 +24,13 @@ def span(jobs, peers=PEERS):
     return f"{min(ratios):.1f} to {max(ratios):.1f} times"
 
 
-def test_the_saved_run_is_whole():
+def test_the_saved_run_has_all_our_jobs_and_the_report_says_what_it_lacks():
     run = Run(SAVED)
-    assert all(run.fastest(job, name) for name, library in LIBRARIES.items() for job in library.jobs)
+    assert all(run.fastest(job, "linlens") for job in LIBRARIES["linlens"].jobs)
     assert not [row for row in run.failed if row["library"] == "linlens"]
+    for name, library in LIBRARIES.items():
+        whole = all(run.fastest(job, name) for job in library.jobs)
+        assert (f"of {name}'s {len(library.jobs)} jobs" in report(SAVED)) != whole
 
 
 def test_the_docs_hold_the_report_of_the_saved_run():

@@ -8,7 +8,7 @@ queries, and the weights against do, is linear attention again:
     dφ(k)   backwards, carrying dS and dz         the same kernel, mirrored
     dv      backwards, carrying dS                here
 
-A gate's gradient needs S and dS side by side, which is the work of `gated_delta/backward.py`.
+A gate's gradient needs S and dS side by side, which is the work of `gated_delta/`.
 """
 
 import triton
