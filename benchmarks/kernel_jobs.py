@@ -181,8 +181,7 @@ def fla_core(job: Job) -> dict[str, Attend]:
     if job.layer == "elu+1":
         bare = {"bare chunk": chunk_linear_attn, "bare fused chunk": fused_chunk_linear_attn}
         more = {} if job.train else {name: _op(each, normalize=False) for name, each in bare.items()}
-        # Its chunk op comes last, as in training it can fault, which costs the process its GPU.
-        return more | dict(reversed(fla.candidates(job.shape.N).items()))
+        return more | fla.candidates(job.shape.N)
     unit = partial(_op, use_qk_l2norm_in_kernel=True)
     return {
         "Head gate": {"chunk": _op(chunk_simple_gla), "fused chunk": _op(fused_chunk_simple_gla)},

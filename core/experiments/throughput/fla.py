@@ -16,6 +16,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ....kernels.common.call import gpu
+from ....kernels.common.plans import WARP_GROUP
 from ...attention.state import EPS
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -42,10 +44,10 @@ def candidates(length: int) -> dict[str, Attend]:
     """fla's ops by name, each from native q, k and v to a native output. Time all and keep the best."""
     from fla.ops.linear_attn import chunk_linear_attn, fused_chunk_linear_attn
 
-    ops = {"chunk": chunk_linear_attn}
+    ops = {"chunk": partial(_attend, chunk_linear_attn, _safe_ones)}
     if length > 32:  # below this the fused op shrinks its chunk, and would tune itself again
-        ops["fused chunk"] = fused_chunk_linear_attn
-    return {name: partial(_attend, op) for name, op in ops.items()}
+        ops["fused chunk"] = partial(_attend, fused_chunk_linear_attn, lambda k: _ONES)
+    return ops
 
 
 @cache
@@ -66,11 +68,29 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return torch.compile(function, fullgraph=True)
 
 
-def _attend(op: Callable[..., tuple[Tensor, object]], q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+def _safe_ones(k: Tensor) -> int:
+    """The chunk op's gradient of narrow values is miscompiled (see WARP_GROUP), and its fault is fatal."""
+    import triton
+
+    old = triton.__version__.startswith(("3.6.", "3.7."))
+    miscompiled = (
+        old and k.requires_grad and k.dtype == torch.bfloat16 and gpu(k.get_device()).capability == 90
+    )
+    return min(k.shape[3], WARP_GROUP) if miscompiled else _ONES
+
+
+def _attend(
+    op: Callable[..., tuple[Tensor, object]],
+    columns: Callable[[Tensor], int],
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+) -> Tensor:
     q, k = (x.view(q.shape) for x in compiled(_elu)(_rows(q), _rows(k)))
     if v.dtype == torch.float16:  # the sums would overflow, so here the conversion is needed
         return op(q, k, v, scale=1.0, normalize=True)[0]
-    sums, weights = (op(q, k, x, scale=1.0, normalize=False)[0] for x in (v, v.new_ones(*v.shape[:3], _ONES)))
+    ones = v.new_ones(*v.shape[:3], columns(k))
+    sums, weights = (op(q, k, x, scale=1.0, normalize=False)[0] for x in (v, ones))
     return compiled(_divided)(_rows(sums), _rows(weights)).view(v.shape)
 
 
