@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument("--flash-qla", default="", metavar="FOLDER")
     parser.add_argument("--out", type=Path, required=True, help="for the measurements, as JSON lines")
     options, folders = parser.parse_args(), {}
-    for library, folder in (("fla-core", options.fla), ("FlashQLA", options.flash_qla)):
+    for library, folder in (("FlashQLA", options.flash_qla), ("fla-core", options.fla)):  # the longest last
         package = LIBRARIES[library].packages[0]
         if folder and not PathFinder.find_spec(package, [folder]):
             parser.error(f"there is no package {package} in {folder}")
