@@ -4,6 +4,7 @@
 
 It runs in its own process, as the interpreter must be off. Shared memory is settled early in a compile;
 the slow rest, down to machine code, runs for the default forward only, or with --assemble for all.
+It fails if machine code for Hopper shows the miscompile that `assembled.py` knows.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from triton.backends.nvidia.compiler import CUDABackend, get_ptx_version_from_op
 from linlens.kernels import ops, pool
 from linlens.kernels.common import call, launch, replay
 from linlens.kernels.layer import convolution, norm
+from tests.kernels.assembled import unset_registers
 
 
 class AbsentDriver:
@@ -83,11 +85,14 @@ def main(capability, widths, assemble_all):
         if key in seen:
             return
         seen.add(key)
+        about = {"kernel": kernel.fn.__name__, "case": f"{dtype} {D=} {gate=} {plan}"}
         try:
-            shared = kernel.warmup(*arguments, grid=(programs,), **plan.options).metadata.shared
+            compiled = kernel.warmup(*arguments, grid=(programs,), **plan.options)
         except Allocated as early:
-            shared = early.args[0]
-        found.append({"kernel": kernel.fn.__name__, "case": f"{dtype} {D=} {gate=} {plan}", "shared": shared})
+            found.append(about | {"shared": early.args[0]})
+        else:
+            assert capability != 90 or not unset_registers(compiled.asm["sass"]), f"miscompiled: {about}"
+            found.append(about | {"shared": compiled.metadata.shared})
 
     triton.runtime.driver.set_active(AbsentDriver(capability))
     call.gpu = convolution.gpu = norm.gpu = lambda index: call.Gpu(capability, 132, gluon=True)

@@ -10,6 +10,7 @@ import pytest
 
 pytest.importorskip("triton")
 from linlens.kernels.common.plans import SHARED_BYTES
+from tests.kernels.assembled import unset_registers
 
 # A width takes half a minute. 86, 89 and 120 have one limit, hence the same plans, and share the widths out.
 WIDTHS = {75: "64 128 256", 80: "128", 86: "256", 89: "128", 120: "64", 90: "128"}
@@ -40,6 +41,21 @@ def test_plans_fit(capability):
         "_norm_back",
     }
     if capability == 90:
-        expected |= {"prepare_chunks", "gradients_by_head", "gradients_by_feature"}
+        expected |= {"forward_hopper", "prepare_chunks", "gradients_by_head", "gradients_by_feature"}
     assert expected <= {k["kernel"] for k in kernels}
     assert [k for k in kernels if k["shared"] > SHARED_BYTES[capability]] == []
+
+
+@pytest.mark.parametrize(
+    ("last", "unset"),
+    [
+        ("UIADD3 UR8, UP0, UR5, 0x20, URZ", set()),
+        ("@!UP1 UIADD3 UR8, UP0, UR21, 0x20, URZ", {21}),
+        ("ULOP3.LUT UP1, UR8, UR8, UR6, URZ", {8}),
+        ("HGMMA.64x16x16.F32.BF16 R24, gdesc[UR4].tnspB, R24", {7}),
+        ("HGMMA.64x16x16.F32.BF16 R24, R44, gdesc[UR0], R24", {2, 3}),
+    ],
+)
+def test_a_register_that_nothing_wrote_is_found(last, unset):
+    code = ["ULDC.64 UR4, c[0x0][0x210]", "S2UR UR6, SR_CgaCtaId", last]
+    assert unset_registers("".join(f"--:-:-:-:1\t{line};\n" for line in code)) == unset
