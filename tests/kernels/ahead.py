@@ -3,8 +3,8 @@
     python -m tests.kernels.ahead CAPABILITY [--widths D ...] [--assemble]
 
 It runs in its own process, as the interpreter must be off. Shared memory is settled early in a compile;
-the slow rest, down to machine code, runs for the default forward only, or with --assemble for all.
-It fails if machine code for Hopper shows the miscompile that `assembled.py` knows.
+the slow rest, down to machine code, runs for the default forward and Hopper's, or with --assemble for all.
+It fails if machine code for Hopper has a flaw that `assembled.py` knows.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from triton.backends.nvidia.compiler import CUDABackend, get_ptx_version_from_op
 from linlens.kernels import ops, pool
 from linlens.kernels.common import call, launch, replay
 from linlens.kernels.layer import convolution, norm
-from tests.kernels.assembled import unset_registers
+from tests.kernels.assembled import serialised, unset_registers
 
 
 class AbsentDriver:
@@ -86,12 +86,16 @@ def main(capability, widths, assemble_all):
             return
         seen.add(key)
         about = {"kernel": kernel.fn.__name__, "case": f"{dtype} {D=} {gate=} {plan}"}
+        whole = assemble or (kernel.fn.__name__ == "forward_hopper" and gate != "feature")
+        CUDABackend.make_llir = lower if whole else stop_after_allocation
         try:
             compiled = kernel.warmup(*arguments, grid=(programs,), **plan.options)
         except Allocated as early:
             found.append(about | {"shared": early.args[0]})
         else:
-            assert capability != 90 or not unset_registers(compiled.asm["sass"]), f"miscompiled: {about}"
+            sass = compiled.asm["sass"] if capability == 90 else ""
+            assert not unset_registers(sass), f"miscompiled: {about}"
+            assert not (kernel.is_gluon() and serialised(sass)), f"its products do not overlap: {about}"
             found.append(about | {"shared": compiled.metadata.shared})
 
     triton.runtime.driver.set_active(AbsentDriver(capability))
@@ -103,9 +107,8 @@ def main(capability, widths, assemble_all):
     for case in (default, *itertools.product(dtypes, widths, (None, "head", "feature"), (None, 128))):
         dtype, D, gate, chunk = case
         assemble = assemble_all or case == default
-        CUDABackend.make_llir = lower if assemble else stop_after_allocation
         run_every_kernel(dtype, D, gate, chunk)
-    CUDABackend.make_llir = lower
+    assemble = True
     run_the_layers_kernels(dtype)
     print(json.dumps(found))
 

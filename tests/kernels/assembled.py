@@ -1,8 +1,4 @@
-"""Finds the miscompile that WARP_GROUP avoids, without a GPU.
-
-The assembler builds the shared-memory address of a product's operand from a uniform register that it never
-set. What happens then depends on the kernel that ran before, so a test on a GPU may well pass.
-"""
+"""Two flaws of machine code for Hopper, found in Triton's listing of it, without a GPU."""
 
 import re
 
@@ -11,7 +7,11 @@ _RESULT = re.compile(r"(?:U?P\w, )?UR(\d+),")
 
 
 def unset_registers(sass):
-    """The uniform registers that Triton's listing of a kernel reads before any line has written them."""
+    """The uniform registers that are read before any line has written them.
+
+    That is the miscompile which WARP_GROUP avoids: an operand's address is built from such a register. What
+    it holds is left over, so a test on a GPU may well pass.
+    """
     written, unset = set(), set()
     for name, operands in _INSTRUCTION.findall(sass):
         result = _RESULT.match(operands)
@@ -23,3 +23,9 @@ def unset_registers(sass):
         if result:
             written |= {int(result[1]), int(result[1]) + bool(re.search(r"\.64|\.WIDE", name))}
     return unset
+
+
+def serialised(sass):
+    """Whether each step of each product is awaited, as when the assembler is short of registers."""
+    steps = [operands for name, operands in _INSTRUCTION.findall(sass) if name.startswith("HGMMA")]
+    return bool(steps) and all("gsb0" in operands for operands in steps)

@@ -14,8 +14,10 @@ def stacked(D, columns):
 
 @gluon.jit
 def as_left(x, layout: gl.constexpr):
-    """x as the left operand of a product in that layout. No register moves."""
-    return gl.convert_layout(x, gl.DotOperandLayout(0, layout, 2), True)
+    """x as the left operand of a product in that layout. No register moves, and shared memory stays."""
+    if isinstance(x, gl.tensor):
+        x = gl.convert_layout(x, gl.DotOperandLayout(0, layout, 2), True)
+    return x
 
 
 @gluon.jit

@@ -3,6 +3,7 @@
 z is a state of eight value columns that are all ones, the fewest that a product can have.
 """
 
+import triton
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared
@@ -24,6 +25,8 @@ from .layouts import as_left, axes, per_row, stacked, tile
 from .supply import WARPS, Sources, release, rings_for, supply, take
 
 _ONES = gl.constexpr(8)
+# With the widest q in registers too, this release runs short of them, and has each product wait for the last.
+_FEW_REGISTERS = gl.constexpr(triton.__version__.startswith("3.9."))
 
 
 @gluon.jit(do_not_specialize=["span", "group", "B", "H", "N", "slots"])
@@ -133,7 +136,10 @@ def _walk(
         take(rings, step)
 
         # All that needs q, which then leaves its registers to the keys.
-        q_c = rings.q.index(step % 2).load(gl.DotOperandLayout(0, OUT, 2))
+        if _FEW_REGISTERS and D == 128 and NORMALIZE and GATE != "feature":
+            q_c = rings.q.index(step % 2)
+        else:
+            q_c = rings.q.index(step % 2).load(gl.DotOperandLayout(0, OUT, 2))
         if GATE != "feature":
             A = multiply(as_left(q_c, SCORES), kT, SCORES)
         o, weight = multiply(q_c, S_shared, OUT), gl.zeros([C, _ONES], gl.float32, SUMS)
