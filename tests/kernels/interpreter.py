@@ -1,4 +1,4 @@
-"""Triton's interpreter spends most of its time working out the same few types again. This keeps them."""
+"""Changes to Triton's interpreter: one makes it quicker, and one makes it check addresses."""
 
 import os
 from functools import cache
@@ -6,11 +6,43 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+import torch
+from torch.utils._pytree import tree_leaves
+
+
+def confine(monkeypatch):
+    """Until the test ends, a kernel that reads or writes outside its arguments' memory raises."""
+    from triton.runtime.interpreter import InterpreterBuilder
+
+    from linlens.kernels.common import launch
+
+    spans, dispatch = [], launch.dispatch
+
+    def noted(kernel, programs, plan, arguments):
+        storages = [x.untyped_storage() for x in tree_leaves(arguments) if torch.is_tensor(x)]
+        spans[:] = [(each.data_ptr(), each.data_ptr() + each.nbytes()) for each in storages]
+        return dispatch(kernel, programs, plan, arguments)
+
+    def checked(access, mask_at):
+        def check(builder, pointers, *rest, **named):
+            if (live := pointers.data[rest[mask_at].data]).size:
+                low, high = live.min(), live.max()
+                assert any(first <= low and high < end for first, end in spans), "a stray address"
+            return access(builder, pointers, *rest, **named)
+
+        return check
+
+    monkeypatch.setattr(launch, "dispatch", noted)
+    for name, mask_at in (("create_masked_load", 0), ("create_masked_store", 1)):
+        monkeypatch.setattr(InterpreterBuilder, name, checked(getattr(InterpreterBuilder, name), mask_at))
 
 
 @pytest.fixture(scope="session", autouse=True)
 def kept_types():
-    """It goes by the private classes of one release, so any other runs as it is. No arithmetic changes."""
+    """Most of its time goes on working out the same few types again. This keeps them.
+
+    It goes by the private classes of one release, so any other runs as it is. No arithmetic changes.
+    """
     if os.environ.get("TRITON_INTERPRET") != "1" or find_spec("triton") is None:
         return
     import triton

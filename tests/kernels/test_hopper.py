@@ -29,31 +29,9 @@ from tests.exact import (
 )
 
 pytest.importorskip("triton")
-from linlens.kernels.common import call, launch, replay
+pytestmark = pytest.mark.usefixtures("launched")
 
 PACKED = [0, 10, 600, 1024, 1024]  # cut in two places, with an empty sequence after a whole piece
-
-
-@pytest.fixture(autouse=True)
-def launched(monkeypatch):
-    """The kernels in Gluon that ran. There must be some."""
-    if DEVICE == "cpu":
-        from tests.kernels import gluon
-
-        gluon.install(monkeypatch)
-        monkeypatch.setattr(call, "gpu", lambda index: call.Gpu(90, 8, gluon=True))
-    elif call.gpu(0).capability != 90 or not call.gpu(0).gluon:
-        pytest.skip("needs an H100 or H200")
-    names, dispatch = [], launch.dispatch
-
-    def spy(kernel, *rest):
-        names.extend([kernel.fn.__name__] * (".hopper." in kernel.fn.__module__))
-        return dispatch(kernel, *rest)
-
-    monkeypatch.setattr(replay, "_tapes", {})
-    monkeypatch.setattr(launch, "dispatch", spy)
-    yield names
-    assert names
 
 
 def drawn(N, delta=True, gate="head", **options):

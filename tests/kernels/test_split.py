@@ -1,5 +1,6 @@
 """The forward pass of linear attention on Hopper, cut into segments that look back at one another."""
 
+import random
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -7,7 +8,19 @@ import pytest
 import torch
 
 import linlens
-from tests.exact import DEVICE, KERNEL, OUTPUT, assert_exact, assert_same, bf16, draw
+from tests.exact import (
+    DEVICE,
+    KERNEL,
+    OUTPUT,
+    assert_exact,
+    assert_exact_gradients,
+    assert_same,
+    bf16,
+    draw,
+    thorough,
+    tokens_first,
+    with_heads,
+)
 
 pytest.importorskip("triton")
 import triton
@@ -104,7 +117,6 @@ def test_unchecked_bounds_leave_no_segment_waiting_for_a_missing_one():
 @pytest.fixture
 def hopper_plan(monkeypatch):
     monkeypatch.setattr(call, "gpu", lambda index: call.Gpu(90, 132, gluon=True))
-    monkeypatch.setattr(tiles, "INTERPRETED", False)
 
     def plan(k):
         x = call.Call(k.contiguous(), k, k.contiguous())
@@ -155,9 +167,31 @@ def test_a_full_gpu_gives_the_same_bits_each_time(B, N, H, D, gate):
         torch.testing.assert_close(attend(), first, rtol=0, atol=0)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize(("D", "gate", "feature_map"), [(48, "feature", "relu"), (96, None, "elu")])
-def test_packed_heads_that_do_not_fill_their_tiles(D, gate, feature_map):
+@pytest.mark.parametrize(("D", "gate", "feature_map"), [(48, "feature", "relu"), thorough(96, None, "elu")])
+def test_packed_heads_that_do_not_fill_their_tiles(D, gate, feature_map, launched):
     x = draw(1500, D, dtype=bf16, gate=gate, feature_map=feature_map, state=4)
     x |= {"log_gate": x["log_gate"] / 30} if gate else {}  # so that each segment counts in the next
     assert_exact(x | {"cu_seqlens": [0, 1100, 1100, 1137, 1500]}, **KERNEL)
+
+
+@pytest.mark.parametrize("seed", [*range(3), *map(thorough, range(3, 12))])
+def test_any_cut_gives_the_recurrence(seed, launched, monkeypatch):
+    """Twelve seeds take each gate with each kind of cut. On a CPU, either group of warps runs ahead."""
+    chance, gate, group = random.Random(seed), [None, "head", "feature"][seed % 3], [2, 0, 4, 1][seed % 4]
+    N, D = chance.randint(257, 700), chance.choice([48, 64, 80, 128])
+    bounds = chance.choice([None, [0, *sorted(chance.choices(range(N), k=2)), N]])
+    x = draw(N, D, H=chance.choice([1, 2]), dtype=bf16, gate=gate, state=3 if bounds else True, seed=seed)
+    x = chance.choice([dict, tokens_first])(with_heads(x, q=1, k=1)) | {"cu_seqlens": bounds}
+    x |= {"log_gate": x["log_gate"] / 30} if gate else {}
+    cut = Cut(64 * chance.choice([1, 2, 5] if N > 320 else [1, 2]), group, chance.choice([0, 200]))
+    monkeypatch.setattr("linlens.kernels.linear_attention.forward.cut_for", lambda p, plan: cut)
+    for leader in (0, 1):
+        monkeypatch.setattr("tests.kernels.gluon.Turns.leader", leader)
+        assert_exact(x, **KERNEL)
+    assert launched.count("forward_hopper") >= 1
+
+
+@pytest.mark.parametrize("gate", ["head", thorough(None), thorough("feature")])
+def test_the_backward_pass_gets_its_denominators_from_every_segment(gate, launched, monkeypatch):
+    monkeypatch.setattr("linlens.kernels.linear_attention.forward.cut_for", lambda p, plan: Cut(128, 1))
+    assert_exact_gradients(draw(270, 64, H=1, dtype=bf16, gate=gate, state=True), **KERNEL)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from ...common import tiles
 from ...common.call import HOPPER_CHUNK, Call, Problem
 from ...common.plans import Plan, tile
 
@@ -21,7 +20,7 @@ _CHAINED = 9  # how many times a state can be passed on while one short segment 
 
 def hopper_plan(p: Problem, x: Call, C: int) -> Plan | None:
     """None leaves the call to the plain kernel."""
-    built = p.gpu.capability == 90 and p.gpu.gluon and not tiles.INTERPRETED
+    built = p.gpu.capability == 90 and p.gpu.gluon
     square = tile(p.F) == tile(p.Dv) and p.F % 16 == p.Dv % 16 == 0
     aligned = all(  # rows move 16 bytes at a time, and Triton knows of strides only that 16 divides them
         not (t.data_ptr() % 16 or t.stride(0) % 16 or t.stride(1) % 16 or t.stride(2) % 8)
