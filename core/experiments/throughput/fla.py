@@ -44,7 +44,7 @@ def candidates(length: int) -> dict[str, Attend]:
     """fla's ops by name, each from native q, k and v to a native output. Time all and keep the best."""
     from fla.ops.linear_attn import chunk_linear_attn, fused_chunk_linear_attn
 
-    ops = {"chunk": partial(_attend, chunk_linear_attn, _safe_ones)}
+    ops: dict[str, Attend] = {"chunk": partial(_attend, chunk_linear_attn, _safe_ones)}
     if length > 32:  # below this the fused op shrinks its chunk, and would tune itself again
         ops["fused chunk"] = partial(_attend, fused_chunk_linear_attn, lambda k: _ONES)
     return ops
