@@ -6,7 +6,7 @@ by rule, sized to the GPU's shared memory. tests/kernels/test_plans.py checks fo
 
 from typing import NamedTuple
 
-from .call import Problem
+from .call import Problem, gpu
 
 
 class Plan(NamedTuple):
@@ -33,6 +33,13 @@ SHARED_BYTES = {75: 65_536, 80: 166_912, 86: 101_376, 89: 101_376, 90: 232_448, 
 # wider one in shared memory. So from that chunk on, no tile is narrower than this.
 WARP_GROUP = 64
 _FEWEST_CHUNKS = 4  # in a segment; below this, its extra launches cost more than they save
+
+
+def miscompiles_narrow_tiles(device: int) -> bool:
+    """Whether this Triton, on that GPU, has the fault that WARP_GROUP avoids."""
+    import triton  # not above, since the PyTorch forms import this too
+
+    return triton.__version__.startswith(("3.6.", "3.7.")) and gpu(device).capability == 90
 
 
 def tile(width: int) -> int:

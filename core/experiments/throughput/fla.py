@@ -16,8 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ....kernels.common.call import gpu
-from ....kernels.common.plans import WARP_GROUP
+from ....kernels.common.plans import WARP_GROUP, miscompiles_narrow_tiles
 from ...attention.state import EPS
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -70,12 +69,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _safe_ones(k: Tensor) -> int:
     """The chunk op's gradient of narrow values is miscompiled (see WARP_GROUP), and its fault is fatal."""
-    import triton
-
-    old = triton.__version__.startswith(("3.6.", "3.7."))
-    miscompiled = (
-        old and k.requires_grad and k.dtype == torch.bfloat16 and gpu(k.get_device()).capability == 90
-    )
+    miscompiled = k.requires_grad and k.dtype == torch.bfloat16 and miscompiles_narrow_tiles(k.get_device())
     return min(k.shape[3], WARP_GROUP) if miscompiled else _ONES
 
 

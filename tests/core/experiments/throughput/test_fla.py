@@ -36,7 +36,7 @@ def test_each_width_is_compiled_in_and_no_length_is():
 )
 def test_the_ones_are_wide_only_where_narrow_ones_fault(release, capability, train, D, columns, monkeypatch):
     monkeypatch.setattr("triton.__version__", release)
-    monkeypatch.setattr(fla, "gpu", lambda index: Gpu(capability, 132))
+    monkeypatch.setattr("linlens.kernels.common.plans.gpu", lambda index: Gpu(capability, 132))
     monkeypatch.setattr(fla, "compiled", lambda function: function)
     widths, x = [], draw(20, D, dtype=bf16)
 
