@@ -1,6 +1,6 @@
 """Compiles every launch plan for a GPU that is not here, and prints the shared memory of each as JSON.
 
-    python -m tests.kernels.ahead CAPABILITY [--widths D ...] [--assemble]
+    python -m tests.kernels.ahead CAPABILITY [--widths D ...] [--gates GATE ...] [--half] [--assemble]
 
 It runs in its own process, as the interpreter must be off. Shared memory is settled early in a compile;
 the slow rest, down to machine code, runs for the default forward and Hopper's, or with --assemble for all.
@@ -76,8 +76,8 @@ def run_the_layers_kernels(dtype):
     norm.norm(norm.Norm(y, taps[0, :128], y, "silu", False, 1e-6)).backward(y.detach())
 
 
-def main(capability, widths, assemble_all):
-    found, seen, lower = [], set(), CUDABackend.make_llir
+def main(flags):
+    capability, found, seen, lower = flags.capability, [], set(), CUDABackend.make_llir
 
     def compile_only(kernel, programs, plan, arguments):
         # A kernel that sees only a tile of the features needs the same memory at every width.
@@ -104,9 +104,11 @@ def main(capability, widths, assemble_all):
     # fp16 takes the plans of fp32 and needs less memory, but it is a T4's only half precision.
     dtypes = (torch.bfloat16 if capability >= 80 else torch.float16, torch.float32)
     default = dtypes[0], 64, None, 64
-    for case in (default, *itertools.product(dtypes, widths, (None, "head", "feature"), (None, 128))):
+    gates = [None if name == "none" else name for name in flags.gates]
+    cases = itertools.product(dtypes[:1] if flags.half else dtypes, flags.widths, gates, (None, 128))
+    for case in (default, *cases):
         dtype, D, gate, chunk = case
-        assemble = assemble_all or case == default
+        assemble = flags.assemble or case == default
         run_every_kernel(dtype, D, gate, chunk)
     assemble = True
     run_the_layers_kernels(dtype)
@@ -117,7 +119,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("capability", type=int)
     parser.add_argument("--widths", type=int, nargs="+", default=[64, 128, 256])
+    parser.add_argument("--gates", nargs="+", default=["none", "head", "feature"])
+    parser.add_argument("--half", action="store_true", help="leave out fp32")
     parser.add_argument("--assemble", action="store_true")
-    flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as triton.knobs.cache.dir:
-        main(flags.capability, flags.widths, flags.assemble)
+        main(parser.parse_args())

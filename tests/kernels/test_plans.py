@@ -12,17 +12,24 @@ pytest.importorskip("triton")
 from linlens.kernels.common.plans import SHARED_BYTES
 from tests.kernels.assembled import unset_registers
 
-# A width takes half a minute. 86, 89 and 120 have one limit, hence the same plans, and share the widths out.
-WIDTHS = {75: "64 128 256", 80: "128", 86: "256", 89: "128", 120: "64", 90: "128"}
-EVERY_WIDTH = os.environ.get("LINLENS_EVERY_PLAN") == "1"
+# A width takes over a minute, so the GPUs share the cases out. 86, 89 and 120 have the same plans.
+SAMPLE = {
+    75: "--widths 256 --gates none feature",
+    80: "--widths 128 --gates feature --half",
+    86: "--widths 256 --gates head",
+    89: "--widths 128 --gates feature",
+    120: "--widths 64 --gates head --half",
+    90: "--widths 128 --half",
+}
+EVERY_PLAN = os.environ.get("LINLENS_EVERY_PLAN") == "1"
 
 
 @pytest.mark.ahead
 @pytest.mark.parametrize("capability", SHARED_BYTES)
 def test_plans_fit(capability):
-    widths = [] if EVERY_WIDTH else ["--widths", *WIDTHS[capability].split()]
+    sample = [] if EVERY_PLAN else SAMPLE[capability].split()
     done = subprocess.run(
-        [sys.executable, "-m", "tests.kernels.ahead", str(capability), *widths],
+        [sys.executable, "-m", "tests.kernels.ahead", str(capability), *sample],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"TRITON_INTERPRET": "0"},
         capture_output=True,
