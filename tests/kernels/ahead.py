@@ -106,7 +106,7 @@ def main(flags):
     default = dtypes[0], 64, None, 64
     gates = [None if name == "none" else name for name in flags.gates]
     cases = itertools.product(dtypes[:1] if flags.half else dtypes, flags.widths, gates, (None, 128))
-    for case in (default, *cases):
+    for case in (default, (*default[:3], None), *cases):  # the second has the ungated backward pass
         dtype, D, gate, chunk = case
         assemble = flags.assemble or case == default
         run_every_kernel(dtype, D, gate, chunk)
