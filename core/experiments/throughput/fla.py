@@ -83,8 +83,8 @@ def _attend(
     q, k = (x.view(q.shape) for x in compiled(_elu)(_rows(q), _rows(k)))
     if v.dtype == torch.float16:  # the sums would overflow, so here the conversion is needed
         return op(q, k, v, scale=1.0, normalize=True)[0]
-    ones = v.new_ones(*v.shape[:3], columns(k))
-    sums, weights = (op(q, k, x, scale=1.0, normalize=False)[0] for x in (v, ones))
+    sums = op(q, k, v, scale=1.0, normalize=False)[0]
+    weights = op(q, k, v.new_ones(*v.shape[:3], columns(k)), scale=1.0, normalize=False)[0]
     return compiled(_divided)(_rows(sums), _rows(weights)).view(v.shape)
 
 
