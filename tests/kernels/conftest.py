@@ -6,7 +6,7 @@ from tests.kernels.interpreter import confine, kept_types  # noqa: F401 (a fixtu
 
 
 @pytest.fixture
-def launched(monkeypatch):
+def on_hopper(monkeypatch):
     """The kernels for Hopper that ran, on such a GPU or through the stand-in. There must be some."""
     from linlens.kernels.common import call, launch, replay
 

@@ -29,7 +29,7 @@ from tests.exact import (
 )
 
 pytest.importorskip("triton")
-pytestmark = pytest.mark.usefixtures("launched")
+pytestmark = pytest.mark.usefixtures("on_hopper")
 
 PACKED = [0, 10, 600, 1024, 1024]  # cut in two places, with an empty sequence after a whole piece
 
@@ -89,14 +89,14 @@ def test_packed_groups_of_heads(delta, gate):
         on_gpu(False, "feature", None),
     ],
 )
-def test_a_long_sequence_is_cut(delta, gate, bounds, launched):
+def test_a_long_sequence_is_cut(delta, gate, bounds, on_hopper):
     x = drawn(1024 if bounds else 1000, delta, gate, H=1, state=4 if bounds else True) | {
         "cu_seqlens": bounds
     }
     for name in {"log_gate", "beta"} & set(x):
         x[name] /= 50  # so that the first piece still counts in the last
     assert_all_exact(x)
-    assert launched.count("walk") == (6 if delta and gate != "feature" else 3)
+    assert on_hopper.count("walk") == (6 if delta and gate != "feature" else 3)
 
 
 @pytest.mark.gpu

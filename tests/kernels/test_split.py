@@ -168,14 +168,14 @@ def test_a_full_gpu_gives_the_same_bits_each_time(B, N, H, D, gate):
 
 
 @pytest.mark.parametrize(("D", "gate", "feature_map"), [(48, "feature", "relu"), thorough(96, None, "elu")])
-def test_packed_heads_that_do_not_fill_their_tiles(D, gate, feature_map, launched):
+def test_packed_heads_that_do_not_fill_their_tiles(D, gate, feature_map, on_hopper):
     x = draw(1500, D, dtype=bf16, gate=gate, feature_map=feature_map, state=4)
     x |= {"log_gate": x["log_gate"] / 30} if gate else {}  # so that each segment counts in the next
     assert_exact(x | {"cu_seqlens": [0, 1100, 1100, 1137, 1500]}, **KERNEL)
 
 
 @pytest.mark.parametrize("seed", [*range(3), *map(thorough, range(3, 12))])
-def test_any_cut_gives_the_recurrence(seed, launched, monkeypatch):
+def test_any_cut_gives_the_recurrence(seed, on_hopper, monkeypatch):
     """Twelve seeds take each gate with each kind of cut. On a CPU, either group of warps runs ahead."""
     chance, gate, group = random.Random(seed), [None, "head", "feature"][seed % 3], [2, 0, 4, 1][seed % 4]
     N, D = chance.randint(257, 700), chance.choice([48, 64, 80, 128])
@@ -188,10 +188,10 @@ def test_any_cut_gives_the_recurrence(seed, launched, monkeypatch):
     for leader in (0, 1):
         monkeypatch.setattr("tests.kernels.gluon.Turns.leader", leader)
         assert_exact(x, **KERNEL)
-    assert launched.count("forward_hopper") >= 1
+    assert on_hopper.count("forward_hopper") >= 1
 
 
 @pytest.mark.parametrize("gate", ["head", thorough(None), thorough("feature")])
-def test_the_backward_pass_gets_its_denominators_from_every_segment(gate, launched, monkeypatch):
+def test_the_backward_pass_gets_its_denominators_from_every_segment(gate, on_hopper, monkeypatch):
     monkeypatch.setattr("linlens.kernels.linear_attention.forward.cut_for", lambda p, plan: Cut(128, 1))
     assert_exact_gradients(draw(270, 64, H=1, dtype=bf16, gate=gate, state=True), **KERNEL)
