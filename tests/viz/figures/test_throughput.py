@@ -179,9 +179,9 @@ def test_every_mechanism_gets_its_crossover():
     drawn = chart(rows)
     assert [shape.x0 for shape in drawn.figure.layout.shapes] == pytest.approx([500, 2000])
     assert drawn.takeaway == (
-        "On the longer texts timed, softmax is slower than linear attention (elu+1) and the delta rule: from "
-        "about 2,000 tokens, and the first from 500. At the longest length timed, softmax is faster than "
-        "Kimi Delta Attention."
+        "On the longer texts timed, softmax is slower than linear attention (elu+1) and the delta rule, each "
+        "from a length between about 500 and 2,000 tokens. At the longest length timed, softmax is faster "
+        "than Kimi Delta Attention."
     )
 
 

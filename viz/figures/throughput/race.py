@@ -66,9 +66,11 @@ def _takeaway(rows: list[Row], found: dict[str, Contender]) -> str:
     elif ahead:
         crossed = [crossover(found[name][1]) for name in ahead]
         starts = [roughly(each.length or each.after or 0) for each in crossed]
-        since = f"from about {max(starts):,} tokens"
-        since += f", and the first from {min(starts):,}" * (len(set(starts)) > 1)
-        said.append(f"On the longer texts timed, softmax is slower than {listed(ahead)}: {since}.")
+        low, high = min(starts), max(starts)
+        since = f"each from a length between about {low:,} and" if low < high else "from about"
+        said.append(
+            f"On the longer texts timed, softmax is slower than {listed(ahead)}, {since} {high:,} tokens."
+        )
     for names, how in ((behind, "faster than"), (tied, "level, within noise, with")):
         said += [f"At the longest length timed, softmax is {how} {listed(names)}."] * bool(names)
     return " ".join(said)
