@@ -51,10 +51,10 @@ def without_z(attend, **way):
     return call
 
 
-def assert_all_exact(x):
+def assert_all_exact(x, reference=None):
     assert_exact(x, **KERNEL)
     actual = gradients(without_z(call_for(x), **KERNEL), x)
-    for name, expected in gradients(without_z(oracle_for(x)), x, dtype=fp64).items():
+    for name, expected in gradients(without_z(reference or oracle_for(x)), x, dtype=fp64).items():
         assert_close(actual[name], expected, GRADIENT[bf16], what=name)
     return actual
 
@@ -104,7 +104,8 @@ def test_a_long_sequence_is_cut(delta, gate, bounds, on_hopper):
 @both_gates
 def test_a_full_gpu_repeats_its_bits(B, keys, H, gate):
     x = tokens_first(with_heads(drawn(777, gate=gate, B=B, H=H, state=True), q=keys, k=keys))
-    first = assert_all_exact(x)
+    # The oracle would keep a state for each token, which fills an H100. Other tests hold this form to it.
+    first = assert_all_exact(x, partial(call_for(x), backend="torch"))
     for _ in range(5):
         again = gradients(without_z(call_for(x), **KERNEL), x)
         assert all(torch.equal(first[name], again[name]) for name in first)
