@@ -39,7 +39,8 @@ def prepare_plan(p: Problem, C: int) -> Plan:
         return Plan(C, _tile(p.F, 32, C), 0, 4, 1)
     # With few warps and registers to a chunk, a multiprocessor holds many: one solves while another loads.
     if p.gate == "feature":
-        return Plan(C, _tile(p.F, 32, C), 0, 4 if C >= WARP_GROUP else 2, 2)
+        wide = C >= WARP_GROUP and p.F > 64 and not p.delta
+        return Plan(C, _tile(p.F, 32, C), 0, 4 if C >= WARP_GROUP else 2, 1 if wide else 2)
     # Only the rare steps for alike keys would use more than these registers.
     return Plan(C, _tile(p.F, 64, C), 0, 4 if C >= WARP_GROUP else 1, 2, registers=168 if p.delta else None)
 
