@@ -13,14 +13,6 @@ from . import tiles
 RESET = tl.constexpr(-128.0)
 # The largest exponent that a factor may have. It is far from overflowing, and fp32 still holds it to 2e-6.
 MILD = tl.constexpr(31.0)
-# The rows in which a head's gates are kept for a later kernel: their running sum in bits, and its `fades`.
-SUM, SINCE, UNTIL, TOTAL, FADES = map(tl.constexpr, range(5))
-
-
-@triton.jit
-def fade(stored, slot, ROW: tl.constexpr, t, C: tl.constexpr):
-    """Pointers to tokens t in one of those rows."""
-    return stored + (slot * FADES + ROW) * C + t
 
 
 @triton.jit

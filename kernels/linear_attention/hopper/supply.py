@@ -10,8 +10,9 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier
 
-from ...common import features, gates
+from ...common import features
 from ...gated_delta.hopper.parts import FLAT, TILE, C, await_copies, barrier, commit, copy, dense, publish
+from .fades import FADES
 from .layouts import tile
 
 WARPS = gl.constexpr(4)
@@ -24,7 +25,7 @@ class Sources(NamedTuple):
     q: Any
     k: Any
     v: Any
-    fades: Any  # a head's `gates.FADES`, or what a gate on each feature keeps of the state
+    fades: Any  # a head's `FADES`, or what a gate on each feature keeps of the state
     scores: Any  # with a gate on each feature
 
 
@@ -46,7 +47,7 @@ def rings_for(D: gl.constexpr, GATE: gl.constexpr, HELD: gl.constexpr):
         gl.allocate_shared_memory(gl.bfloat16, [2, C, D], TILE),
         gl.allocate_shared_memory(gl.bfloat16, [HELD, C, D], TILE),
         gl.allocate_shared_memory(gl.bfloat16, [HELD, C, D], TILE),
-        gl.allocate_shared_memory(gl.float32, [HELD, gates.FADES * C if GATE == "head" else D], FLAT),
+        gl.allocate_shared_memory(gl.float32, [HELD, FADES * C if GATE == "head" else D], FLAT),
         gl.allocate_shared_memory(gl.bfloat16, [HELD, C, C], TILE) if GATE == "feature" else 0,
         gl.allocate_shared_memory(gl.int64, [2, 1], mbarrier.MBarrierLayout()),
         gl.allocate_shared_memory(gl.int64, [2, 1], mbarrier.MBarrierLayout()),
@@ -117,7 +118,7 @@ def _fetch(rings, sources, step, summed, count, F: gl.constexpr, DV: gl.constexp
         pointers, mask = tile(sources.v, c, count, DV, D, WARPS)
         copy(rings.v.index(c % HELD), pointers, mask)
         if GATE is not None:
-            WIDTH: gl.constexpr = F if GATE == "feature" else gates.FADES * C
+            WIDTH: gl.constexpr = F if GATE == "feature" else FADES * C
             i = gl.arange(0, rings.fades.shape[1], gl.BlockedLayout([4], [32], [WARPS], [0]))
             copy(rings.fades.index(c % HELD), sources.fades + c * WIDTH + i, i < WIDTH)
         if GATE == "feature":  # noqa: SIM102 (this test is settled at compile time)

@@ -8,7 +8,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared
 
-from ...common import gates, tiles
+from ...common import tiles
 from ...gated_delta.hopper import parts
 from ...gated_delta.hopper.parts import (
     TILE,
@@ -21,6 +21,7 @@ from ...gated_delta.hopper.parts import (
     publish,
 )
 from . import split
+from .fades import FADES, SUM, UNTIL
 from .layouts import as_left, axes, per_row, stacked, tile
 from .supply import WARPS, Sources, release, rings_for, supply, take
 
@@ -44,7 +45,7 @@ def forward_hopper(
         tiles.seek(q, at.batch, at.head, at.first),
         tiles.seek(k, at.batch, at.head, at.first),
         tiles.seek(v, at.batch, at.head, at.first),
-        0 if GATE is None else fades + slot * (F if GATE == "feature" else gates.FADES * C),
+        0 if GATE is None else fades + slot * (F if GATE == "feature" else FADES * C),
         scores + slot * (C * C) if GATE == "feature" else 0,
     )
     results = (
@@ -104,9 +105,8 @@ def _summarise(rings, ones, summed, GATE: gl.constexpr):
         if GATE is not None:
             faded = per_row(left, KEYS)[:, None]
             if GATE == "head":
-                faded *= fades.slice(gates.UNTIL * C, C).load(gl.SliceLayout(0, KEYS))[None, :]
-                fades = fades.slice(gates.TOTAL * C, 1)
-            kT, left = tiles.operand(kT * faded, "bf16"), left * fades.load(left.type.layout)
+                faded *= fades.slice(UNTIL * C, C).load(gl.SliceLayout(0, KEYS))[None, :]
+            kT, left = tiles.operand(kT * faded, "bf16"), left * _total(fades, gl.SliceLayout(1, STATE), GATE)
         S_next = add_product(kT, rings.v.index(place), S)
         z_next = add_product(as_left(kT, SUMS), ones, z)
         S, z = await_products(0, [S_next, z_next])
@@ -156,7 +156,7 @@ def _walk(
         else:
             t, s = axes(C, C, SCORES)
             if GATE == "head":
-                G = fades.slice(gates.SUM * C, C)
+                G = fades.slice(SUM * C, C)
                 G_t = G.load(t.type.layout)
                 A *= gl.exp2(G_t[:, None] - G.load(s.type.layout)[None, :])
             seen = t[:, None] - (s & 7)[None, :] >= (s & -8)[None, :]  # t ≥ s, with constants on the right
@@ -189,12 +189,18 @@ def _write(S, z, keys, v_c, ones, fades, GATE: gl.constexpr):
     SUMS: gl.constexpr = z.type.layout
     kT = keys.load(gl.DotOperandLayout(0, S.type.layout, 2))
     if GATE == "head":
-        until = fades.slice(gates.UNTIL * C, C).load(gl.SliceLayout(0, kT.type.layout))
-        kT, fades = tiles.operand(kT * until[None, :], "bf16"), fades.slice(gates.TOTAL * C, 1)
+        until = fades.slice(UNTIL * C, C).load(gl.SliceLayout(0, kT.type.layout))
+        kT = tiles.operand(kT * until[None, :], "bf16")
     if GATE is not None:
-        total = fades.load(gl.SliceLayout(1, S.type.layout))
+        total = _total(fades, gl.SliceLayout(1, S.type.layout), GATE)
         S, z = S * total[:, None], z * per_row(total, SUMS)[:, None]
     return add_product(kT, v_c, S), add_product(as_left(kT, SUMS), ones, z)
+
+
+@gluon.jit
+def _total(fades, layout: gl.constexpr, GATE: gl.constexpr):
+    """What a chunk's gates leave of the state: of all its rows, or of each."""
+    return gl.exp2(fades.slice(SUM * C + C - 1, 1).load(layout)) if GATE == "head" else fades.load(layout)
 
 
 @gluon.jit
