@@ -96,7 +96,8 @@ def _graph(
     work: Callable[..., Any], step: Step, shapes: Any, dtype: torch.dtype, device: torch.device, user: Any
 ) -> Callable[..., Sequence[Tensor]]:
     """`work` without its launches. A graph has one set of buffers, so each `user` gets its own."""
-    inputs, outputs = [torch.rand(shape, dtype=dtype, device=device) for shape in shapes], []
+    chance = torch.Generator(device)  # the default one is the caller's, and refuses during any capture
+    inputs, outputs = [torch.rand(x, generator=chance, dtype=dtype, device=device) for x in shapes], []
     try:
         with torch.cuda.device(device):
             graph = captured(lambda: outputs.append(work(step, *inputs)), 1, device)

@@ -12,6 +12,8 @@ import torch
 from .errors import InputError, OptionName
 from .version import stamp
 
+_CAPTURE_MODE = "thread_local"  # in the default mode, another visitor's run would break a capture
+
 
 def pick_device(name: str = "auto") -> torch.device:
     """ "auto" is the CUDA GPU if there is one. Call this inside a run: on ZeroGPU only a run has the GPU."""
@@ -60,13 +62,24 @@ def captured(call: Callable[[], Any], calls: int, device: torch.device) -> torch
     # This outer context restores the caller's stream even if the capture fails.
     with torch.cuda.stream(stream):
         call()  # libraries set up a workspace for each stream, which they may not do during a capture
-        # In the default mode, another visitor's run on another thread would break the capture.
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            for _ in range(calls):
-                call()
+        try:
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode=_CAPTURE_MODE):
+                for _ in range(calls):
+                    call()
+        except BaseException:
+            _free_the_generator(device)
+            raise
     graph.replay()
     torch.cuda.synchronize(device)
     return graph
+
+
+def _free_the_generator(device: torch.device) -> None:
+    """After a failed capture, PyTorch refuses to draw random numbers on the GPU until another succeeds."""
+    graph, x = torch.cuda.CUDAGraph(), torch.empty(1, device=device)
+    graph.capture_begin(capture_error_mode=_CAPTURE_MODE)
+    x.zero_()
+    graph.capture_end()
 
 
 @cache

@@ -170,6 +170,7 @@ def test_a_loop_that_cannot_be_captured_says_so_and_runs():
     with pytest.warns(UserWarning, match="cannot be a CUDA graph"):
         out = MECHANISMS["asking"].attend(q, k, v, Gates())[0]
     torch.testing.assert_close(out, MECHANISMS["identity"].attend(q, k, v, Gates())[0])
+    assert torch.rand(1, device=DEVICE) < 1  # a failed capture must not leave the generator locked
 
 
 # The papers' equations, in their own letters and layout. Each takes one head.
