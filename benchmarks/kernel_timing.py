@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.profiler import DeviceType, ProfilerActivity, profile
 
-from benchmarks import fla_tuning, hard_inputs
+from benchmarks import cache_keys, fla_tuning, hard_inputs
 from benchmarks import kernel_jobs as jobs
 from benchmarks.kernel_jobs import LIBRARIES, PEERS, Attend, Job
 from linlens.core.experiments.throughput import fla, timing
@@ -25,6 +25,8 @@ from linlens.core.runs.units import significant
 GPU = torch.device("cuda")
 PROFILED_CALLS = 9
 Row = dict[str, Any]
+
+cache_keys.ignore_order()
 
 
 def kernel_times(call: Callable[[], Any]) -> dict[str, float]:

@@ -1,6 +1,9 @@
 """The published figures are those of the saved runs."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -112,3 +115,21 @@ def test_a_run_that_stopped_anywhere_is_reported_in_full_rows(tmp_path):
         stopped.write_text("\n".join(rows[:count]))
         for table in (part for part in report(stopped).split("\n\n") if part.startswith("|")):
             assert len({line.count("|") for line in table.splitlines()}) == 1
+
+
+def test_a_kernels_cache_key_does_not_depend_on_what_ran_before_it():
+    pytest.importorskip("triton")
+    script = """
+import sys
+import benchmarks.kernel_timing
+from linlens.kernels.gated_delta import prepare, walks
+from triton.runtime.jit import JITFunction
+kernels = [x for module in (prepare, walks) for x in vars(module).values() if isinstance(x, JITFunction)]
+print(*sorted(kernel.cache_key for kernel in kernels[:: int(sys.argv[1])]))
+"""
+    environment = os.environ | {"TRITON_INTERPRET": "0"}
+    forwards, backwards = (
+        subprocess.check_output([sys.executable, "-c", script, step], cwd=ROOT, env=environment).split()
+        for step in ("1", "-1")
+    )
+    assert len(forwards) > 1 and forwards == backwards
