@@ -39,7 +39,7 @@ def walk(
             start, stop, last = 0, steps, True
             if do is None and COPIES == 2:
                 start, stop, last = leg(steps)
-                state = _steps(state, chunks, v, None, None, here, 0, start, False, False, STAGES)
+                state = _steps(state, chunks, v, None, None, here, 0, start, False, False, STAGES, True)
             results = w if out is None else out
             state = _steps(state, chunks, v, results, S, here, start, stop, False, out is not None, STAGES)
             if SURVEY:
@@ -68,12 +68,14 @@ def _entering(S, states, index, applies, cells):
 @gluon.jit
 def _steps(
     S, chunks, values, results, records, here, start, stop,
-    BACK: gl.constexpr, READS: gl.constexpr, STAGES: gl.constexpr,
+    BACK: gl.constexpr, READS: gl.constexpr, STAGES: gl.constexpr, FIRST_LEG: gl.constexpr = False,
 ):  # fmt: skip
     """Sᵀ after these steps. `results` gets dv backwards, else o if the walk READS, and else w."""
     BV: gl.constexpr = S.shape[0]
     TOKENS: gl.constexpr = parts.summed(BV, C, BV // 16)
     DELTA: gl.constexpr = chunks[4] is not None
+    # Fetching delays the products after it, so it goes last, unless that leaves the copies too little time.
+    FETCH_EARLY: gl.constexpr = FIRST_LEG or STAGES == 2
     count, first_slot, j0 = here[3], here[4], here[5]
     ring = (  # as `chunks`, and the values
         gl.allocate_shared_memory(gl.bfloat16, [STAGES, C, D], parts.TILE),
@@ -89,10 +91,8 @@ def _steps(
     for ahead in gl.static_range(STAGES - 1):
         _fetch(ring, ahead, start + ahead, stop, chunks, values, here, BACK, READS)
 
-    stage, spare = (
-        0,
-        STAGES - 1,
-    )  # counted, since `step % STAGES` would give each address a counter of its own
+    # Counted, since `step % STAGES` would give each address a counter of its own.
+    stage, spare = 0, STAGES - 1
     for step in range(start, stop):
         i = stop - 1 - step if BACK else step
         q, k, A, X = ring[0].index(stage), ring[1].index(stage), ring[3].index(stage), ring[4].index(stage)
@@ -111,7 +111,8 @@ def _steps(
             S *= parts.single(by, KEPT, 0)
         else:
             S *= ring[6].index(stage).load(gl.SliceLayout(0, S.type.layout))[None, :]
-        _fetch(ring, spare, step + STAGES - 1, stop, chunks, values, here, BACK, READS)
+        if FETCH_EARLY:
+            _fetch(ring, spare, step + STAGES - 1, stop, chunks, values, here, BACK, READS)
 
         if BACK:
             held, o = await_products(0, (held, o))
@@ -141,6 +142,9 @@ def _steps(
                     o = await_products(0, (add_product(rest, A.permute((1, 0)), o),))
                 o = add_product(left(w), A.permute((1, 0)), o)
             S = add_product(left(w * write), k, S)
+        if not FETCH_EARLY:
+            _fetch(ring, spare, step + STAGES - 1, stop, chunks, values, here, BACK, READS)
+        if not BACK:
             o = await_products(1, (o,)) if READS else w
 
         if results is not None:  # transposed on its way through the values' place
