@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import layer
-from benchmarks.kernel_jobs import LIBRARIES, PEERS, TEXTBOOK, TODAY
+from benchmarks.kernel_jobs import LIBRARIES, PEERS, RAGGED, TEXTBOOK, TODAY
 from benchmarks.kernel_report import Run, report
 from linlens.core.experiments.throughput.crossover import crossover, roughly, speedups
 from linlens.core.runs import recorded
@@ -19,21 +19,20 @@ ROOT = Path(__file__).parents[1]
 SAVED = ROOT / "benchmarks/kernels.jsonl"
 
 
-def span(jobs, peers=PEERS):
-    """Of the speed-ups over the fastest of `peers`, by kernel time."""
-    run = Run(SAVED)
-    pairs = [(run.fastest(job, "linlens"), run.fastest(job, *peers)) for job in jobs]
-    ratios = [theirs["kernel"] / ours["kernel"] for ours, theirs in pairs if theirs]
-    return f"{min(ratios):.1f} to {max(ratios):.1f} times"
+def span(ratios):
+    return f"{min(ratios):.2f} to {max(ratios):.2f} times"
 
 
-def test_the_saved_run_has_all_our_jobs_and_the_report_says_what_it_lacks():
+def gains(jobs, peer):
+    """By kernel time, on the jobs where `peer` is the fastest of the peers."""
     run = Run(SAVED)
-    assert all(run.fastest(job, "linlens") for job in LIBRARIES["linlens"].jobs)
-    assert not [row for row in run.failed if row["library"] == "linlens"]
-    for name, library in LIBRARIES.items():
-        whole = all(run.fastest(job, name) for job in library.jobs)
-        assert (f"of {name}'s {len(library.jobs)} jobs" in report(SAVED)) != whole
+    pairs = [(run.fastest(job, "linlens"), run.fastest(job, *PEERS)) for job in jobs]
+    return [theirs["kernel"] / ours["kernel"] for ours, theirs in pairs if theirs["library"] == peer]
+
+
+def test_the_saved_run_is_whole():
+    run = Run(SAVED)
+    assert not run.lacking() and not run.failed
 
 
 def test_the_docs_hold_the_report_of_the_saved_run():
@@ -42,9 +41,26 @@ def test_the_docs_hold_the_report_of_the_saved_run():
 
 def test_the_readmes_speed_ups_are_those_of_the_saved_run():
     readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
-    assert f"{span(job for job in TODAY if not job.train)} as fast forward" in readme
-    assert f"{span(job for job in TODAY if job.train)} in training" in readme
-    assert span(job for job in TEXTBOOK if not job.train) in readme
+    for peer in PEERS:
+        training, forward = (gains([j for j in TODAY if j.train == train], peer) for train in (True, False))
+        assert f"{span(training)} as fast as {peer} in training" in readme
+        assert f"{span(forward)} forward" in readme
+    run, textbook = Run(SAVED), [job for job in TEXTBOOK if not job.train]
+    assert f"{span(gains(textbook, 'fla-core'))} as fast as fla-core with" in readme
+    rows = [run.fastest(job, "linlens") for job in textbook + RAGGED]
+    assert f"{span([row['kernel'] / run.floor(row)['kernel'] for row in rows])} the floor" in readme
+
+
+def test_the_losses_are_those_that_the_docs_name():
+    run = Run(SAVED)
+    for job in LIBRARIES["fla-core"].jobs:
+        ours, theirs = run.fastest(job, "linlens"), run.fastest(job, *PEERS)
+        qla, (B, _, H, _, group) = theirs["library"] == "FlashQLA", job.shape
+        assert (theirs["kernel"] < ours["kernel"]) == (qla and not job.train and B * H <= 16), job
+        if job.train:
+            assert (theirs["peak"] < ours["peak"]) == (qla and group > 1), job
+        else:
+            assert (theirs["error"] < 0.99 * ours["error"]) == (job.layer == "Feature gate"), job
 
 
 def test_the_docs_hold_the_saved_run_of_layers_and_models():
@@ -52,18 +68,18 @@ def test_the_docs_hold_the_saved_run_of_layers_and_models():
     assert layer.report(run) in (ROOT / "docs/patch.md").read_text(encoding="utf-8")
     readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
 
-    def gains(part, key):
+    def over(part, key):
         plain, fla, ours = (next(x[key] for x in run[part] if x["name"] == way) for way in layer.WAYS)
         return [(other / ours if part == "layers" else ours / other) for other in (plain, fla)]
 
     assert (
         "layer {:.0f} times as fast as transformers' PyTorch path, and {:.1f} times".format(
-            *gains("layers", "train")
+            *over("layers", "train")
         )
         in readme
     )
-    assert "gains {:.1f} and {:.1f} times".format(*gains("models", "train")) in readme
-    assert "only {:.1f} and {:.1f}".format(*gains("models", "decode 1")) in readme
+    assert "gains {:.1f} and {:.1f} times".format(*over("models", "train")) in readme
+    assert "only {:.1f} and {:.1f}".format(*over("models", "decode 1")) in readme
 
 
 def test_the_readmes_other_headlines_are_those_of_the_recordings():
@@ -109,11 +125,13 @@ def test_a_column_with_nothing_measured_is_left_out(tmp_path):
     assert "speed-up" not in report(alone)
 
 
-def test_a_run_that_stopped_anywhere_is_reported_in_full_rows(tmp_path):
+def test_a_run_that_stopped_anywhere_says_so_and_is_reported_in_full_rows(tmp_path):
     rows, stopped = SAVED.read_text().splitlines(), tmp_path / "rows.jsonl"
     for count in range(1, len(rows), 3):
         stopped.write_text("\n".join(rows[:count]))
-        for table in (part for part in report(stopped).split("\n\n") if part.startswith("|")):
+        text = report(stopped)
+        assert "not whole" in text or count == len(rows) - 1  # the last job has two ops
+        for table in (part for part in text.split("\n\n") if part.startswith("|")):
             assert len({line.count("|") for line in table.splitlines()}) == 1
 
 
