@@ -17,6 +17,8 @@ from linlens.viz.figures import card
 
 ROOT = Path(__file__).parents[1]
 SAVED = ROOT / "benchmarks/kernels.jsonl"
+RUN = Run(SAVED)
+README = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
 
 
 def span(ratios):
@@ -25,14 +27,12 @@ def span(ratios):
 
 def gains(jobs, peer):
     """By kernel time, on the jobs where `peer` is the fastest of the peers."""
-    run = Run(SAVED)
-    pairs = [(run.fastest(job, "linlens"), run.fastest(job, *PEERS)) for job in jobs]
+    pairs = [(RUN.fastest(job, "linlens"), RUN.fastest(job, *PEERS)) for job in jobs]
     return [theirs["kernel"] / ours["kernel"] for ours, theirs in pairs if theirs["library"] == peer]
 
 
 def test_the_saved_run_is_whole():
-    run = Run(SAVED)
-    assert not run.lacking() and not run.failed
+    assert not RUN.lacking() and not RUN.failed
 
 
 def test_the_docs_hold_the_report_of_the_saved_run():
@@ -40,21 +40,19 @@ def test_the_docs_hold_the_report_of_the_saved_run():
 
 
 def test_the_readmes_speed_ups_are_those_of_the_saved_run():
-    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
     for peer in PEERS:
         training, forward = (gains([j for j in TODAY if j.train == train], peer) for train in (True, False))
-        assert f"{span(training)} as fast as {peer} in training" in readme
-        assert f"{span(forward)} forward" in readme
-    run, textbook = Run(SAVED), [job for job in TEXTBOOK if not job.train]
-    assert f"{span(gains(textbook, 'fla-core'))} as fast as fla-core with" in readme
-    rows = [run.fastest(job, "linlens") for job in textbook + RAGGED]
-    assert f"{span([row['kernel'] / run.floor(row)['kernel'] for row in rows])} the floor" in readme
+        assert f"{span(training)} as fast as {peer} in training" in README
+        assert f"{span(forward)} forward" in README
+    textbook = [job for job in TEXTBOOK if not job.train]
+    assert f"{span(gains(textbook, 'fla-core'))} as fast as fla-core with" in README
+    rows = [RUN.fastest(job, "linlens") for job in textbook + RAGGED]
+    assert f"{span([row['kernel'] / RUN.floor(row)['kernel'] for row in rows])} the floor" in README
 
 
 def test_the_losses_are_those_that_the_docs_name():
-    run = Run(SAVED)
     for job in LIBRARIES["fla-core"].jobs:
-        ours, theirs = run.fastest(job, "linlens"), run.fastest(job, *PEERS)
+        ours, theirs = RUN.fastest(job, "linlens"), RUN.fastest(job, *PEERS)
         qla, (B, _, H, _, group) = theirs["library"] == "FlashQLA", job.shape
         assert (theirs["kernel"] < ours["kernel"]) == (qla and not job.train and B * H <= 16), job
         if job.train:
@@ -66,7 +64,6 @@ def test_the_losses_are_those_that_the_docs_name():
 def test_the_docs_hold_the_saved_run_of_layers_and_models():
     run = json.loads((ROOT / "benchmarks/layer.json").read_text())
     assert layer.report(run) in (ROOT / "docs/patch.md").read_text(encoding="utf-8")
-    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
 
     def over(part, key):
         plain, fla, ours = (next(x[key] for x in run[part] if x["name"] == way) for way in layer.WAYS)
@@ -76,20 +73,19 @@ def test_the_docs_hold_the_saved_run_of_layers_and_models():
         "layer {:.0f} times as fast as transformers' PyTorch path, and {:.1f} times".format(
             *over("layers", "train")
         )
-        in readme
+        in README
     )
-    assert "gains {:.1f} and {:.1f} times".format(*over("models", "train")) in readme
-    assert "only {:.1f} and {:.1f}".format(*over("models", "decode 1")) in readme
+    assert "gains {:.1f} and {:.1f} times".format(*over("models", "train")) in README
+    assert "only {:.1f} and {:.1f}".format(*over("models", "decode 1")) in README
 
 
 def test_the_readmes_other_headlines_are_those_of_the_recordings():
-    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
     ratios = speedups(recorded.load("throughput").rows, "prefill", "elu", ["triton"])
-    assert f"about {roughly(crossover(ratios).length):,} tokens, and is {ratios[65536]:.0f} times" in readme
+    assert f"about {roughly(crossover(ratios).length):,} tokens, and is {ratios[65536]:.0f} times" in README
     ends = {
         row["max_beta"]: row["accuracy"] for row in card(recorded.load("tracking"), "tracking").chart.rows
     }
-    assert f"still right {ends[2]:.0%} of the time, and softmax {ends[None]:.0%}" in readme
+    assert f"still right {ends[2]:.0%} of the time, and softmax {ends[None]:.0%}" in README
     scores = recorded.load("evaluate")
     listed = {
         row["mechanism"]: row["score"] for row in scores.rows if (row["task"], row["length"]) == ("list", 128)
@@ -97,17 +93,17 @@ def test_the_readmes_other_headlines_are_those_of_the_recordings():
     sizes = (listed[name] for name in ("gated_deltanet", "gated_deltanet/heads=12", "softmax"))
     assert (
         "recalls {:.0%}, and {:.0%} with a quarter of its state; softmax recalls {:.0%}".format(*sizes)
-        in readme
+        in README
     )
     for figure, words in (("won", "on words that need recall"), ("won-others", "of the gap to softmax")):
         (gate,) = [row for row in card(scores, figure).chart.rows if row["mechanism"] == "elu_selective"]
-        assert f"{100 * gate['won_low']:.0f}–{gate['won_high']:.0%} {words}" in readme
+        assert f"{100 * gate['won_low']:.0f}–{gate['won_high']:.0%} {words}" in README
     cut = {
         row["layer"]: row
         for row in card(scores, "hybrid").chart.rows
         if row["task"] == "list" and row["cut"] != "off"
     }
-    assert f"{cut[-1]['low']:.0%} of 64 facts with every seed, and {cut[2]['score']:.0%} once" in readme
+    assert f"{cut[-1]['low']:.0%} of 64 facts with every seed, and {cut[2]['score']:.0%} once" in README
 
 
 @pytest.mark.parametrize("name", ["elu", "selective", "gla", "gated_deltanet", "kda"])
@@ -120,7 +116,7 @@ def test_the_speed_docs_hold_the_recorded_crossovers(name):
 
 def test_a_column_with_nothing_measured_is_left_out(tmp_path):
     alone = tmp_path / "rows.jsonl"
-    alone.write_text("\n".join(json.dumps(row) for row in Run(SAVED).rows if row["library"] not in PEERS))
+    alone.write_text("\n".join(json.dumps(row) for row in RUN.rows if row["library"] not in PEERS))
     assert "| Layer | B×N×H×D | linlens | floor | errors ×10⁻³ |" in report(alone)
     assert "speed-up" not in report(alone)
 
@@ -129,8 +125,11 @@ def test_a_run_that_stopped_anywhere_says_so_and_is_reported_in_full_rows(tmp_pa
     rows, stopped = SAVED.read_text().splitlines(), tmp_path / "rows.jsonl"
     for count in range(1, len(rows), 3):
         stopped.write_text("\n".join(rows[:count]))
-        text = report(stopped)
-        assert "not whole" in text or count == len(rows) - 1  # the last job has two ops
+        run, text = Run(stopped), report(stopped)
+        assert ("not whole" in text) == bool(run.lacking())
+        for name, library in LIBRARIES.items():
+            whole = all(run.fastest(job, name) for job in library.jobs)
+            assert (f"of {name}'s {len(library.jobs)} jobs" in text) != whole
         for table in (part for part in text.split("\n\n") if part.startswith("|")):
             assert len({line.count("|") for line in table.splitlines()}) == 1
 
